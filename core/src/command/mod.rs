@@ -1,0 +1,1 @@
+//! Request lines, console words and replies.

@@ -1,0 +1,1 @@
+//! The facts of the contract, built in or parsed from a descriptor.

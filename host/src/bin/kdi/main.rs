@@ -1,0 +1,118 @@
+//! The `kdi` command: one module a subcommand, each a thin layer over the library.
+
+mod cmd;
+mod conform;
+mod doctor;
+mod dump;
+mod export;
+mod flash;
+mod info;
+mod inspect;
+mod list;
+mod plot;
+mod record;
+#[cfg(feature = "sim")]
+mod sim;
+mod spikes;
+mod terminal;
+mod verify;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+/// Record, inspect and export data from Keyvast's neural acquisition instrument.
+#[derive(Parser)]
+#[command(
+    name = "kdi",
+    version,
+    after_help = "Exit codes: 0 clean, 1 error, 2 usage, 3 finished but data was lost or damaged."
+)]
+enum Command {
+    Record(record::Args),
+    Inspect(inspect::Args),
+    Export(export::Args),
+    Plot(plot::Args),
+    Spikes(spikes::Args),
+    Dump(dump::Args),
+    List(list::Args),
+    Info(info::Args),
+    Cmd(cmd::Args),
+    Doctor(doctor::Args),
+    Flash(flash::Args),
+    Verify(verify::Args),
+    Conform(conform::Args),
+    #[cfg(feature = "sim")]
+    Sim(sim::Args),
+    /// Print a completion script for a shell.
+    #[command(
+        after_help = "Example:\n  kdi completions bash > ~/.local/share/bash-completion/completions/kdi"
+    )]
+    Completions {
+        /// The shell that will load the script.
+        shell: clap_complete::Shell,
+    },
+}
+
+/// How a subcommand that ran to its end found the data.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Clean,
+    Damaged,
+}
+
+impl Outcome {
+    fn damaged_if(damaged: bool) -> Self {
+        if damaged { Self::Damaged } else { Self::Clean }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<Outcome> {
+    match command {
+        Command::Record(args) => record::run(args),
+        Command::Inspect(args) => inspect::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Plot(args) => plot::run(args),
+        Command::Spikes(args) => spikes::run(args),
+        Command::Dump(args) => dump::run(args),
+        Command::List(args) => list::run(args),
+        Command::Info(args) => info::run(args),
+        Command::Cmd(args) => cmd::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Flash(args) => flash::run(args),
+        Command::Verify(args) => verify::run(args),
+        Command::Conform(args) => conform::run(args),
+        #[cfg(feature = "sim")]
+        Command::Sim(args) => sim::run(args),
+        Command::Completions { shell } => {
+            // The generator panics on a failed write, so it writes to memory.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "kdi", &mut script);
+            io::stdout().write_all(&script)?;
+            Ok(Outcome::Clean)
+        }
+    }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let kind = match cause.downcast_ref::<serde_json::Error>() {
+            Some(json) => json.io_error_kind(),
+            None => cause.downcast_ref::<io::Error>().map(io::Error::kind),
+        };
+        kind == Some(io::ErrorKind::BrokenPipe)
+    })
+}
+
+fn main() -> ExitCode {
+    match run(Command::parse()) {
+        Ok(Outcome::Clean) => ExitCode::SUCCESS,
+        Ok(Outcome::Damaged) => ExitCode::from(3),
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::tell(format_args!("kdi: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Acquire, record and export from Keyvast's neural acquisition instrument.
+
+pub mod acquire;
+pub mod device;
+pub mod export;
+pub mod inspect;
+pub mod link;
+pub mod manifest;
+mod output;
+#[cfg(feature = "plot")]
+pub mod plot;
+pub mod recording;
+#[cfg(feature = "sim")]
+pub mod sim;
+pub mod spikes;
+pub mod timeline;
+
+pub use kdi_core::*;

@@ -1,0 +1,1 @@
+//! Output files that never overwrite and appear only when complete.
