@@ -1,1 +1,3 @@
-//! The export module.
+//! Exports for other tools: Open Ephys Binary, raw samples and CSV.
+
+pub use crate::output::OutputError;
