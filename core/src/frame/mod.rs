@@ -1,0 +1,186 @@
+//! A borrowed, validated view of one format 2 frame, and the encoder that makes such frames.
+
+mod encode;
+mod error;
+mod kinds;
+mod section;
+mod time;
+pub(crate) mod validate;
+pub(crate) mod wire;
+
+use core::ops::BitOr;
+
+pub use encode::{EncodeError, SectionSpec, Values, encode, seal};
+pub use error::{ParseError, Reject, RejectReason, ShapeError};
+pub use kinds::{AdioDig, Aux, Kind, LaneId, LaneSource, RhdMatrix};
+pub use section::{Section, Sections};
+pub use time::{Cadence, TICKS_PER_SECOND, TIMESTAMP_MODULUS, ticks_between};
+use wire::{header, u16_at, u64_at};
+
+/// The `flags` field of a frame.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(all(feature = "defmt", target_os = "none"), derive(defmt::Format))]
+pub struct Flags(pub u16);
+
+impl Flags {
+    /// No flag.
+    pub const NONE: Self = Self(0);
+    /// The stream starts, or starts again, with this frame.
+    pub const FIRST_OF_RUN: Self = Self(1);
+    /// The device dropped data before this frame.
+    pub const WORDS_DROPPED: Self = Self(2);
+    /// The cadence changes at this frame.
+    pub const RATE_EVENT: Self = Self(4);
+
+    const KNOWN: u16 = Self::FIRST_OF_RUN.0 | Self::WORDS_DROPPED.0 | Self::RATE_EVENT.0;
+
+    /// Whether every one of `flags` is set.
+    #[inline]
+    pub const fn contains(self, flags: Self) -> bool {
+        self.0 & flags.0 == flags.0
+    }
+}
+
+impl BitOr for Flags {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// The fields of a frame's header that do not follow from its sections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(all(feature = "defmt", target_os = "none"), derive(defmt::Format))]
+pub struct Header {
+    /// Ticks of the shared timebase, in 48 bits.
+    pub timestamp: u64,
+    /// What happened at this frame.
+    pub flags: Flags,
+    /// The device-wide epoch that the timestamp counts from.
+    pub run_id: u16,
+    /// The device's opaque name for this arrangement of sections.
+    pub layout: u16,
+    /// The contract minor that the device implements.
+    pub contract_rev: u16,
+    /// The stride of the section descriptors, in 16-bit words.
+    pub desc_words: u16,
+}
+
+impl Default for Header {
+    /// An unflagged frame of contract 0.7, at time 0.
+    fn default() -> Self {
+        Self {
+            timestamp: 0,
+            flags: Flags::NONE,
+            run_id: 0,
+            layout: 0,
+            contract_rev: 7,
+            desc_words: wire::MIN_DESC_WORDS,
+        }
+    }
+}
+
+/// A frame that keeps every rule of the contract, borrowed from the caller's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(all(feature = "defmt", target_os = "none"), derive(defmt::Format))]
+pub struct Frame<'a> {
+    bytes: &'a [u8],
+}
+
+impl<'a> Frame<'a> {
+    /// Validates the frame at the start of `bytes`, which need no alignment and may go on past it.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, ParseError> {
+        let bytes = validate::claimed(bytes)?;
+        validate::check(bytes)?;
+        Ok(Self { bytes })
+    }
+
+    #[inline]
+    pub(crate) fn already_validated(bytes: &'a [u8]) -> Self {
+        Self { bytes }
+    }
+
+    /// The whole frame, as on the wire.
+    #[inline]
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The length of the header with its descriptors, lane ids and padding: `hdr_words * 2`.
+    #[inline]
+    pub fn header_bytes(&self) -> usize {
+        wire::words_at(self.bytes, header::HDR_WORDS)
+    }
+
+    /// Ticks of the shared timebase, in 48 bits.
+    #[inline]
+    pub fn timestamp(&self) -> u64 {
+        u64_at(self.bytes, header::TIMESTAMP)
+    }
+
+    /// The header's fields.
+    #[inline]
+    pub fn header(&self) -> Header {
+        Header {
+            timestamp: self.timestamp(),
+            flags: Flags(u16_at(self.bytes, header::FLAGS)),
+            run_id: u16_at(self.bytes, header::RUN_ID),
+            layout: u16_at(self.bytes, header::LAYOUT),
+            contract_rev: u16_at(self.bytes, header::CONTRACT_REV),
+            desc_words: u16_at(self.bytes, header::DESC_WORDS),
+        }
+    }
+
+    /// Every section, of known kind or not.
+    #[inline]
+    pub fn sections(&self) -> Sections<'a> {
+        Sections::of(self.bytes)
+    }
+
+    /// The only section of a kind.
+    #[inline]
+    pub fn section(&self, kind: Kind) -> Result<Section<'a>, ShapeError> {
+        let mut matching = self.sections().filter(|section| section.kind() == kind);
+        let only = matching.next().ok_or(ShapeError::Missing)?;
+        matching
+            .next()
+            .map_or(Ok(only), |_| Err(ShapeError::AmbiguousKind))
+    }
+
+    /// The only `rhd_matrix` section.
+    #[inline]
+    pub fn rhd_matrix(&self) -> Result<RhdMatrix<'a>, ShapeError> {
+        self.section(Kind::RHD_MATRIX)?.try_into()
+    }
+
+    /// The only `adio_dig` section.
+    #[inline]
+    pub fn adio_dig(&self) -> Result<AdioDig<'a>, ShapeError> {
+        self.section(Kind::ADIO_DIG)?.try_into()
+    }
+
+    /// The cadence by which loss is counted: that of the first `rhd_matrix` section, else of the
+    /// first `adio_dig`, else of the first section. A frame without sections has none.
+    #[inline]
+    pub fn cadence(&self) -> Option<Cadence> {
+        let rank = |kind| match kind {
+            Kind::RHD_MATRIX => 0,
+            Kind::ADIO_DIG => 1,
+            _ => 2,
+        };
+        let ranked = self
+            .sections()
+            .map(|section| (rank(section.kind()), section.cadence()));
+        ranked
+            .min_by_key(|&(rank, _)| rank)
+            .map(|(_, cadence)| cadence)
+    }
+}
+
+/// The smallest burst of at least `frames` that leaves nothing stranded in the device, where a
+/// USB3 read is a multiple of 16 bytes. `None` if the 16-bit burst register cannot hold it.
+pub fn aligned_burst(frames: u64, frame_bytes: usize) -> Option<u16> {
+    let step = 16 >> frame_bytes.trailing_zeros().min(4);
+    frames.checked_next_multiple_of(step)?.try_into().ok()
+}

@@ -1,0 +1,124 @@
+//! The shared timebase, and cadence as an exact rational.
+
+use core::num::{NonZeroU16, NonZeroU32, NonZeroU64};
+use core::ops::RangeInclusive;
+
+/// The rate of the timebase that every stream shares.
+pub const TICKS_PER_SECOND: u64 = 100_000_000;
+
+/// Timestamps have 48 bits, so they wrap to 0 here, after 32 days.
+pub const TIMESTAMP_MODULUS: u64 = 1 << 48;
+
+/// A step of more than three hours that crosses the wrap is read as one that does not.
+const WRAP_WINDOW: u64 = 1 << 40;
+
+/// The ticks from one timestamp to another, negative if `later` is in fact earlier. The wrap
+/// between them, if there is one, makes no difference.
+#[inline]
+pub const fn ticks_between(earlier: u64, later: u64) -> i64 {
+    let step = (later % TIMESTAMP_MODULUS) as i64 - (earlier % TIMESTAMP_MODULUS) as i64;
+    if step.unsigned_abs() > TIMESTAMP_MODULUS - WRAP_WINDOW {
+        step - step.signum() * TIMESTAMP_MODULUS as i64
+    } else {
+        step
+    }
+}
+
+/// The time from one frame to the next: exactly `tick_num / tick_den` ticks.
+///
+/// Two cadences are equal when their values are, however they are written.
+#[derive(Clone, Copy, Debug, Eq)]
+#[cfg_attr(all(feature = "defmt", target_os = "none"), derive(defmt::Format))]
+pub struct Cadence {
+    num: NonZeroU32,
+    den: NonZeroU16,
+}
+
+impl Cadence {
+    /// A cadence of `tick_num / tick_den` ticks, unless either is 0.
+    pub const fn new(tick_num: u32, tick_den: u16) -> Option<Self> {
+        match (NonZeroU32::new(tick_num), NonZeroU16::new(tick_den)) {
+            (Some(num), Some(den)) => Some(Self { num, den }),
+            _ => None,
+        }
+    }
+
+    /// The numerator, as on the wire.
+    pub const fn tick_num(self) -> u32 {
+        self.num.get()
+    }
+
+    /// The denominator, as on the wire.
+    pub const fn tick_den(self) -> u16 {
+        self.den.get()
+    }
+
+    /// Frames a second.
+    pub fn rate_hz(self) -> f64 {
+        (TICKS_PER_SECOND * u64::from(self.tick_den())) as f64 / f64::from(self.tick_num())
+    }
+
+    /// The whole number of periods nearest to `ticks`, with halves rounded to even. It is exact up
+    /// to 2^48 ticks.
+    pub fn periods(self, ticks: u64) -> u64 {
+        let scaled = ticks.saturating_mul(self.tick_den().into());
+        let num = NonZeroU64::from(self.num);
+        let (whole, rest) = (scaled / num, scaled % num);
+        whole + u64::from(2 * rest + whole % 2 > num.get())
+    }
+
+    /// The contract's loss formula: the frames missing between two of one stream and one run that
+    /// lie `ticks` apart.
+    pub fn frames_lost(self, ticks: u64) -> u64 {
+        self.periods(ticks).saturating_sub(1)
+    }
+
+    /// The steps for which `periods` is 1, so that a hot loop need not divide.
+    pub(crate) fn one_period(self) -> RangeInclusive<u64> {
+        let num = u64::from(self.tick_num());
+        let den = NonZeroU64::from(self.den);
+        num / 2 / den + 1..=(3 * num - 1) / 2 / den
+    }
+}
+
+impl PartialEq for Cadence {
+    fn eq(&self, other: &Self) -> bool {
+        let cross = |a: &Self, b: &Self| u64::from(a.tick_num()) * u64::from(b.tick_den());
+        cross(self, other) == cross(other, self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn halves_round_to_even() {
+        let cadence = Cadence::new(10, 1).unwrap();
+        let periods = [4, 5, 6, 14, 15, 25, 26, 35].map(|ticks| cadence.periods(ticks));
+        assert_eq!(periods, [0, 0, 1, 1, 2, 2, 3, 4]);
+    }
+
+    #[test]
+    fn one_period_is_exactly_the_steps_that_round_to_one() {
+        for num in 1..60 {
+            for den in 1..9 {
+                let cadence = Cadence::new(num, den).unwrap();
+                for ticks in 0..100 {
+                    assert_eq!(
+                        cadence.one_period().contains(&ticks),
+                        cadence.periods(ticks) == 1
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn only_a_short_step_crosses_the_wrap() {
+        assert_eq!(ticks_between(TIMESTAMP_MODULUS - 5, 7), 12);
+        assert_eq!(ticks_between(7, TIMESTAMP_MODULUS - 5), -12);
+        assert_eq!(ticks_between(3 << 46, 0), -(3 << 46));
+        assert_eq!(ticks_between(0, 3 << 46), 3 << 46);
+    }
+}

@@ -1,0 +1,191 @@
+//! Checks the CRC of repeated frames on x86-64, without a library's set-up cost for each frame.
+//!
+//! Read a frame as a polynomial over GF(2), with its first bit as the constant term. Two frames of
+//! one length both keep their CRC exactly when their sum is a multiple of the reflected generator.
+//! The first frame is known to be good, and equal headers cancel, so the test needs only the
+//! timestamp and the body: each 64-bit word, times its place's weight modulo the generator.
+
+use core::arch::x86_64::*;
+use std::is_x86_feature_detected as detected;
+
+use super::avx2::load;
+use crate::frame::wire::{self, header};
+use crate::stream::repeat::Repeats;
+
+const GENERATOR: u64 = 0x1_db71_0641;
+const CHUNK: usize = size_of::<__m256i>();
+const LONGEST_FRAME: usize = 8192;
+/// With AVX-512 the CRC library is twice as wide as this kernel, which pays on longer frames.
+const LONGEST_FRAME_WITH_AVX512: usize = 768;
+const PREFETCH_BYTES: usize = 2048;
+
+/// Word `n` of a frame weighs `x^(64 * (n - 1))`, so that the timestamp's weight is 1.
+static WEIGHTS: Aligned = {
+    let mut weights = [0; LONGEST_FRAME / 8];
+    let (mut weight, mut bit) = (1, header::TIMESTAMP * 8);
+    while bit < LONGEST_FRAME * 8 {
+        if bit % 64 == 0 {
+            weights[bit / 64] = weight;
+        }
+        weight = (weight << 1) ^ ((weight >> 31) * GENERATOR);
+        bit += 1;
+    }
+    Aligned(weights)
+};
+
+#[repr(align(64))]
+struct Aligned([u64; LONGEST_FRAME / 8]);
+
+/// The generator's inverse modulo `x^64`.
+const INVERSE: u64 = {
+    let (mut inverse, mut error, mut bit) = (0, 1, 0);
+    while bit < 64 {
+        if error >> bit & 1 == 1 {
+            inverse |= 1 << bit;
+            error ^= GENERATOR << bit;
+        }
+        bit += 1;
+    }
+    inverse
+};
+
+#[inline]
+pub(super) fn count_repeats(repeats: &Repeats) -> Option<usize> {
+    let wide = detected!("vpclmulqdq");
+    let longest = if wide && detected!("avx512f") {
+        LONGEST_FRAME_WITH_AVX512
+    } else {
+        LONGEST_FRAME
+    };
+    if wide {
+        count::<true>(repeats, longest)
+    } else {
+        count::<false>(repeats, longest)
+    }
+}
+
+/// `WIDE` multiplies 256 bits at once. `None` if the CPU or the frames do not suit the kernel.
+#[inline]
+pub(super) fn count<const WIDE: bool>(repeats: &Repeats, longest: usize) -> Option<usize> {
+    #[target_feature(enable = "avx2,pclmulqdq,vpclmulqdq")]
+    unsafe fn wide(repeats: &Repeats) -> usize {
+        // SAFETY: the caller vouches for the frame's size.
+        repeats.count_with(unsafe { matcher::<true>(repeats) })
+    }
+    #[target_feature(enable = "avx2,pclmulqdq")]
+    unsafe fn narrow(repeats: &Repeats) -> usize {
+        // SAFETY: the caller vouches for the frame's size.
+        repeats.count_with(unsafe { matcher::<false>(repeats) })
+    }
+
+    let suits = repeats.first.bytes().len() <= longest.min(LONGEST_FRAME)
+        && repeats.first.header_bytes() >= Repeats::LAYOUT_AT + CHUNK
+        && detected!("avx2")
+        && detected!("pclmulqdq")
+        && (!WIDE || detected!("vpclmulqdq"));
+    // SAFETY: the CPU and the sizes were just checked.
+    suits.then(|| unsafe { if WIDE { wide(repeats) } else { narrow(repeats) } })
+}
+
+/// Needs what `count` checks. The result takes frames as long as the first.
+#[inline(always)]
+unsafe fn matcher<const WIDE: bool>(repeats: &Repeats) -> impl FnMut(&[u8]) -> bool {
+    let (first, header_bytes) = (repeats.first.bytes(), repeats.first.header_bytes());
+    // Chunks count back from the end. The earliest may take in up to 24 bytes of the header, which
+    // cancel like the rest of it, and never reaches the timestamp.
+    let start = first.len() - (first.len() - header_bytes).next_multiple_of(CHUNK);
+    // SAFETY: the caller vouches for the CPU, and that the weights cover the frame.
+    let expected = unsafe { weighted_sum::<WIDE>(first, start) };
+    #[inline(always)]
+    move |frame| {
+        // SAFETY: as above, and `count_with` gives only frames as long as the first.
+        unsafe {
+            same_layout(first, frame, header_bytes)
+                && is_multiple(_mm_xor_si128(weighted_sum::<WIDE>(frame, start), expected))
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn same_layout(first: &[u8], frame: &[u8], header_bytes: usize) -> bool {
+    let last = header_bytes - CHUNK;
+    // SAFETY: both frames hold `header_bytes`, and every chunk begins at `last` or before.
+    unsafe {
+        let (first, frame) = (first.as_ptr(), frame.as_ptr());
+        let mut changed = _mm256_xor_si256(load(first.add(last)), load(frame.add(last)));
+        let mut at = Repeats::LAYOUT_AT;
+        while at < last {
+            let chunk = _mm256_xor_si256(load(first.add(at)), load(frame.add(at)));
+            changed = _mm256_or_si256(changed, chunk);
+            at += CHUNK;
+        }
+        _mm256_testz_si256(changed, changed) == 1
+    }
+}
+
+/// The timestamp plus the weighted words from `start` on, in 96 bits.
+#[inline(always)]
+unsafe fn weighted_sum<const WIDE: bool>(frame: &[u8], start: usize) -> __m128i {
+    // SAFETY: whole chunks lie between `start` and the frame's end, and the weights are as long.
+    // A prefetch may name any address.
+    unsafe {
+        let (words, weights) = (frame.as_ptr(), WEIGHTS.0.as_ptr().cast::<u8>());
+        let mut sum = _mm256_setzero_si256();
+        let mut at = start;
+        while at < frame.len() {
+            _mm_prefetch::<_MM_HINT_T0>(words.wrapping_add(at + PREFETCH_BYTES).cast());
+            sum = _mm256_xor_si256(
+                sum,
+                products::<WIDE>(load(words.add(at)), load(weights.add(at))),
+            );
+            at += CHUNK;
+        }
+        let timestamp = _mm_cvtsi64_si128(wire::u64_at(frame, header::TIMESTAMP).cast_signed());
+        let halves = _mm_xor_si128(
+            _mm256_castsi256_si128(sum),
+            _mm256_extracti128_si256::<1>(sum),
+        );
+        _mm_xor_si128(halves, timestamp)
+    }
+}
+
+/// Two halves whose sum is that of the four words times their weights.
+#[inline(always)]
+unsafe fn products<const WIDE: bool>(words: __m256i, weights: __m256i) -> __m256i {
+    // SAFETY: the caller vouches for the CPU.
+    unsafe {
+        if WIDE {
+            let even = _mm256_clmulepi64_epi128::<0x00>(words, weights);
+            return _mm256_xor_si256(even, _mm256_clmulepi64_epi128::<0x11>(words, weights));
+        }
+        let (a, b) = (
+            _mm256_castsi256_si128(words),
+            _mm256_castsi256_si128(weights),
+        );
+        let (c, d) = (
+            _mm256_extracti128_si256::<1>(words),
+            _mm256_extracti128_si256::<1>(weights),
+        );
+        let low = _mm_xor_si128(
+            _mm_clmulepi64_si128::<0x00>(a, b),
+            _mm_clmulepi64_si128::<0x11>(a, b),
+        );
+        let high = _mm_xor_si128(
+            _mm_clmulepi64_si128::<0x00>(c, d),
+            _mm_clmulepi64_si128::<0x11>(c, d),
+        );
+        _mm256_zextsi128_si256(_mm_xor_si128(low, high))
+    }
+}
+
+/// A quotient would have under 64 bits, so the inverse finds it, and multiplying back tests it.
+#[inline(always)]
+unsafe fn is_multiple(sum: __m128i) -> bool {
+    // SAFETY: the caller vouches for the CPU.
+    unsafe {
+        let constants = _mm_set_epi64x(GENERATOR.cast_signed(), INVERSE.cast_signed());
+        let quotient = _mm_clmulepi64_si128::<0x00>(sum, constants);
+        let rest = _mm_xor_si128(sum, _mm_clmulepi64_si128::<0x10>(quotient, constants));
+        _mm_testz_si128(rest, rest) == 1
+    }
+}

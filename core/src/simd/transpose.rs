@@ -1,0 +1,134 @@
+//! Sample extraction as the transposition of tiles, written once over each CPU's few operations.
+//!
+//! A tile is `HEIGHT` runs of 8 codes. For interleaved output the runs are 8 lanes of successive
+//! rows; for channel-major output they are the same 8 codes of successive frames.
+//!
+//! Every function here needs the CPU's kernel to be available, and is inlined into its entry point.
+
+use super::cpu::{self, HEIGHT, Store, Vector};
+use crate::extract::Order;
+use crate::extract::samples::{CHANNELS, Samples};
+
+const WIDTH: usize = 8;
+
+/// Returns false, with nothing written, if the block is too short for a tile.
+#[inline(always)]
+pub(super) unsafe fn extract<T: Store>(samples: &mut Samples<T>) -> bool {
+    // SAFETY: the caller vouches for the CPU, `Samples` for the bounds, and each arm for the rest.
+    unsafe {
+        match (samples.order, samples.lanes % WIDTH) {
+            (Order::ChannelMajor { .. }, _) if samples.frames < HEIGHT => return false,
+            (Order::ChannelMajor { stride }, _) => channel_major(samples, stride),
+            _ if samples.lanes == 1 => one_lane(samples),
+            (_, 0) => interleaved::<T, 0>(samples),
+            (_, 1) => interleaved::<T, 1>(samples),
+            (_, 2) => interleaved::<T, 2>(samples),
+            (_, 3) => interleaved::<T, 3>(samples),
+            (_, 4) => interleaved::<T, 4>(samples),
+            (_, 5) => interleaved::<T, 5>(samples),
+            (_, 6) => interleaved::<T, 6>(samples),
+            _ => interleaved::<T, 7>(samples),
+        }
+    }
+    true
+}
+
+/// The columns of the tile at `from`, whose runs lie `stride` bytes apart. The compiler drops the
+/// work for columns that the caller does not use.
+#[inline(always)]
+unsafe fn columns(from: *const u8, stride: usize) -> [Vector; WIDTH] {
+    // SAFETY: the caller vouches that `HEIGHT` runs of 16 bytes are readable.
+    unsafe {
+        let (a0, a1) = cpu::zip16(cpu::load_runs(from, stride, 0), cpu::load_runs(from, stride, 1));
+        let (a2, a3) = cpu::zip16(cpu::load_runs(from, stride, 2), cpu::load_runs(from, stride, 3));
+        let (a4, a5) = cpu::zip16(cpu::load_runs(from, stride, 4), cpu::load_runs(from, stride, 5));
+        let (a6, a7) = cpu::zip16(cpu::load_runs(from, stride, 6), cpu::load_runs(from, stride, 7));
+        let ((b0, b1), (b2, b3)) = (cpu::zip32(a0, a2), cpu::zip32(a1, a3));
+        let ((b4, b5), (b6, b7)) = (cpu::zip32(a4, a6), cpu::zip32(a5, a7));
+        let ((c0, c1), (c2, c3)) = (cpu::zip64(b0, b4), cpu::zip64(b1, b5));
+        let ((c4, c5), (c6, c7)) = (cpu::zip64(b2, b6), cpu::zip64(b3, b7));
+        [c0, c1, c2, c3, c4, c5, c6, c7]
+    }
+}
+
+/// One lane is in channel order already.
+#[inline(always)]
+unsafe fn one_lane<T: Store>(samples: &mut Samples<T>) {
+    let (rows, out) = (samples.rows.as_ptr(), samples.out.as_mut_ptr());
+    for frame in 0..samples.frames {
+        for tile in 0..CHANNELS / HEIGHT {
+            // SAFETY: these are `HEIGHT` of the frame's 32 codes, and of its 32 samples.
+            unsafe {
+                let codes = cpu::load(rows.add(frame * samples.frame_bytes + tile * HEIGHT * 2));
+                T::store(codes, samples.scale, out.add(frame * CHANNELS + tile * HEIGHT));
+            }
+        }
+    }
+}
+
+/// Needs `SPARE == lanes % WIDTH`, and other than one lane.
+#[inline(always)]
+unsafe fn interleaved<T: Store, const SPARE: usize>(samples: &mut Samples<T>) {
+    let Samples { lanes, scale, frames, frame_bytes, .. } = *samples;
+    let (rows, mut out) = (samples.rows.as_ptr(), samples.out.as_mut_ptr());
+    for frame in 0..frames {
+        // SAFETY: each call writes the samples of its own lanes. Only the last reads past its
+        // lanes, by `16 - 2 * SPARE` bytes, and two rows and the trailer are `4 * lanes + 4`,
+        // which is no less from two lanes on.
+        unsafe {
+            let mut from = rows.add(frame * frame_bytes);
+            for _ in 0..lanes / WIDTH {
+                lanes_of_frame::<T, WIDTH>(from, lanes * 2, scale, out);
+                (from, out) = (from.add(WIDTH * 2), out.add(WIDTH * CHANNELS));
+            }
+            if SPARE > 0 {
+                lanes_of_frame::<T, SPARE>(from, lanes * 2, scale, out);
+                out = out.add(SPARE * CHANNELS);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn lanes_of_frame<T: Store, const LANES: usize>(
+    from: *const u8,
+    row_bytes: usize,
+    scale: f32,
+    out: *mut T,
+) {
+    for tile in 0..CHANNELS / HEIGHT {
+        // SAFETY: the caller vouches for 16 bytes of each of 32 rows, and `LANES * 32` samples.
+        unsafe {
+            let columns = columns(from.add(tile * HEIGHT * row_bytes), row_bytes);
+            for (lane, codes) in columns.into_iter().take(LANES).enumerate() {
+                T::store(codes, scale, out.add(lane * CHANNELS + tile * HEIGHT));
+            }
+        }
+    }
+}
+
+/// Needs at least `HEIGHT` frames. The last tile overlaps the one before it to end on the last.
+#[inline(always)]
+unsafe fn channel_major<T: Store>(samples: &mut Samples<T>, stride: usize) {
+    let Samples { lanes, scale, frames, frame_bytes, .. } = *samples;
+    let (rows, out) = (samples.rows.as_ptr(), samples.out.as_mut_ptr());
+    let (mut row, mut lane) = (0, 0);
+    for run in 0..lanes * CHANNELS / WIDTH {
+        let mut starts = [0; WIDTH];
+        for start in &mut starts {
+            *start = (lane * CHANNELS + row) * stride;
+            (row, lane) = if lane + 1 == lanes { (row + 1, 0) } else { (row, lane + 1) };
+        }
+        for tile in 0..frames.div_ceil(HEIGHT) {
+            let frame = (tile * HEIGHT).min(frames - HEIGHT);
+            // SAFETY: the run is 8 of a frame's amplifier codes, each start is that of a channel,
+            // and `frame + HEIGHT` is at most `frames`.
+            unsafe {
+                let columns = columns(rows.add(frame * frame_bytes + run * WIDTH * 2), frame_bytes);
+                for (codes, start) in columns.into_iter().zip(starts) {
+                    T::store(codes, scale, out.add(start + frame));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! The stream decoder: reads of any size in, verified frames and an account of all else out.
+//!
+//! Damage stays local. Whatever happens to its neighbours, an intact frame is delivered.
+
+mod block;
+mod continuity;
+mod counters;
+pub(crate) mod repeat;
+mod scan;
+
+use core::fmt;
+
+pub use block::Block;
+pub use continuity::Continuity;
+pub use counters::Counters;
+use scan::{Room, Scanner, Step};
+
+use crate::frame::{Frame, Reject, wire};
+
+/// The carry that hosts use, and so the longest frame that they accept. Today's longest is 2,360
+/// bytes. A false length costs a CRC of up to this many bytes, which is the reason for a limit.
+pub const HOST_CARRY_BYTES: usize = 256 * 1024;
+
+/// The smallest carry, which holds the shortest frame.
+pub const MIN_CARRY_BYTES: usize = wire::MIN_FRAME_BYTES;
+
+/// What the decoder found next. Offsets count bytes from the start of the stream.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(all(feature = "defmt", target_os = "none"), derive(defmt::Format))]
+pub enum Event<'a> {
+    /// Verified frames.
+    Frames(Block<'a>),
+    /// A frame that breaks a rule. After `crc_err` and `bad_length` its length is in doubt, so its
+    /// bytes are searched for other frames and then reported as skipped.
+    Reject(Reject),
+    /// Bytes that belong to no frame.
+    Skipped {
+        /// Where they begin.
+        offset: u64,
+        /// How many they are.
+        bytes: u64,
+    },
+    /// A frame of a format other than 2, stepped over.
+    UnknownFormat {
+        /// Where it begins.
+        offset: u64,
+        /// Its length.
+        bytes: u64,
+        /// The format that it declares.
+        format: u16,
+    },
+}
+
+/// The carry buffer is shorter than [`MIN_CARRY_BYTES`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(all(feature = "defmt", target_os = "none"), derive(defmt::Format))]
+pub struct CarryTooSmall;
+
+/// Decodes one stream. Frames are verified where they lie; only one that is split between reads is
+/// copied, into the carry buffer `B`.
+#[derive(Clone)]
+pub struct Decoder<B> {
+    carry: B,
+    state: State,
+}
+
+impl<B: AsMut<[u8]>> Decoder<B> {
+    /// A decoder that accepts frames as long as `carry`. A longer one is rejected at once as
+    /// `bad_length`, and counted as `oversized`.
+    pub fn new(mut carry: B) -> Result<Self, CarryTooSmall> {
+        if carry.as_mut().len() < MIN_CARRY_BYTES {
+            return Err(CarryTooSmall);
+        }
+        Ok(Self {
+            carry,
+            state: State::default(),
+        })
+    }
+
+    /// Makes offsets count from `offset`, for input that begins that far into a stream.
+    pub fn starting_at(mut self, offset: u64) -> Self {
+        self.state.scanner.offset = offset;
+        self
+    }
+
+    /// The next event, with `input` advanced past what it used. Call it until it gives `None`, by
+    /// when all of `input` is used. A block has at most `max_frames` frames, and at least one.
+    #[inline]
+    pub fn decode<'event, 'input: 'event>(
+        &'event mut self,
+        input: &mut &'input [u8],
+        max_frames: usize,
+    ) -> Option<Event<'event>> {
+        self.decode_with(input, |_, _| max_frames.max(1))
+    }
+
+    /// Like [`decode`](Self::decode), but `room` sees each block's first frame and says how many
+    /// frames to take at most. If it says 0 the result is `None`, and the same frame comes again
+    /// from the next call, which must be given what is left of `input`.
+    #[inline]
+    pub fn decode_with<'event, 'input: 'event>(
+        &'event mut self,
+        input: &mut &'input [u8],
+        mut room: impl FnMut(Frame, Continuity) -> usize,
+    ) -> Option<Event<'event>> {
+        self.state.decode(self.carry.as_mut(), input, &mut room)
+    }
+
+    /// The next event once the input has ended, when a false length may still be hiding frames in
+    /// the carry. Call it until it gives `None`, by when the carry is empty and the decoder can take
+    /// a restarted stream. Each block has one frame.
+    pub fn finish(&mut self) -> Option<Event<'_>> {
+        self.finish_with(|_, _| 1)
+    }
+
+    /// Like [`finish`](Self::finish), with the `room` of [`decode_with`](Self::decode_with).
+    pub fn finish_with(
+        &mut self,
+        mut room: impl FnMut(Frame, Continuity) -> usize,
+    ) -> Option<Event<'_>> {
+        self.state.finish(self.carry.as_mut(), &mut room)
+    }
+
+    /// The totals so far.
+    #[inline]
+    pub fn counters(&self) -> &Counters {
+        &self.state.scanner.counters
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+struct State {
+    scanner: Scanner,
+    /// The undecided bytes are `carry[start..start + held]`, and then the input.
+    start: usize,
+    held: usize,
+    /// What `held` must reach before the scanner can decide.
+    needed: usize,
+}
+
+impl State {
+    fn decode<'event, 'input: 'event>(
+        &mut self,
+        carry: &'event mut [u8],
+        input: &mut &'input [u8],
+        room: Room,
+    ) -> Option<Event<'event>> {
+        loop {
+            if self.held < self.needed {
+                self.top_up(carry, input)?;
+            }
+            let (start, held) = (self.start, self.held);
+            let window = if held > 0 {
+                wire::span(carry, start, held)
+            } else {
+                *input
+            };
+            if window.is_empty() {
+                return None;
+            }
+            match self.scanner.step(window, carry.len(), room) {
+                Step::Declined => return None,
+                Step::Need(needed) => self.needed = needed,
+                Step::Took(bytes, event) if held > 0 => {
+                    self.release(bytes);
+                    if let Some(event) = event {
+                        return Some(event.over(wire::span(carry, start, bytes)));
+                    }
+                }
+                Step::Took(bytes, event) => {
+                    let taken = wire::span(input, 0, bytes);
+                    *input = wire::tail(input, bytes);
+                    if let Some(event) = event {
+                        return Some(event.over(taken));
+                    }
+                }
+            }
+        }
+    }
+
+    fn finish<'event>(&mut self, carry: &'event [u8], room: Room) -> Option<Event<'event>> {
+        while self.held > 0 {
+            let window = wire::span(carry, self.start, self.held);
+            let mut step = self.scanner.step(window, carry.len(), room);
+            if let Step::Need(_) = step {
+                step = self.scanner.give_up(window);
+            }
+            let Step::Took(bytes, event) = step else {
+                return None;
+            };
+            self.release(bytes);
+            if let Some(event) = event {
+                return Some(event.over(wire::span(window, 0, bytes)));
+            }
+        }
+        self.scanner.report_skipped()
+    }
+
+    /// Moves input to the carry until it holds what is needed; `None` if the input ends first.
+    #[inline]
+    fn top_up(&mut self, carry: &mut [u8], input: &mut &[u8]) -> Option<()> {
+        if self.start + self.needed > carry.len() {
+            let used = carry.get_mut(..self.start + self.held)?;
+            if self.start <= used.len() {
+                used.copy_within(self.start.., 0);
+            }
+            self.start = 0;
+        }
+        let (moved, rest) = input.split_at_checked(input.len().min(self.needed - self.held))?;
+        let free = carry.get_mut(self.start + self.held..)?;
+        free.get_mut(..moved.len())?.copy_from_slice(moved);
+        self.held += moved.len();
+        *input = rest;
+        (self.held == self.needed).then_some(())
+    }
+
+    #[inline]
+    fn release(&mut self, bytes: usize) {
+        self.held -= bytes;
+        self.start = if self.held == 0 {
+            0
+        } else {
+            self.start + bytes
+        };
+        self.needed = 0;
+    }
+}
+
+impl Event<'static> {
+    /// Lends a block its bytes, which the scanner cannot do while the carry may yet change.
+    #[inline]
+    fn over(self, bytes: &[u8]) -> Event<'_> {
+        match self {
+            Event::Frames(block) => Event::Frames(Block { bytes, ..block }),
+            other => other,
+        }
+    }
+}
+
+impl<B> fmt::Debug for Decoder<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Decoder")
+            .field("state", &self.state)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for CarryTooSmall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the carry buffer must hold the longest frame, and at least {MIN_CARRY_BYTES} bytes"
+        )
+    }
+}
+
+impl core::error::Error for CarryTooSmall {}

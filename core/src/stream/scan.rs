@@ -1,0 +1,229 @@
+//! Decides what the bytes at the front of the stream are. A decision never rests on more bytes
+//! than it asked for, which is why the result cannot depend on the reads.
+
+use core::mem;
+
+use super::continuity::Tracker;
+use super::repeat::Repeats;
+use super::{Block, Continuity, Counters, Event};
+use crate::crc;
+use crate::frame::wire::{self, header};
+use crate::frame::{Flags, Frame, ParseError, Reject, RejectReason, validate};
+
+/// A block stops growing at about this size, so that it is still in cache when it is extracted.
+const BLOCK_BYTES: usize = 16 * 1024;
+/// The channel-major kernel fills whole cache lines from this many frames.
+const BLOCK_FRAMES: usize = 32;
+
+/// How many frames the caller takes, given the first of them.
+pub(super) type Room<'a> = &'a mut dyn FnMut(Frame, Continuity) -> usize;
+
+pub(super) enum Step {
+    /// The caller has no room for the frame that comes next.
+    Declined,
+    /// Nothing can be decided with fewer bytes than this.
+    Need(usize),
+    /// This many bytes are accounted for. A block in the event has yet to be given them.
+    Took(usize, Option<Event<'static>>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Scanner {
+    pub(super) counters: Counters,
+    /// Where the undecided bytes begin in the stream.
+    pub(super) offset: u64,
+    /// The bytes passed over just before `offset`, and not yet reported.
+    skipped: u64,
+    tracker: Tracker,
+}
+
+impl Scanner {
+    /// `window` is not empty, and no frame longer than `capacity` is accepted.
+    #[inline]
+    pub(super) fn step(&mut self, window: &[u8], capacity: usize, room: Room) -> Step {
+        let noise = next_anchor(window);
+        if noise > 0 {
+            return self.skip(noise, None);
+        }
+        if self.skipped > 0 {
+            return match window.len() < wire::MAGIC.len() {
+                true => Step::Need(wire::MAGIC.len()),
+                false => Step::Took(0, self.report_skipped()),
+            };
+        }
+        match validate::claimed(window) {
+            Ok(claimed) if claimed.len() <= capacity => self.judge(claimed, window, room),
+            Err(ParseError::Incomplete { needed }) if needed <= capacity => Step::Need(needed),
+            refusal => {
+                self.counters.oversized +=
+                    u64::from(!matches!(refusal, Err(ParseError::Rejected(_))));
+                self.distrust(validate::bad_length(), wire::MAGIC.len())
+            }
+        }
+    }
+
+    /// Settles a `window` that needs more bytes than will ever come. If a whole frame lies inside
+    /// it, its length was false; otherwise it is a frame cut short.
+    pub(super) fn give_up(&mut self, window: &[u8]) -> Step {
+        if self.skipped > 0 {
+            return Step::Took(0, self.report_skipped());
+        }
+        let mut at = 0;
+        while at < window.len() {
+            at += 1 + next_anchor(wire::tail(window, at + 1));
+            if validate::claimed(wire::tail(window, at)).is_ok_and(|frame| crc::holds(&[frame])) {
+                return self.distrust(validate::bad_length(), at);
+            }
+        }
+        self.counters.tail_bytes += window.len() as u64;
+        self.take(window.len(), None)
+    }
+
+    pub(super) fn report_skipped(&mut self) -> Option<Event<'static>> {
+        let bytes = mem::take(&mut self.skipped);
+        (bytes > 0).then(|| Event::Skipped {
+            offset: self.offset - bytes,
+            bytes,
+        })
+    }
+
+    #[inline]
+    fn judge(&mut self, claimed: &[u8], window: &[u8], room: Room) -> Step {
+        match validate::check(claimed) {
+            Ok(()) => self.deliver(Frame::already_validated(claimed), window, room),
+            Err(ParseError::Rejected(reject)) if reject.reason != RejectReason::CrcErr => {
+                self.step_over(reject, claimed.len())
+            }
+            Err(ParseError::Rejected(reject)) if !may_have_another_trailer(claimed) => {
+                self.distrust(reject, wire::MAGIC.len())
+            }
+            Err(_) => {
+                self.counters.format_skipped += 1;
+                let event = Event::UnknownFormat {
+                    offset: self.offset,
+                    bytes: claimed.len() as u64,
+                    format: wire::u16_at(claimed, header::FORMAT),
+                };
+                self.take(claimed.len(), Some(event))
+            }
+        }
+    }
+
+    #[inline]
+    fn deliver(&mut self, first: Frame, window: &[u8], room: Room) -> Step {
+        let frame_bytes = first.bytes().len();
+        let cadence = first.cadence();
+        let mut tracker = self.tracker;
+        let Some(continuity) = tracker.admit(&first, cadence) else {
+            return self.step_over(RejectReason::FirstOfRunDup.at(header::FLAGS), frame_bytes);
+        };
+
+        let max_frames = room(first, continuity);
+        if max_frames == 0 {
+            return Step::Declined;
+        }
+        self.tracker = tracker;
+
+        let mut len = 1;
+        let following = wire::tail(window, frame_bytes);
+        if let Some(cadence) = cadence
+            && max_frames > 1
+            && following.len() >= frame_bytes
+            && first.header().flags == Flags::NONE
+        {
+            let cached = BLOCK_BYTES.checked_div(frame_bytes).unwrap_or(0) / BLOCK_FRAMES;
+            let limit = max_frames.min(cached.max(1) * BLOCK_FRAMES) - 1;
+            len += Repeats {
+                first,
+                following,
+                limit,
+                one_period: cadence.one_period(),
+            }
+            .count();
+            let last = wire::tail(window, (len - 1) * frame_bytes);
+            self.tracker
+                .advance_to(wire::u64_at(last, header::TIMESTAMP));
+        }
+
+        let unknown = first
+            .sections()
+            .filter(|section| section.kind().name().is_none())
+            .count();
+        let counters = &mut self.counters;
+        counters.frames += len as u64;
+        counters.unknown_kind += (unknown * len) as u64;
+        counters.words_dropped += u64::from(continuity.words_dropped);
+        counters.lost_frames = counters.lost_frames.saturating_add(continuity.lost);
+        let block = Block {
+            bytes: &[],
+            frame_bytes,
+            len,
+            offset: self.offset,
+            continuity,
+        };
+        self.take(len * frame_bytes, Some(Event::Frames(block)))
+    }
+
+    /// Rejects a frame whose CRC proves its length. Its samples may contain the magic, so they
+    /// are not searched.
+    fn step_over(&mut self, reject: Reject, bytes: usize) -> Step {
+        let event = self.count_reject(reject);
+        self.take(bytes, Some(event))
+    }
+
+    /// Rejects a frame whose length is in doubt, and searches on from `bytes` into it.
+    fn distrust(&mut self, reject: Reject, bytes: usize) -> Step {
+        let event = self.count_reject(reject);
+        self.skip(bytes, Some(event))
+    }
+
+    fn count_reject(&mut self, reject: Reject) -> Event<'static> {
+        if let Some(count) = self.counters.rejected.get_mut(reject.reason as usize) {
+            *count += 1;
+        }
+        let offset = self.offset + reject.offset;
+        Event::Reject(Reject {
+            frame_offset: self.offset,
+            offset,
+            ..reject
+        })
+    }
+
+    fn skip(&mut self, bytes: usize, event: Option<Event<'static>>) -> Step {
+        self.skipped += bytes as u64;
+        self.counters.resync_bytes += bytes as u64;
+        self.take(bytes, event)
+    }
+
+    #[inline]
+    fn take(&mut self, bytes: usize, event: Option<Event<'static>>) -> Step {
+        self.offset += bytes as u64;
+        Step::Took(bytes, event)
+    }
+}
+
+/// Whether a frame whose CRC fails can be stepped over as one of a future format, which need not
+/// end in this CRC. Not if another frame might begin inside it, and not if it is a format 2 frame
+/// with only that field damaged.
+fn may_have_another_trailer(claimed: &[u8]) -> bool {
+    let inside = wire::tail(claimed, wire::MAGIC.len());
+    let after_format = wire::tail(claimed, header::FLAGS);
+    wire::u16_at(claimed, header::FORMAT) != wire::FORMAT
+        && next_anchor(inside) == inside.len()
+        && !crc::holds(&[&wire::MAGIC, &wire::FORMAT.to_le_bytes(), after_format])
+}
+
+/// Where the first magic begins, even one that the end of `bytes` cuts short; else their length.
+#[inline]
+fn next_anchor(bytes: &[u8]) -> usize {
+    let mut at = 0;
+    while !wire::begins_like_anchor(wire::tail(bytes, at)) {
+        let rest = wire::tail(bytes, at + 1);
+        #[cfg(feature = "std")]
+        let found = memchr::memchr(wire::MAGIC[0], rest);
+        #[cfg(not(feature = "std"))]
+        let found = rest.iter().position(|&byte| byte == wire::MAGIC[0]);
+        at += 1 + found.unwrap_or(rest.len());
+    }
+    at
+}
