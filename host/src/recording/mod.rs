@@ -1,1 +1,20 @@
-//! The recording module.
+//! Recordings: a folder with each stream's bytes as they were received, and `recording.json`.
+//!
+//! [`Input`] opens a recording or a bare capture, and its [`Reader`]s decode the streams.
+
+mod input;
+mod metadata;
+mod reader;
+
+pub use input::{Input, InputError};
+pub use metadata::{
+    End, FORMAT_VERSION, Instrument, Metadata, MetadataError, Scale, Settings, StreamTotals,
+};
+pub use reader::Reader;
+
+/// The name of a recording's description.
+pub const METADATA_FILE: &str = "recording.json";
+/// The name of a recording's samples stream.
+pub const SAMPLES_FILE: &str = "samples.kdi";
+/// The name of a recording's digital stream.
+pub const DIGITAL_FILE: &str = "digital.kdi";

@@ -1,0 +1,151 @@
+//! Finds the streams behind a path: a bare capture, standard input or a recording folder.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::metadata::MAX_METADATA_BYTES;
+use super::{DIGITAL_FILE, METADATA_FILE, Metadata, MetadataError, Reader, SAMPLES_FILE, Scale};
+
+/// Why an input could not be read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum InputError {
+    /// A file could not be opened or read.
+    #[error("cannot read {name}")]
+    Io {
+        /// The file.
+        name: String,
+        /// The system's reason.
+        source: io::Error,
+    },
+    /// A folder has no `recording.json`.
+    #[error(
+        "{} is not a recording, as it has no {METADATA_FILE}: name a folder that `kdi record` \
+         made, or a capture file",
+        .0.display()
+    )]
+    NotARecording(PathBuf),
+    /// `recording.json` could not be understood.
+    #[error(
+        "cannot use {} ({SAMPLES_FILE} beside it still opens as a bare capture)",
+        path.display()
+    )]
+    Metadata {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        source: MetadataError,
+    },
+    /// A bare capture does not hold a single frame anchor.
+    #[error("{0} is not KDI data: it holds no frame anchor")]
+    NotKdi(String),
+    /// A pipe was asked to go back or skip ahead.
+    #[error("{0} can be read only once, from its start: save it to a file first")]
+    NotSeekable(String),
+}
+
+impl InputError {
+    pub(super) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io {
+            name: path.display().to_string(),
+            source,
+        }
+    }
+}
+
+/// Recorded bytes to read: a recording folder, a bare capture, or standard input.
+#[derive(Clone, Debug)]
+pub struct Input {
+    path: PathBuf,
+    kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Stdin,
+    Capture { seekable: bool },
+    Recording(Box<Metadata>),
+}
+
+impl Input {
+    /// Opens a recording by its folder or its `recording.json`, or any other file as a bare
+    /// capture. The path `-` is standard input.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, InputError> {
+        let mut path = path.as_ref();
+        let kind = if path == Path::new("-") {
+            Kind::Stdin
+        } else {
+            let found = fs::metadata(path).map_err(InputError::io(path))?;
+            if found.is_dir() {
+                Kind::Recording(read_metadata(path)?.into())
+            } else if let (true, Some(folder)) = (path.ends_with(METADATA_FILE), path.parent()) {
+                path = folder;
+                Kind::Recording(read_metadata(folder)?.into())
+            } else {
+                Kind::Capture {
+                    seekable: found.is_file(),
+                }
+            }
+        };
+        let path = path.to_owned();
+        Ok(Self { path, kind })
+    }
+
+    /// The facts in `recording.json`, or `None` for a bare capture.
+    pub fn metadata(&self) -> Option<&Metadata> {
+        match &self.kind {
+            Kind::Recording(metadata) => Some(metadata),
+            _ => None,
+        }
+    }
+
+    /// The recording's scale, or the RHD2000's for a bare capture.
+    pub fn scale(&self) -> Scale {
+        self.metadata().map_or(Scale::RHD2000, |facts| facts.scale)
+    }
+
+    /// The microvolts of one amplifier code, from [`Self::scale`].
+    pub fn microvolts_per_code(&self) -> f64 {
+        self.scale().amplifier_microvolts
+    }
+
+    /// Whether readers can seek, and the input can be read more than once. A pipe cannot.
+    pub fn is_seekable(&self) -> bool {
+        !matches!(self.kind, Kind::Stdin | Kind::Capture { seekable: false })
+    }
+
+    /// Reads a recording's samples stream, or whatever a bare capture holds, from its start.
+    pub fn samples(&self) -> Result<Reader, InputError> {
+        match self.kind {
+            Kind::Stdin => Ok(Reader::new("standard input", io::stdin())),
+            Kind::Capture { .. } => Reader::open(&self.path),
+            Kind::Recording(_) => self.stream(SAMPLES_FILE),
+        }
+    }
+
+    /// Reads a recording's digital stream from its start. A bare capture has no second stream.
+    pub fn digital(&self) -> Result<Option<Reader>, InputError> {
+        self.metadata()
+            .map(|_| self.stream(DIGITAL_FILE))
+            .transpose()
+    }
+
+    fn stream(&self, file_name: &str) -> Result<Reader, InputError> {
+        Reader::open(&self.path.join(file_name)).map(Reader::known_to_be_kdi)
+    }
+}
+
+fn read_metadata(folder: &Path) -> Result<Metadata, InputError> {
+    let path = folder.join(METADATA_FILE);
+    let mut text = String::new();
+    let read = File::open(&path)
+        .and_then(|file| file.take(MAX_METADATA_BYTES + 1).read_to_string(&mut text));
+    match read {
+        Ok(_) => Metadata::parse(&text).map_err(|source| InputError::Metadata { path, source }),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Err(InputError::NotARecording(folder.to_owned()))
+        }
+        Err(error) => Err(InputError::io(&path)(error)),
+    }
+}

@@ -1,0 +1,193 @@
+//! `recording.json`: what the streams' own bytes cannot say.
+//!
+//! Every later release must open what this one writes. A release may add keys, which readers
+//! ignore; anything that an older reader would get wrong needs a new [`FORMAT_VERSION`].
+
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::frame::RhdMatrix;
+
+/// The version of the recording format that this release writes, and the newest that it reads.
+pub const FORMAT_VERSION: u64 = 1;
+
+/// The largest `recording.json` that is read.
+pub(super) const MAX_METADATA_BYTES: u64 = 1 << 20;
+
+/// The contents of `recording.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Metadata {
+    /// The version of the recording format.
+    pub format_version: u64,
+    /// The name and version of the software that recorded.
+    pub software: String,
+    /// The host's clock as the streams were started. Only the frames' timestamps are exact.
+    #[serde(with = "rfc3339")]
+    pub start_time: SystemTime,
+    /// The instrument.
+    pub device: Instrument,
+    /// What the instrument was asked for. The frames say what it did.
+    pub settings: Settings,
+    /// What one code of each kind of row is worth.
+    pub scale: Scale,
+    /// How the recording ended, or `None` if it is still running or was cut off.
+    // The key is required, so that a misspelt one cannot hide a loss.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub end: Option<End>,
+}
+
+/// The identity of the instrument that a recording came from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Instrument {
+    /// The link that reached it, such as `usb3` or `sim`.
+    pub link: String,
+    /// Its serial number, if the link knows it.
+    pub serial: Option<String>,
+    /// Its contract version, as `major.minor`.
+    pub contract: String,
+    /// Its gateware build, as eight hex digits.
+    pub gateware_sha: String,
+    /// The names of its capabilities.
+    pub capabilities: Vec<String>,
+}
+
+/// What the instrument was asked for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The nominal rate in samples a second, or `None` if the device's rate is fixed.
+    pub nominal_rate: Option<u32>,
+    /// One bit for each lane that was enabled.
+    pub lane_mask: u32,
+    /// The MISO delay, four bits a port, or `None` if the device has no such setting.
+    pub miso_delay: Option<u32>,
+    /// The slots that were made digital inputs.
+    pub ttl_slots: Vec<u8>,
+    /// The length in seconds of device time, or `None` to record until stopped.
+    pub seconds: Option<f64>,
+}
+
+/// Microvolts a code, for each kind of row.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Scale {
+    /// The amplifier channels, around code 32768.
+    pub amplifier_microvolts: f64,
+    /// The auxiliary ADC.
+    pub aux_microvolts: f64,
+    /// The supply voltage sensor.
+    pub supply_microvolts: f64,
+}
+
+impl Scale {
+    /// The scales of Intan's RHD2000 chips.
+    pub const RHD2000: Self = Self {
+        amplifier_microvolts: RhdMatrix::AMPLIFIER_MICROVOLTS,
+        aux_microvolts: RhdMatrix::ADC_MICROVOLTS,
+        supply_microvolts: RhdMatrix::SUPPLY_MICROVOLTS,
+    };
+}
+
+/// How a recording ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct End {
+    /// The error that cut the recording short, if one did.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub error: Option<String>,
+    /// The totals of `samples.kdi`.
+    pub samples: StreamTotals,
+    /// The totals of `digital.kdi`.
+    pub digital: StreamTotals,
+}
+
+/// What the recorder knew about one stream and its file cannot show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StreamTotals {
+    /// The size of the file.
+    pub bytes: u64,
+    /// Frames that were due after the last one in the file, and never came.
+    pub lost_at_end: u64,
+    /// Frames that the host dropped because its buffer was full.
+    pub host_dropped_frames: u64,
+    /// Whether the device said that its own buffer had overflowed.
+    pub device_overrun: bool,
+}
+
+/// Why `recording.json` could not be understood.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum MetadataError {
+    /// It is not JSON, or a key is missing or has the wrong type.
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    /// A later release wrote it.
+    #[error(
+        "the recording has format version {0} and this release reads up to {FORMAT_VERSION}: \
+         open it with a newer libkdi"
+    )]
+    TooNew(u64),
+    /// A value is outside its range.
+    #[error("`{0}` must be greater than zero")]
+    NotPositive(&'static str),
+    /// It is far larger than any that a recorder writes.
+    #[error("it is larger than the limit of {MAX_METADATA_BYTES} bytes")]
+    TooLarge,
+}
+
+impl Metadata {
+    /// Parses the text of a `recording.json`.
+    pub fn parse(text: &str) -> Result<Self, MetadataError> {
+        /// The one key that every version has.
+        #[derive(Deserialize)]
+        #[serde(expecting = "an object with the key `format_version`")]
+        struct Versioned {
+            format_version: u64,
+        }
+
+        if text.len() as u64 > MAX_METADATA_BYTES {
+            return Err(MetadataError::TooLarge);
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        match serde_json::from_str::<Versioned>(text)?.format_version {
+            0 => return Err(MetadataError::NotPositive("format_version")),
+            1..=FORMAT_VERSION => {}
+            newer => return Err(MetadataError::TooNew(newer)),
+        }
+        let metadata: Self = serde_json::from_str(text)?;
+        let scales = [
+            ("amplifier_microvolts", metadata.scale.amplifier_microvolts),
+            ("aux_microvolts", metadata.scale.aux_microvolts),
+            ("supply_microvolts", metadata.scale.supply_microvolts),
+        ];
+        match scales.into_iter().find(|&(_, scale)| scale <= 0.0) {
+            Some((key, _)) => Err(MetadataError::NotPositive(key)),
+            None => Ok(metadata),
+        }
+    }
+}
+
+mod rfc3339 {
+    use std::time::SystemTime;
+
+    use jiff::Timestamp;
+    use serde::{Deserialize, Deserializer, Serializer, de, ser};
+
+    pub fn serialize<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+        let time = Timestamp::try_from(*time).map_err(ser::Error::custom)?;
+        serializer.collect_str(&format_args!("{time:.3}"))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SystemTime, D::Error> {
+        let invalid = |cause| de::Error::custom(format!("`start_time` is not RFC 3339: {cause}"));
+        let time: Timestamp = String::deserialize(deserializer)?.parse().map_err(invalid)?;
+        // Windows cannot hold every time that RFC 3339 can spell.
+        u64::try_from(time.as_millisecond())
+            .map(|since_1970| SystemTime::UNIX_EPOCH + std::time::Duration::from_millis(since_1970))
+            .map_err(|_| de::Error::custom("`start_time` is before 1970"))
+    }
+}
