@@ -115,6 +115,19 @@ impl Input {
         !matches!(self.kind, Kind::Stdin | Kind::Capture { seekable: false })
     }
 
+    /// The bytes in all of its streams, or `None` for a pipe.
+    pub fn size(&self) -> Option<u64> {
+        let size = |path: &Path| Some(fs::metadata(path).ok()?.len());
+        match self.kind {
+            Kind::Recording(_) => [SAMPLES_FILE, DIGITAL_FILE]
+                .iter()
+                .map(|name| size(&self.path.join(name)))
+                .sum(),
+            Kind::Capture { seekable: true } => size(&self.path),
+            _ => None,
+        }
+    }
+
     /// Reads a recording's samples stream, or whatever a bare capture holds, from its start.
     pub fn samples(&self) -> Result<Reader, InputError> {
         match self.kind {
@@ -138,11 +151,11 @@ impl Input {
 
 fn read_metadata(folder: &Path) -> Result<Metadata, InputError> {
     let path = folder.join(METADATA_FILE);
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     let read = File::open(&path)
-        .and_then(|file| file.take(MAX_METADATA_BYTES + 1).read_to_string(&mut text));
+        .and_then(|file| file.take(MAX_METADATA_BYTES + 1).read_to_end(&mut bytes));
     match read {
-        Ok(_) => Metadata::parse(&text).map_err(|source| InputError::Metadata { path, source }),
+        Ok(_) => Metadata::parse(&bytes).map_err(|source| InputError::Metadata { path, source }),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             Err(InputError::NotARecording(folder.to_owned()))
         }

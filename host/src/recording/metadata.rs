@@ -122,6 +122,9 @@ pub struct StreamTotals {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum MetadataError {
+    /// It is not UTF-8.
+    #[error("it must be saved as UTF-8")]
+    Encoding(#[from] std::str::Utf8Error),
     /// It is not JSON, or a key is missing or has the wrong type.
     #[error(transparent)]
     Json(#[from] serde_json::Error),
@@ -140,8 +143,8 @@ pub enum MetadataError {
 }
 
 impl Metadata {
-    /// Parses the text of a `recording.json`.
-    pub fn parse(text: &str) -> Result<Self, MetadataError> {
+    /// Parses the bytes of a `recording.json`.
+    pub fn parse(bytes: &[u8]) -> Result<Self, MetadataError> {
         /// The one key that every version has.
         #[derive(Deserialize)]
         #[serde(expecting = "an object with the key `format_version`")]
@@ -149,10 +152,10 @@ impl Metadata {
             format_version: u64,
         }
 
-        if text.len() as u64 > MAX_METADATA_BYTES {
+        if bytes.len() as u64 > MAX_METADATA_BYTES {
             return Err(MetadataError::TooLarge);
         }
-        let text = text.trim_start_matches('\u{feff}');
+        let text = str::from_utf8(bytes)?.trim_start_matches('\u{feff}');
         match serde_json::from_str::<Versioned>(text)?.format_version {
             0 => return Err(MetadataError::NotPositive("format_version")),
             1..=FORMAT_VERSION => {}

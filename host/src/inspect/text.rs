@@ -1,0 +1,239 @@
+//! A report as a person reads it.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Channel, Damage, Gap, Line, Report, Segment, StreamReport};
+use crate::frame::{LaneId, RhdMatrix};
+use crate::recording::{DIGITAL_FILE, Metadata, SAMPLES_FILE};
+
+/// The most segments, gaps and damaged stretches that are shown.
+const SHOWN: usize = 10;
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let mut page = Page::default();
+        match self {
+            Self::Capture(stream) => page.stream(stream),
+            Self::Recording {
+                recording,
+                samples,
+                digital,
+            } => {
+                page.recording(recording);
+                page.heading(SAMPLES_FILE);
+                page.stream(samples);
+                page.heading(DIGITAL_FILE);
+                page.stream(digital);
+            }
+        }
+        if let Some(channels) = &self.samples().channels {
+            page.channels(channels);
+        }
+        f.write_str(&page.0.join("\n"))
+    }
+}
+
+#[derive(Default)]
+struct Page(Vec<String>);
+
+impl Page {
+    fn heading(&mut self, text: &str) {
+        self.0.push(format!("\n{text}"));
+    }
+
+    fn row(&mut self, label: &str, text: impl Display) {
+        self.0.push(format!("{label:<10} {text}"));
+    }
+
+    fn list<T>(&mut self, items: &[T], count: u64, describe: impl Fn(&T) -> String) {
+        for item in items.iter().take(SHOWN) {
+            self.row("", describe(item));
+        }
+        if count > SHOWN as u64 {
+            self.row("", format_args!("and {} more", count - SHOWN as u64));
+        }
+    }
+
+    fn recording(&mut self, facts: &Metadata) {
+        let device = &facts.device;
+        let serial = device.serial.as_deref().unwrap_or("unknown");
+        let identity = format!(
+            "{}, serial {serial}, contract {}, gateware {}",
+            device.link, device.contract, device.gateware_sha
+        );
+        self.row("device", identity);
+        if let Ok(time) = jiff::Timestamp::try_from(facts.start_time) {
+            let local = time.to_zoned(jiff::tz::TimeZone::system());
+            self.row("started", local.strftime("%F %T %:z"));
+        }
+        let Some(end) = &facts.end else {
+            let unclosed = "not closed: still running, or cut off by a crash or a power cut";
+            return self.row("ended", unclosed);
+        };
+        if let Some(error) = &end.error {
+            self.row("ended", format_args!("early: {error}"));
+        }
+        for (name, totals) in [("samples", end.samples), ("digital", end.digital)] {
+            if totals.device_overrun {
+                self.row("overrun", format_args!("{name}: the device's buffer overflowed"));
+            }
+            if totals.host_dropped_frames > 0 {
+                let frames = counted(totals.host_dropped_frames, "frame");
+                let dropped = format!("{name}: the host's buffer overflowed by {frames}");
+                self.row("overrun", dropped);
+            }
+        }
+    }
+
+    fn stream(&mut self, stream: &StreamReport) {
+        let bytes = counted(stream.bytes, "byte");
+        self.row("frames", format_args!("{} in {bytes}", stream.frames));
+        self.row("duration", format_args!("{:.3} s", stream.duration_seconds));
+        match stream.segments.as_slice() {
+            [] => {}
+            [only] => self.only_segment(only),
+            several => {
+                self.row("segments", stream.segment_count);
+                self.list(several, stream.segment_count, segment);
+            }
+        }
+        let has_lines = stream.segments.iter().any(|one| !one.line_ids.is_empty());
+        if has_lines && stream.moved_lines.is_empty() {
+            self.row("moved", "no line");
+        }
+        for (index, moved) in stream.moved_lines.iter().enumerate() {
+            self.row(if index == 0 { "moved" } else { "" }, line(moved));
+        }
+        self.loss(stream);
+        self.damage(stream);
+        let oddities = [
+            (stream.format_skipped, "frame", "of an unknown format"),
+            (stream.unknown_kind, "section", "of an unknown kind"),
+            (stream.early_frames, "frame", "early by half a period or more"),
+        ];
+        for (count, noun, what) in oddities.into_iter().filter(|oddity| oddity.0 > 0) {
+            self.row("note", format_args!("{} {what}", counted(count, noun)));
+        }
+    }
+
+    fn only_segment(&mut self, only: &Segment) {
+        let period = match only.tick_den {
+            1 => only.tick_num.to_string(),
+            den => format!("{}/{den}", only.tick_num),
+        };
+        let rate = format!("{:.2} Hz ({period} ticks a frame)", only.rate_hz);
+        self.row("rate", rate);
+        if !only.lane_ids.is_empty() {
+            let lanes = only.lane_ids.len();
+            let channels = lanes * RhdMatrix::CHANNELS_PER_LANE;
+            let ids = id_ranges(&only.lane_ids);
+            self.row("lanes", format_args!("{lanes} ({channels} channels), ids {ids}"));
+        }
+        if !only.line_ids.is_empty() {
+            self.row("lines", only.line_ids.len());
+        }
+    }
+
+    fn loss(&mut self, stream: &StreamReport) {
+        if stream.gap_count == 0 {
+            return self.row("lost", "nothing");
+        }
+        let frames = counted(stream.lost_frames, "frame");
+        let gaps = counted(stream.gap_count, "gap");
+        self.row("lost", format_args!("{frames} in {gaps}"));
+        self.list(&stream.gaps, stream.gap_count, gap);
+    }
+
+    fn damage(&mut self, stream: &StreamReport) {
+        if stream.damage_count == 0 {
+            return self.row("damage", "none");
+        }
+        let mut totals = vec![counted(stream.damage_count, "place")];
+        let rejected = stream.rejected.iter();
+        totals.extend(rejected.map(|(token, count)| format!("{count} {token}")));
+        if stream.resync_bytes > 0 {
+            totals.push(format!("{} skipped", counted(stream.resync_bytes, "byte")));
+        }
+        self.row("damage", totals.join(", "));
+        self.list(&stream.damage, stream.damage_count, damage);
+    }
+
+    fn channels(&mut self, channels: &[Channel]) {
+        if channels.is_empty() {
+            return self.heading("No frame has a single amplifier section, so no channel was measured.");
+        }
+        let width = channels.iter().map(|one| one.name.len()).fold(7, usize::max);
+        let titles = ["RMS µV", "mean µV", "min µV", "max µV"].map(|title| format!("{title:>10}"));
+        self.heading(&format!("{:width$}{}", "channel", titles.concat()));
+        for one in channels {
+            let values = [
+                one.rms_microvolts,
+                one.mean_microvolts,
+                one.min_microvolts,
+                one.max_microvolts,
+            ];
+            let values = values.map(|value| format!("{value:10.2}")).concat();
+            let flat = if one.flat { "  flat" } else { "" };
+            let saturated = if one.saturated { "  saturated" } else { "" };
+            self.0.push(format!("{:width$}{values}{flat}{saturated}", one.name));
+        }
+        let flat = channels.iter().filter(|one| one.flat).count();
+        let saturated = channels.iter().filter(|one| one.saturated).count();
+        let total = channels.len();
+        self.heading(&format!("{total} channels: {flat} flat, {saturated} saturated"));
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn place(seconds: f64, offset: u64) -> String {
+    format!("at {seconds:.6} s, byte {offset}")
+}
+
+fn segment(one: &Segment) -> String {
+    let width = match (one.lane_ids.len(), one.line_ids.len()) {
+        (0, lines @ 1..) => counted(lines as u64, "line"),
+        (lanes, _) => counted(lanes as u64, "lane"),
+    };
+    format!(
+        "{}: {}, {:.3} s of {width} at {:.2} Hz",
+        place(one.start_seconds, one.offset),
+        one.cause.replace('_', " "),
+        one.duration_seconds,
+        one.rate_hz
+    )
+}
+
+fn gap(one: &Gap) -> String {
+    let size = match one.lost_frames {
+        0 => "an unknown number of frames".to_owned(),
+        frames => counted(frames, "frame"),
+    };
+    let cause = if one.words_dropped { ", dropped by the device" } else { "" };
+    format!("{}: {size}{cause}", place(one.start_seconds, one.offset))
+}
+
+fn damage(one: &Damage) -> String {
+    let bytes = counted(one.bytes, "byte");
+    format!("{}: {}, {bytes}", place(one.start_seconds, one.offset), one.reason)
+}
+
+fn line(one: &Line) -> String {
+    let id = LaneId(one.line_id);
+    let edges = counted(one.edges, "edge");
+    format!("slot {} channel {}: {edges}", id.slot(), id.unit())
+}
+
+/// Ascending ids as `0-3, 16`.
+fn id_ranges(ids: &[u16]) -> String {
+    let runs = ids.chunk_by(|&a, &b| a.checked_add(1) == Some(b));
+    let ranges: Vec<_> = runs
+        .map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        })
+        .collect();
+    ranges.join(", ")
+}

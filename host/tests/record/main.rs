@@ -1,0 +1,8 @@
+//! Recordings: reading, inspecting, writing and replaying them.
+
+#[cfg(feature = "cli")]
+mod command;
+mod channels;
+mod input;
+mod inspect;
+mod support;
