@@ -104,7 +104,8 @@ impl ChannelMeter {
         let mut channels = Vec::new();
         for (&lane, totals) in &self.totals {
             let numbered = totals.iter().zip(0..);
-            channels.extend(numbered.map(|(one, number)| one.report(lane, number, self.microvolts)));
+            channels
+                .extend(numbered.map(|(one, number)| one.report(lane, number, self.microvolts)));
         }
         channels
     }
@@ -221,9 +222,10 @@ impl Totals {
     }
 
     fn report(&self, lane: LaneId, channel: u8, microvolts: f64) -> Channel {
-        let spread = u128::from(self.samples) * self.squares - u128::from(self.sum.unsigned_abs()).pow(2);
+        let spread =
+            u128::from(self.samples) * self.squares - u128::from(self.sum.unsigned_abs()).pow(2);
         Channel {
-            name: crate::timeline::channel_name(lane, channel.into()),
+            name: format!("s{}u{}c{channel:02}", lane.slot(), lane.unit()),
             lane_id: lane.0,
             channel,
             samples: self.samples,

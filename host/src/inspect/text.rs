@@ -63,7 +63,7 @@ impl Page {
         );
         self.row("device", identity);
         if let Ok(time) = jiff::Timestamp::try_from(facts.start_time) {
-            let local = time.to_zoned(jiff::tz::TimeZone::system());
+            let local = time.to_zoned_datetime(jiff::tz::TimeZone::system());
             self.row("started", local.strftime("%F %T %:z"));
         }
         let Some(end) = &facts.end else {
@@ -75,7 +75,10 @@ impl Page {
         }
         for (name, totals) in [("samples", end.samples), ("digital", end.digital)] {
             if totals.device_overrun {
-                self.row("overrun", format_args!("{name}: the device's buffer overflowed"));
+                self.row(
+                    "overrun",
+                    format_args!("{name}: the device's buffer overflowed"),
+                );
             }
             if totals.host_dropped_frames > 0 {
                 let frames = counted(totals.host_dropped_frames, "frame");
@@ -109,7 +112,11 @@ impl Page {
         let oddities = [
             (stream.format_skipped, "frame", "of an unknown format"),
             (stream.unknown_kind, "section", "of an unknown kind"),
-            (stream.early_frames, "frame", "early by half a period or more"),
+            (
+                stream.early_frames,
+                "frame",
+                "early by half a period or more",
+            ),
         ];
         for (count, noun, what) in oddities.into_iter().filter(|oddity| oddity.0 > 0) {
             self.row("note", format_args!("{} {what}", counted(count, noun)));
@@ -127,7 +134,10 @@ impl Page {
             let lanes = only.lane_ids.len();
             let channels = lanes * RhdMatrix::CHANNELS_PER_LANE;
             let ids = id_ranges(&only.lane_ids);
-            self.row("lanes", format_args!("{lanes} ({channels} channels), ids {ids}"));
+            self.row(
+                "lanes",
+                format_args!("{lanes} ({channels} channels), ids {ids}"),
+            );
         }
         if !only.line_ids.is_empty() {
             self.row("lines", only.line_ids.len());
@@ -160,9 +170,13 @@ impl Page {
 
     fn channels(&mut self, channels: &[Channel]) {
         if channels.is_empty() {
-            return self.heading("No frame has a single amplifier section, so no channel was measured.");
+            return self
+                .heading("No frame has a single amplifier section, so no channel was measured.");
         }
-        let width = channels.iter().map(|one| one.name.len()).fold(7, usize::max);
+        let width = channels
+            .iter()
+            .map(|one| one.name.len())
+            .fold(7, usize::max);
         let titles = ["RMS µV", "mean µV", "min µV", "max µV"].map(|title| format!("{title:>10}"));
         self.heading(&format!("{:width$}{}", "channel", titles.concat()));
         for one in channels {
@@ -175,12 +189,15 @@ impl Page {
             let values = values.map(|value| format!("{value:10.2}")).concat();
             let flat = if one.flat { "  flat" } else { "" };
             let saturated = if one.saturated { "  saturated" } else { "" };
-            self.0.push(format!("{:width$}{values}{flat}{saturated}", one.name));
+            self.0
+                .push(format!("{:width$}{values}{flat}{saturated}", one.name));
         }
         let flat = channels.iter().filter(|one| one.flat).count();
         let saturated = channels.iter().filter(|one| one.saturated).count();
         let total = channels.len();
-        self.heading(&format!("{total} channels: {flat} flat, {saturated} saturated"));
+        self.heading(&format!(
+            "{total} channels: {flat} flat, {saturated} saturated"
+        ));
     }
 }
 
@@ -211,13 +228,21 @@ fn gap(one: &Gap) -> String {
         0 => "an unknown number of frames".to_owned(),
         frames => counted(frames, "frame"),
     };
-    let cause = if one.words_dropped { ", dropped by the device" } else { "" };
+    let cause = if one.words_dropped {
+        ", dropped by the device"
+    } else {
+        ""
+    };
     format!("{}: {size}{cause}", place(one.start_seconds, one.offset))
 }
 
 fn damage(one: &Damage) -> String {
     let bytes = counted(one.bytes, "byte");
-    format!("{}: {}, {bytes}", place(one.start_seconds, one.offset), one.reason)
+    format!(
+        "{}: {}, {bytes}",
+        place(one.start_seconds, one.offset),
+        one.reason
+    )
 }
 
 fn line(one: &Line) -> String {

@@ -187,7 +187,9 @@ mod rfc3339 {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SystemTime, D::Error> {
         let invalid = |cause| de::Error::custom(format!("`start_time` is not RFC 3339: {cause}"));
-        let time: Timestamp = String::deserialize(deserializer)?.parse().map_err(invalid)?;
+        let time: Timestamp = String::deserialize(deserializer)?
+            .parse()
+            .map_err(invalid)?;
         // Windows cannot hold every time that RFC 3339 can spell.
         u64::try_from(time.as_millisecond())
             .map(|since_1970| SystemTime::UNIX_EPOCH + std::time::Duration::from_millis(since_1970))

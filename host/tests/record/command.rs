@@ -21,7 +21,8 @@ pub fn text(output: &Output) -> String {
 /// The exit code and the object of `kdi inspect --json`.
 pub fn inspect_json(path: &Path) -> (i32, Value) {
     let output = kdi(&["inspect", "--json"]).arg(path).output().unwrap();
-    let json = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", text(&output)));
+    let json =
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", text(&output)));
     (output.status.code().unwrap(), json)
 }
 
@@ -43,7 +44,10 @@ fn json_has_the_published_keys_and_damage_exits_3() {
         assert_eq!(&report[key], value, "{key}");
     }
 
-    let piped = kdi(&["inspect", "-"]).stdin(File::open(damaged).unwrap()).output().unwrap();
+    let piped = kdi(&["inspect", "-"])
+        .stdin(File::open(damaged).unwrap())
+        .output()
+        .unwrap();
     assert_eq!(piped.status.code(), Some(3));
     assert!(text(&piped).contains("at 0.003000 s, byte 408: crc_err, 136 bytes"));
 }

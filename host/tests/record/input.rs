@@ -34,7 +34,10 @@ fn a_version_1_recording_opens() {
         assert_eq!(facts.settings.lane_mask, 1);
         assert_eq!(facts.end.as_ref().unwrap().samples.bytes, 30 * FRAME as u64);
         assert_eq!(input.microvolts_per_code(), 0.195);
-        assert_eq!(frame_offsets(&mut input.samples().unwrap()).unwrap().len(), 30);
+        assert_eq!(
+            frame_offsets(&mut input.samples().unwrap()).unwrap().len(),
+            30
+        );
         let mut digital = input.digital().unwrap().unwrap();
         assert!(frame_offsets(&mut digital).unwrap().len() >= 30);
     }
@@ -43,14 +46,20 @@ fn a_version_1_recording_opens() {
 #[test]
 fn the_scale_is_the_recordings_own() {
     let folder = edited_recording(|json| json["scale"]["amplifier_microvolts"] = json!(0.5));
-    assert_eq!(Input::open(folder.path()).unwrap().microvolts_per_code(), 0.5);
+    assert_eq!(
+        Input::open(folder.path()).unwrap().microvolts_per_code(),
+        0.5
+    );
 }
 
 #[test]
 fn a_newer_format_is_refused_whatever_else_it_changes() {
     let folder = edited_recording(|json| *json = json!({"format_version": 2, "scale": "gone"}));
     let refusal = refusal(folder.path());
-    assert!(refusal.contains("format version 2") && refusal.contains("newer libkdi"), "{refusal}");
+    assert!(
+        refusal.contains("format version 2") && refusal.contains("newer libkdi"),
+        "{refusal}"
+    );
 }
 
 #[test]
@@ -66,11 +75,19 @@ fn unknown_keys_a_byte_order_mark_and_crlf_change_nothing() {
 #[test]
 fn a_bad_description_is_refused_with_its_cause() {
     let cases = [
-        ("/scale/amplifier_microvolts", json!(0), "`amplifier_microvolts` must be"),
+        (
+            "/scale/amplifier_microvolts",
+            json!(0),
+            "`amplifier_microvolts` must be",
+        ),
         ("/format_version", json!(0), "`format_version` must be"),
         ("/start_time", json!("yesterday"), "`start_time`"),
         ("/end", json!({"error": null}), "missing field `samples`"),
-        ("/software", json!("x".repeat(1 << 20)), "larger than the limit"),
+        (
+            "/software",
+            json!("x".repeat(1 << 20)),
+            "larger than the limit",
+        ),
     ];
     for (key, value, cause) in cases {
         let folder = edited_recording(|json| *json.pointer_mut(key).unwrap() = value);
@@ -122,7 +139,10 @@ fn a_pipe_and_a_file_give_every_frame_even_behind_a_false_length_at_the_end() {
     let expected: Vec<_> = intact.map(|frame| frame * FRAME).collect();
     let (_folder, path) = saved(&bytes);
     let file = Input::open(path).unwrap().samples().unwrap();
-    let pipe = Reader::new("pipe", Trickle(Cursor::new(bytes), fastrand::Rng::with_seed(1)));
+    let pipe = Reader::new(
+        "pipe",
+        Trickle(Cursor::new(bytes), fastrand::Rng::with_seed(1)),
+    );
     for mut reader in [file, pipe] {
         assert_eq!(frame_offsets(&mut reader).unwrap(), expected);
     }
@@ -133,7 +153,10 @@ fn a_seek_finds_the_next_frame_with_a_small_read() {
     let (_folder, path) = saved(&Capture::new().frames(3000).bytes);
     let mut reader = Input::open(path).unwrap().samples().unwrap();
     reader.seek(1000 * FRAME as u64 - 5).unwrap();
-    assert!(matches!(reader.next_event(1), Ok(Some(Event::Skipped { bytes: 5, .. }))));
+    assert!(matches!(
+        reader.next_event(1),
+        Ok(Some(Event::Skipped { bytes: 5, .. }))
+    ));
     assert!(reader.position() < 1100 * FRAME as u64);
     assert_eq!(frame_offsets(&mut reader).unwrap()[0], 1000 * FRAME);
     let mut pipe = Reader::new("pipe", io::empty());

@@ -32,17 +32,24 @@ fn gaps_and_damage_are_located() {
     let report = report_on_bytes(&capture.bytes);
 
     let gaps = report.gaps.iter();
-    let gaps: Vec<_> = gaps.map(|gap| (gap.offset as usize, gap.start_seconds, gap.lost_frames)).collect();
+    let gaps: Vec<_> = gaps
+        .map(|gap| (gap.offset as usize, gap.start_seconds, gap.lost_frames))
+        .collect();
     assert_eq!(gaps, [(100 * FRAME, 0.1, 25), (151 * FRAME, 0.175, 1)]);
     let damage = report.damage.iter();
-    let damage: Vec<_> = damage.map(|one| (one.offset as usize, one.bytes, one.reason)).collect();
+    let damage: Vec<_> = damage
+        .map(|one| (one.offset as usize, one.bytes, one.reason))
+        .collect();
     let expected = [
         (150 * FRAME, 136, "crc_err"),
         (200 * FRAME, 11, "noise"),
         (201 * FRAME + 11, 50, "cut_frame"),
     ];
     assert_eq!(damage, expected);
-    assert_eq!((report.frames, report.lost_frames, report.tail_bytes), (200, 26, 50));
+    assert_eq!(
+        (report.frames, report.lost_frames, report.tail_bytes),
+        (200, 26, 50)
+    );
     assert_eq!(report.duration_seconds, 0.226);
 }
 
@@ -55,7 +62,16 @@ fn breaks_in_time_or_lanes_start_segments_and_are_no_loss() {
     capture.frames(10).signal(&[4], 10, |_, _| 0);
     let report = report_on_bytes(&capture.bytes);
     let causes: Vec<_> = report.segments.iter().map(|one| one.cause).collect();
-    assert_eq!(causes, ["start", "new_run", "rate_change", "time_went_back", "lane_change"]);
+    assert_eq!(
+        causes,
+        [
+            "start",
+            "new_run",
+            "rate_change",
+            "time_went_back",
+            "lane_change"
+        ]
+    );
     assert!(report.segments.iter().all(|one| one.frames == 10));
     assert!((report.duration_seconds - 0.035).abs() < 1e-12);
     assert!(!report.is_damaged());
@@ -77,8 +93,18 @@ fn lists_are_bounded_and_totals_exact() {
         capture.frames(1).run_id += 1;
     }
     let report = report_on_bytes(&capture.bytes);
-    assert_eq!([report.gaps.len(), report.damage.len(), report.segments.len()], [MAX_LISTED; 3]);
-    assert_eq!([report.gap_count, report.damage_count, report.segment_count], [2500; 3]);
+    assert_eq!(
+        [
+            report.gaps.len(),
+            report.damage.len(),
+            report.segments.len()
+        ],
+        [MAX_LISTED; 3]
+    );
+    assert_eq!(
+        [report.gap_count, report.damage_count, report.segment_count],
+        [2500; 3]
+    );
     assert_eq!(report.lost_frames, 5000);
 }
 
@@ -87,7 +113,12 @@ fn edges_are_counted_by_line_and_a_line_that_stays_high_has_none() {
     let mut capture = Capture::new();
     for frame in 0..1000_u32 {
         let levels = [1, (frame / 100 % 2) as u8, 0];
-        capture.frame(Kind::ADIO_DIG, &[0x1000, 0x1021, 0x1030], 1, Values::Bits(&levels));
+        capture.frame(
+            Kind::ADIO_DIG,
+            &[0x1000, 0x1021, 0x1030],
+            1,
+            Values::Bits(&levels),
+        );
     }
     let moved = report_on_bytes(&capture.bytes).moved_lines;
     assert_eq!(json!(moved), json!([{"line_id": 0x1021, "edges": 9}]));
@@ -98,7 +129,9 @@ fn totals_agree_with_the_decoder_on_random_damage() {
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut capture = Capture::new();
-        capture.frames(20).frame(Kind(0x77), &[0], 1, Values::U16(&[0]));
+        capture
+            .frames(20)
+            .frame(Kind(0x77), &[0], 1, Values::U16(&[0]));
         let bytes = &mut capture.lose(random.u64(..3)).frames(20).bytes;
         for _ in 0..random.usize(..6) {
             let at = random.usize(FRAME..bytes.len());
@@ -114,8 +147,20 @@ fn totals_agree_with_the_decoder_on_random_damage() {
         while reader.next_event(1).unwrap().is_some() {}
         let (counters, report) = (reader.counters(), report_on(&path).samples().clone());
         assert_eq!(
-            [report.frames, report.lost_frames, report.resync_bytes, report.unknown_kind, report.format_skipped],
-            [counters.frames, counters.lost_frames, counters.resync_bytes, counters.unknown_kind, counters.format_skipped],
+            [
+                report.frames,
+                report.lost_frames,
+                report.resync_bytes,
+                report.unknown_kind,
+                report.format_skipped
+            ],
+            [
+                counters.frames,
+                counters.lost_frames,
+                counters.resync_bytes,
+                counters.unknown_kind,
+                counters.format_skipped
+            ],
             "seed {seed}"
         );
         for (reason, count) in counters.rejects() {
@@ -133,7 +178,10 @@ fn loss_that_only_the_recorder_saw_is_reported() {
     assert_eq!(report.samples().lost_frames, 9);
     assert_eq!(report.samples().gaps[0].offset, 30 * FRAME as u64);
 
-    for (key, value) in [("host_dropped_frames", json!(4)), ("device_overrun", json!(true))] {
+    for (key, value) in [
+        ("host_dropped_frames", json!(4)),
+        ("device_overrun", json!(true)),
+    ] {
         let folder = edited_recording(|json| json["end"]["digital"][key] = value);
         let report = report_on(folder.path());
         assert!(report.is_damaged() && report.to_string().contains("overflowed"));
@@ -143,10 +191,15 @@ fn loss_that_only_the_recorder_saw_is_reported() {
 #[test]
 fn a_copy_cut_between_two_frames_is_noticed() {
     let folder = edited_recording(|_| {});
-    let samples = File::options().write(true).open(folder.path().join("samples.kdi"));
+    let samples = File::options()
+        .write(true)
+        .open(folder.path().join("samples.kdi"));
     samples.unwrap().set_len(20 * FRAME as u64).unwrap();
     let damage = report_on(folder.path()).samples().damage[0];
-    assert_eq!((damage.reason, damage.bytes), ("missing", 10 * FRAME as u64));
+    assert_eq!(
+        (damage.reason, damage.bytes),
+        ("missing", 10 * FRAME as u64)
+    );
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Recordings: reading, inspecting, writing and replaying them.
 
+mod channels;
 #[cfg(feature = "cli")]
 mod command;
-mod channels;
 mod input;
 mod inspect;
 mod support;
