@@ -52,8 +52,7 @@ impl Survey {
         self.add_damage(bytes - tail_bytes, tail_bytes, "cut_frame");
         if let Some(recorded) = recorded {
             self.add_damage(bytes, recorded.bytes.saturating_sub(bytes), "missing");
-            let dropped = recorded.device_overrun || recorded.host_dropped_frames > 0;
-            if recorded.lost_at_end > 0 || (dropped && self.report.gap_count == 0) {
+            if recorded.lost_at_end > 0 || (recorded.any_loss() && self.report.gap_count == 0) {
                 self.add_gap(bytes, recorded.lost_at_end, false);
             }
         }

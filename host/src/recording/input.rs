@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::metadata::MAX_METADATA_BYTES;
-use super::{DIGITAL_FILE, METADATA_FILE, Metadata, MetadataError, Reader, SAMPLES_FILE, Scale};
+use super::{METADATA_FILE, Metadata, MetadataError, Reader, SAMPLES_FILE, Scale, file_name};
+use crate::contract::Stream;
 
 /// Why an input could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -117,15 +118,26 @@ impl Input {
 
     /// The bytes in all of its streams, or `None` for a pipe.
     pub fn size(&self) -> Option<u64> {
-        let size = |path: &Path| Some(fs::metadata(path).ok()?.len());
         match self.kind {
-            Kind::Recording(_) => [SAMPLES_FILE, DIGITAL_FILE]
-                .iter()
-                .map(|name| size(&self.path.join(name)))
-                .sum(),
-            Kind::Capture { seekable: true } => size(&self.path),
+            Kind::Recording(_) => Stream::ALL.iter().map(|&one| self.size_of(one)).sum(),
+            Kind::Capture { seekable: true } => self.size_of(Stream::Samples),
             _ => None,
         }
+    }
+
+    /// Whether `recording.json` knows of lost data, which the streams may be unable to show: frames
+    /// after the last that arrived, or bytes that a file no longer has.
+    pub fn has_recorded_loss(&self) -> bool {
+        let Some(end) = self.metadata().and_then(|facts| facts.end.as_ref()) else {
+            return false;
+        };
+        let streams = [
+            (Stream::Samples, end.samples),
+            (Stream::Digital, end.digital),
+        ];
+        streams.into_iter().any(|(stream, totals)| {
+            totals.any_loss() || self.size_of(stream).is_some_and(|size| size < totals.bytes)
+        })
     }
 
     /// Reads a recording's samples stream, or whatever a bare capture holds, from its start.
@@ -133,19 +145,31 @@ impl Input {
         match self.kind {
             Kind::Stdin => Ok(Reader::new("standard input", io::stdin())),
             Kind::Capture { .. } => Reader::open(&self.path),
-            Kind::Recording(_) => self.stream(SAMPLES_FILE),
+            Kind::Recording(_) => self.stream(Stream::Samples),
         }
     }
 
     /// Reads a recording's digital stream from its start. A bare capture has no second stream.
     pub fn digital(&self) -> Result<Option<Reader>, InputError> {
         self.metadata()
-            .map(|_| self.stream(DIGITAL_FILE))
+            .map(|_| self.stream(Stream::Digital))
             .transpose()
     }
 
-    fn stream(&self, file_name: &str) -> Result<Reader, InputError> {
-        Reader::open(&self.path.join(file_name)).map(Reader::known_to_be_kdi)
+    fn stream(&self, stream: Stream) -> Result<Reader, InputError> {
+        Reader::open(&self.path_of(stream)).map(Reader::known_to_be_kdi)
+    }
+
+    /// A recording's file for a stream. A bare capture is its own file.
+    pub(super) fn path_of(&self, stream: Stream) -> PathBuf {
+        match self.kind {
+            Kind::Recording(_) => self.path.join(file_name(stream)),
+            _ => self.path.clone(),
+        }
+    }
+
+    fn size_of(&self, stream: Stream) -> Option<u64> {
+        Some(fs::metadata(self.path_of(stream)).ok()?.len())
     }
 }
 

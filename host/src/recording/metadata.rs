@@ -118,6 +118,12 @@ pub struct StreamTotals {
     pub device_overrun: bool,
 }
 
+impl StreamTotals {
+    pub(crate) fn any_loss(&self) -> bool {
+        self.lost_at_end > 0 || self.host_dropped_frames > 0 || self.device_overrun
+    }
+}
+
 /// Why `recording.json` could not be understood.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

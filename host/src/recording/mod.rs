@@ -5,12 +5,16 @@
 mod input;
 mod metadata;
 mod reader;
+mod replay;
 
 pub use input::{Input, InputError};
 pub use metadata::{
     End, FORMAT_VERSION, Instrument, Metadata, MetadataError, Scale, Settings, StreamTotals,
 };
 pub use reader::Reader;
+pub(crate) use replay::replay;
+
+use crate::contract::Stream;
 
 /// The name of a recording's description.
 pub const METADATA_FILE: &str = "recording.json";
@@ -18,3 +22,10 @@ pub const METADATA_FILE: &str = "recording.json";
 pub const SAMPLES_FILE: &str = "samples.kdi";
 /// The name of a recording's digital stream.
 pub const DIGITAL_FILE: &str = "digital.kdi";
+
+fn file_name(stream: Stream) -> &'static str {
+    match stream {
+        Stream::Samples => SAMPLES_FILE,
+        Stream::Digital => DIGITAL_FILE,
+    }
+}

@@ -30,6 +30,7 @@ fn a_version_1_recording_opens() {
         let input = Input::open(path).unwrap();
         let facts = input.metadata().unwrap();
         assert_eq!(facts.format_version, 1);
+        assert!(!input.has_recorded_loss());
         assert_eq!(facts.settings.nominal_rate, Some(30000));
         assert_eq!(facts.settings.lane_mask, 1);
         assert_eq!(facts.end.as_ref().unwrap().samples.bytes, 30 * FRAME as u64);

@@ -175,6 +175,7 @@ fn loss_that_only_the_recorder_saw_is_reported() {
     let folder = edited_recording(|json| json["end"]["samples"]["lost_at_end"] = json!(9));
     let report = report_on(folder.path());
     assert!(report.is_damaged());
+    assert!(Input::open(folder.path()).unwrap().has_recorded_loss());
     assert_eq!(report.samples().lost_frames, 9);
     assert_eq!(report.samples().gaps[0].offset, 30 * FRAME as u64);
 
@@ -195,6 +196,7 @@ fn a_copy_cut_between_two_frames_is_noticed() {
         .write(true)
         .open(folder.path().join("samples.kdi"));
     samples.unwrap().set_len(20 * FRAME as u64).unwrap();
+    assert!(Input::open(folder.path()).unwrap().has_recorded_loss());
     let damage = report_on(folder.path()).samples().damage[0];
     assert_eq!(
         (damage.reason, damage.bytes),
