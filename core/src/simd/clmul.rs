@@ -1,9 +1,9 @@
 //! Checks the CRC of repeated frames on x86-64, without a library's set-up cost for each frame.
 //!
-//! Read a frame as a polynomial over GF(2), with its first bit as the constant term. Two frames of
-//! one length both keep their CRC exactly when their sum is a multiple of the reflected generator.
-//! The first frame is known to be good, and equal headers cancel, so the test needs only the
-//! timestamp and the body: each 64-bit word, times its place's weight modulo the generator.
+//! Read a frame as a polynomial over GF(2), with its first bit as the constant term. Its CRC holds
+//! exactly when, with the first and last 32 bits inverted, it is a multiple of the reflected
+//! generator. That is a sum of independent terms, each 64-bit word times its place's weight, and
+//! the terms of a repeated header are added up only once.
 
 use core::arch::x86_64::*;
 use std::is_x86_feature_detected as detected;
@@ -21,13 +21,16 @@ const PREFETCH_BYTES: usize = 2048;
 
 /// Word `n` of a frame weighs `x^(64 * (n - 1))`, so that the timestamp's weight is 1.
 static WEIGHTS: Aligned = {
-    let mut weights = [0; LONGEST_FRAME / 8];
-    let (mut weight, mut bit) = (1, header::TIMESTAMP * 8);
-    while bit < LONGEST_FRAME * 8 {
-        if bit % 64 == 0 {
-            weights[bit / 64] = weight;
+    let mut weights = [1; LONGEST_FRAME / 8];
+    let (mut ahead, mut bit) = (1, 0);
+    while bit < LONGEST_FRAME * 8 - 64 {
+        if bit < 64 {
+            weights[0] = (weights[0] ^ ((weights[0] & 1) * GENERATOR)) >> 1;
         }
-        weight = (weight << 1) ^ ((weight >> 31) * GENERATOR);
+        if bit % 64 == 0 {
+            weights[1 + bit / 64] = ahead;
+        }
+        ahead = (ahead << 1) ^ ((ahead >> 31) * GENERATOR);
         bit += 1;
     }
     Aligned(weights)
@@ -91,19 +94,36 @@ pub(super) fn count<const WIDE: bool>(repeats: &Repeats, longest: usize) -> Opti
 #[inline(always)]
 unsafe fn matcher<const WIDE: bool>(repeats: &Repeats) -> impl FnMut(&[u8]) -> bool {
     let (first, header_bytes) = (repeats.first.bytes(), repeats.first.header_bytes());
-    // Chunks count back from the end. The earliest may take in up to 24 bytes of the header, which
-    // cancel like the rest of it, and never reaches the timestamp.
+    // Chunks count back from the end. The earliest may take in up to 24 bytes of the header, and
+    // never reaches the timestamp.
     let start = first.len() - (first.len() - header_bytes).next_multiple_of(CHUNK);
-    // SAFETY: the caller vouches for the CPU, and that the weights cover the frame.
-    let expected = unsafe { weighted_sum::<WIDE>(first, start) };
+    // SAFETY: the caller vouches for the CPU.
+    let shared = unsafe { shared_sum(first, start) };
     #[inline(always)]
     move |frame| {
-        // SAFETY: as above, and `count_with` gives only frames as long as the first.
+        // SAFETY: the caller vouches for the CPU and that the weights cover the first frame, and
+        // `count_with` gives only frames of that length.
         unsafe {
             same_layout(first, frame, header_bytes)
-                && is_multiple(_mm_xor_si128(weighted_sum::<WIDE>(frame, start), expected))
+                && is_multiple(_mm_xor_si128(own_sum::<WIDE>(frame, start), shared))
         }
     }
+}
+
+/// The terms that repeated frames share: the words before `start` but the timestamp, and the CRC's
+/// inversion of the first and the last 32 bits.
+#[inline]
+#[target_feature(enable = "pclmulqdq")]
+fn shared_sum(first: &[u8], start: usize) -> __m128i {
+    let term = |word: u64, at: usize| {
+        let weight = WEIGHTS.0.get(at / 8).copied().unwrap_or(0);
+        let [word, weight] = [word, weight].map(|value| _mm_cvtsi64_si128(value.cast_signed()));
+        _mm_clmulepi64_si128::<0x00>(word, weight)
+    };
+    let inverted = u64::from(u32::MAX);
+    let ends = _mm_xor_si128(term(wire::u64_at(first, 0) ^ inverted, 0), term(inverted << 32, first.len() - 8));
+    let layout = (Repeats::LAYOUT_AT..start).step_by(8);
+    layout.fold(ends, |sum, at| _mm_xor_si128(sum, term(wire::u64_at(first, at), at)))
 }
 
 #[inline(always)]
@@ -125,7 +145,7 @@ unsafe fn same_layout(first: &[u8], frame: &[u8], header_bytes: usize) -> bool {
 
 /// The timestamp plus the weighted words from `start` on, in 96 bits.
 #[inline(always)]
-unsafe fn weighted_sum<const WIDE: bool>(frame: &[u8], start: usize) -> __m128i {
+unsafe fn own_sum<const WIDE: bool>(frame: &[u8], start: usize) -> __m128i {
     // SAFETY: whole chunks lie between `start` and the frame's end, and the weights are as long.
     // A prefetch may name any address.
     unsafe {
