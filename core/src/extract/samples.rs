@@ -74,29 +74,35 @@ impl<'a, T: Sample> Samples<'a, T> {
         }
     }
 
-    /// The oracle for the SIMD kernels.
+    /// The oracle for the SIMD kernels. It writes in the order of the output, which a cache
+    /// forgives less than scattered reads.
     pub(crate) fn extract_portably(self) {
-        let (frame_step, channel_step) = match self.order {
-            Order::Interleaved => (self.lanes * CHANNELS, 1),
-            Order::ChannelMajor { stride } => (1, stride),
+        let Self {
+            rows,
+            frames,
+            frame_bytes,
+            lanes,
+            order,
+            scale,
+            out,
+        } = self;
+        let mut gather = |to: usize, count: usize, from: usize, step: usize| {
+            let slots = out.get_mut(to..to + count).unwrap_or_default();
+            for (index, slot) in slots.iter_mut().enumerate() {
+                let code = wire::u16_at(rows, from + index * step);
+                *slot = T::from_signed(RhdMatrix::signed(code), scale);
+            }
         };
-        let row_bytes = self.lanes * 2;
-        for row in 0..CHANNELS {
-            for frame in 0..self.frames {
-                let codes = wire::span(
-                    self.rows,
-                    frame * self.frame_bytes + row * row_bytes,
-                    row_bytes,
-                );
-                for (lane, code) in codes.as_chunks().0.iter().enumerate() {
-                    let at = frame * frame_step + (lane * CHANNELS + row) * channel_step;
-                    if let Some(slot) = self.out.get_mut(at) {
-                        *slot = T::from_signed(
-                            RhdMatrix::signed(u16::from_le_bytes(*code)),
-                            self.scale,
-                        );
-                    }
-                }
+        for lane in 0..lanes {
+            match order {
+                Order::Interleaved => (0..frames).for_each(|frame| {
+                    let to = (frame * lanes + lane) * CHANNELS;
+                    gather(to, CHANNELS, frame * frame_bytes + lane * 2, lanes * 2);
+                }),
+                Order::ChannelMajor { stride } => (0..CHANNELS).for_each(|row| {
+                    let to = (lane * CHANNELS + row) * stride;
+                    gather(to, frames, (row * lanes + lane) * 2, frame_bytes);
+                }),
             }
         }
     }

@@ -121,9 +121,14 @@ fn shared_sum(first: &[u8], start: usize) -> __m128i {
         _mm_clmulepi64_si128::<0x00>(word, weight)
     };
     let inverted = u64::from(u32::MAX);
-    let ends = _mm_xor_si128(term(wire::u64_at(first, 0) ^ inverted, 0), term(inverted << 32, first.len() - 8));
+    let ends = _mm_xor_si128(
+        term(wire::u64_at(first, 0) ^ inverted, 0),
+        term(inverted << 32, first.len() - 8),
+    );
     let layout = (Repeats::LAYOUT_AT..start).step_by(8);
-    layout.fold(ends, |sum, at| _mm_xor_si128(sum, term(wire::u64_at(first, at), at)))
+    layout.fold(ends, |sum, at| {
+        _mm_xor_si128(sum, term(wire::u64_at(first, at), at))
+    })
 }
 
 #[inline(always)]

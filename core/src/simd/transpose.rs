@@ -20,14 +20,16 @@ pub(super) unsafe fn extract<T: Store>(samples: &mut Samples<T>) -> bool {
             (Order::ChannelMajor { .. }, _) if samples.frames < HEIGHT => return false,
             (Order::ChannelMajor { stride }, _) => channel_major(samples, stride),
             _ if samples.lanes == 1 => one_lane(samples),
-            (_, 0) => interleaved::<T, 0>(samples),
-            (_, 1) => interleaved::<T, 1>(samples),
-            (_, 2) => interleaved::<T, 2>(samples),
-            (_, 3) => interleaved::<T, 3>(samples),
-            (_, 4) => interleaved::<T, 4>(samples),
-            (_, 5) => interleaved::<T, 5>(samples),
-            (_, 6) => interleaved::<T, 6>(samples),
-            _ => interleaved::<T, 7>(samples),
+            // A full instrument gets its own copy, whose row offsets are constants.
+            _ if samples.lanes == 32 => interleaved::<T, 0>(samples, 32),
+            (_, 0) => interleaved::<T, 0>(samples, samples.lanes),
+            (_, 1) => interleaved::<T, 1>(samples, samples.lanes),
+            (_, 2) => interleaved::<T, 2>(samples, samples.lanes),
+            (_, 3) => interleaved::<T, 3>(samples, samples.lanes),
+            (_, 4) => interleaved::<T, 4>(samples, samples.lanes),
+            (_, 5) => interleaved::<T, 5>(samples, samples.lanes),
+            (_, 6) => interleaved::<T, 6>(samples, samples.lanes),
+            _ => interleaved::<T, 7>(samples, samples.lanes),
         }
     }
     true
@@ -66,10 +68,10 @@ unsafe fn one_lane<T: Store>(samples: &mut Samples<T>) {
     }
 }
 
-/// Needs `SPARE == lanes % WIDTH`, and other than one lane.
+/// Needs the block's own `lanes`, which is not 1, and `SPARE == lanes % WIDTH`.
 #[inline(always)]
-unsafe fn interleaved<T: Store, const SPARE: usize>(samples: &mut Samples<T>) {
-    let Samples { lanes, scale, frames, frame_bytes, .. } = *samples;
+unsafe fn interleaved<T: Store, const SPARE: usize>(samples: &mut Samples<T>, lanes: usize) {
+    let Samples { scale, frames, frame_bytes, .. } = *samples;
     let (rows, mut out) = (samples.rows.as_ptr(), samples.out.as_mut_ptr());
     for frame in 0..frames {
         // SAFETY: each call writes the samples of its own lanes. Only the last reads past its

@@ -10,10 +10,9 @@ use crate::crc;
 use crate::frame::wire::{self, header};
 use crate::frame::{Flags, Frame, ParseError, Reject, RejectReason, validate};
 
-/// A block stops growing at about this size, so that it is still in cache when it is extracted.
-const BLOCK_BYTES: usize = 16 * 1024;
-/// The channel-major kernel fills whole cache lines from this many frames.
-const BLOCK_FRAMES: usize = 32;
+/// Few enough to be still in cache when they are extracted, and enough for channel-major output to
+/// fill whole cache lines.
+const BLOCK_FRAMES: usize = 128;
 
 /// How many frames the caller takes, given the first of them.
 pub(super) type Room<'a> = &'a mut dyn FnMut(Frame, Continuity) -> usize;
@@ -131,8 +130,7 @@ impl Scanner {
             && following.len() >= frame_bytes
             && first.header().flags == Flags::NONE
         {
-            let cached = BLOCK_BYTES.checked_div(frame_bytes).unwrap_or(0) / BLOCK_FRAMES;
-            let limit = max_frames.min(cached.max(1) * BLOCK_FRAMES) - 1;
+            let limit = max_frames.min(BLOCK_FRAMES) - 1;
             len += Repeats {
                 first,
                 following,

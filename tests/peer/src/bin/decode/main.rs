@@ -9,7 +9,7 @@ use std::time::Duration;
 use kdi_core::extract::{Kernel, Order};
 use kdi_core::stream::HOST_CARRY_BYTES;
 use kdi_peer::{Content, best_times, capture, vendor_walk};
-use rust_api::{Arrays, CHUNK_FRAMES, Output};
+use rust_api::{Arrays, CHUNK_BYTES, CHUNK_FRAMES, Output};
 
 const IN_CACHE: usize = 256 << 10;
 const IN_MEMORY: usize = 128 << 20;
@@ -61,14 +61,21 @@ impl Case {
         }
         let bytes = &bytes[..];
         let mut arrays = Arrays::new();
-        let mut copy = vec![0; 64 << 10];
+        let mut copy = vec![0; CHUNK_BYTES];
+        let max_frames = match (self.output, self.content) {
+            (
+                Output::I16(Order::Interleaved) | Output::F32(Order::Interleaved),
+                Content::Lanes(lanes) | Content::Mixed(lanes),
+            ) => CHUNK_FRAMES.min(CHUNK_BYTES / 64 / usize::from(lanes)),
+            _ => CHUNK_FRAMES,
+        };
         let times = best_times(
             Duration::from_millis(if self.bytes > IN_CACHE { 3000 } else { 200 }),
             [
                 &mut || assert_eq!(vendor_walk(black_box(bytes)), intact),
                 &mut || {
                     assert_eq!(
-                        arrays.decode(black_box(bytes), self.read_bytes, self.output),
+                        arrays.decode(black_box(bytes), self.read_bytes, max_frames, self.output),
                         intact
                     )
                 },
@@ -167,7 +174,7 @@ fn false_anchors() {
         let bytes = anchor.repeat(megabytes * 1_000_000 / anchor.len());
         let mut arrays = Arrays::new();
         let started = std::time::Instant::now();
-        assert_eq!(arrays.decode(&bytes, 64 << 10, Output::Digital), 0);
+        assert_eq!(arrays.decode(&bytes, 64 << 10, 1, Output::Digital), 0);
         let rate = megabytes as f64 / started.elapsed().as_secs_f64();
         println!("{megabytes} MB of false anchors: {rate:.1} MB/s");
     }

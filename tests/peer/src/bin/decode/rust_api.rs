@@ -5,7 +5,9 @@ use std::hint::black_box;
 use kdi_core::extract::{self, Order};
 use kdi_core::stream::{Block, Decoder, Event, HOST_CARRY_BYTES};
 
-/// The frames that the caller's arrays hold. Each block overwrites the one before.
+/// The caller's arrays hold this many bytes of `i16`, or this many frames of channel-major output.
+/// Each block overwrites the one before.
+pub const CHUNK_BYTES: usize = 64 << 10;
 pub const CHUNK_FRAMES: usize = 256;
 
 #[derive(Clone, Copy)]
@@ -35,7 +37,13 @@ impl Arrays {
     }
 
     /// Returns the number of frames.
-    pub fn decode(&mut self, bytes: &[u8], read_bytes: usize, output: Output) -> usize {
+    pub fn decode(
+        &mut self,
+        bytes: &[u8],
+        read_bytes: usize,
+        max_frames: usize,
+        output: Output,
+    ) -> usize {
         let mut decoder = Decoder::new(&mut self.carry[..]).expect("the carry is large");
         let mut take = |block: Block| {
             match output {
@@ -48,7 +56,7 @@ impl Arrays {
             black_box((&self.codes, &self.volts, &self.words, &self.timestamps));
         };
         for mut read in bytes.chunks(read_bytes) {
-            while let Some(event) = decoder.decode(&mut read, CHUNK_FRAMES) {
+            while let Some(event) = decoder.decode(&mut read, max_frames) {
                 if let Event::Frames(block) = event {
                     take(block);
                 }
