@@ -1,11 +1,118 @@
 //! `kdi export`.
 
-use crate::Outcome;
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 
-/// Not built yet.
+use kdi::export::{self, Format, Options, Report};
+use kdi::recording::Input;
+
+use crate::part::{self, PartArgs};
+use crate::{Outcome, terminal};
+
+/// More segments than this are counted, not listed.
+const LISTED_SEGMENTS: usize = 20;
+
+/// Export a recording for SpikeInterface, Neo, MATLAB or a spreadsheet.
+///
+/// Lost frames keep their places, so that sample n stays at time n. A new run, a change of rate or
+/// lanes, or a gap over 10 s starts another recordingN or numbered file. Nothing is overwritten.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  kdi export session session-oe\n  \
+    kdi export --format csv --channels 0-3 --start 10 --duration 50ms session look.csv")]
+pub struct Args {
+    /// A recording, a capture, or - for standard input.
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    /// The folder or file to create. For raw and csv, - is standard output.
+    #[arg(value_name = "OUT")]
+    output: PathBuf,
+    /// What to write.
+    #[arg(long, value_enum, default_value_t = FormatName::Openephys, ignore_case = true)]
+    format: FormatName,
+    #[command(flatten)]
+    part: PartArgs,
+    /// Add each lane's auxiliary ADC, temperature and supply rows as further channels.
+    #[arg(long)]
+    aux: bool,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("not built yet")
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FormatName {
+    /// Open Ephys Binary: a folder with the samples and the TTL events.
+    Openephys,
+    /// Interleaved little-endian i16, described in OUT.json.
+    Raw,
+    /// Microvolts with a time column, for a short stretch.
+    Csv,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    let options = Options {
+        format: match args.format {
+            FormatName::Openephys => Format::OpenEphys,
+            FormatName::Raw => Format::Raw,
+            FormatName::Csv => Format::Csv,
+        },
+        part: args.part.into(),
+        aux: args.aux,
+    };
+    let input = Input::open(&args.input)?;
+    let report = if args.output == Path::new("-") {
+        anyhow::ensure!(
+            options.format != Format::Raw || !io::stdout().is_terminal(),
+            "raw samples would garble the terminal: redirect them, or name a file"
+        );
+        // A full pipe can block for ever and there is nothing to tidy, so Ctrl-C is not caught.
+        let mut progress = part::progress_bar(&input)?;
+        export::to_writer(&input, unbuffered_stdout()?, &options, &mut progress)?
+    } else {
+        export::to_path(&input, &args.output, &options, &mut part::progress(&input)?)?
+    };
+    tell(&report, options.format);
+    Ok(part::verdict(&report.summary))
+}
+
+/// Standard output without its line buffer, which would search the samples for line feeds.
+fn unbuffered_stdout() -> io::Result<File> {
+    #[cfg(unix)]
+    let handle = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned();
+    #[cfg(windows)]
+    let handle = std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned();
+    handle.map(File::from)
+}
+
+fn tell(report: &Report, format: Format) {
+    let segments = &report.summary.segments;
+    for (segment, path) in segments.iter().zip(&report.paths).take(LISTED_SEGMENTS) {
+        let rate = segment.cadence.rate_hz();
+        let cause = segment.cause.map(|cause| format!(", after {cause}"));
+        terminal::tell(format_args!(
+            "{}: {} samples at {rate:.2} Hz ({:.3} s){}",
+            path.display(),
+            segment.samples,
+            segment.samples as f64 / rate,
+            cause.unwrap_or_default(),
+        ));
+    }
+    if segments.len() > LISTED_SEGMENTS {
+        terminal::tell(format_args!(
+            "and {} more segments",
+            segments.len() - LISTED_SEGMENTS
+        ));
+    }
+    let treatment = match format {
+        Format::Csv => "left empty",
+        Format::OpenEphys | Format::Raw => "filled with the last good frame",
+    };
+    for gap in &report.first_gaps {
+        let place = match segments.len() {
+            1 => String::new(),
+            _ => format!(" of segment {}", gap.segment + 1),
+        };
+        terminal::tell(format_args!(
+            "Gap at sample {}{place}: {} lost, {treatment}.",
+            gap.sample, gap.frames
+        ));
+    }
 }

@@ -9,6 +9,7 @@ mod flash;
 mod info;
 mod inspect;
 mod list;
+mod part;
 mod plot;
 mod record;
 #[cfg(feature = "sim")]

@@ -1,0 +1,99 @@
+//! What the subcommands that walk a recording share: the part options, progress and the verdict.
+
+use std::ops::ControlFlow;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use kdi::recording::Input;
+use kdi::timeline::{Channels, Part, Summary};
+
+use crate::{Outcome, terminal};
+
+/// Which channels and which stretch of time to take.
+#[derive(clap::Args)]
+pub struct PartArgs {
+    /// Channels by index or name, such as 0-15,40 or s0u1c05, or a whole lane, such as s0u1.
+    #[arg(long, value_name = "LIST")]
+    channels: Option<Channels>,
+    /// Where to start, in seconds from the first sample, or with a unit: 250ms, 2min.
+    #[arg(long, value_name = "TIME", value_parser = parse_time, allow_negative_numbers = true)]
+    start: Option<Duration>,
+    /// How much to take, in seconds or with a unit.
+    #[arg(long, value_name = "TIME", value_parser = parse_time, allow_negative_numbers = true)]
+    duration: Option<Duration>,
+}
+
+impl From<PartArgs> for Part {
+    fn from(args: PartArgs) -> Self {
+        Self {
+            channels: args.channels,
+            start: args.start.unwrap_or_default(),
+            duration: args.duration,
+        }
+    }
+}
+
+/// Parses a time such as `1.5`, `250ms` or `2min`. A bare number is seconds.
+pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    const UNITS: [(&str, f64); 7] = [
+        ("ns", 1e-9),
+        ("us", 1e-6),
+        ("µs", 1e-6),
+        ("ms", 1e-3),
+        ("s", 1.0),
+        ("min", 60.0),
+        ("h", 3600.0),
+    ];
+    let with_unit = |(unit, seconds)| Some((text.trim().strip_suffix(unit)?, seconds));
+    let (number, unit) = UNITS.into_iter().find_map(with_unit).unwrap_or((text, 1.0));
+    let number = number.trim().parse::<f64>().ok();
+    let time = number.and_then(|number| Duration::try_from_secs_f64(number * unit).ok());
+    time.ok_or("give a time of 0 or more, such as 1.5, 250ms or 2min")
+}
+
+/// Draws a progress bar over the samples.
+pub fn progress_bar(input: &Input) -> anyhow::Result<impl FnMut(u64) -> ControlFlow<()> + use<>> {
+    let samples = input.is_seekable().then(|| input.samples()).transpose()?;
+    let bar = terminal::progress(samples.and_then(|reader| reader.size()));
+    let mut furthest = 0;
+    Ok(move |position| {
+        if position > furthest {
+            furthest = position;
+            bar.set_position(position);
+        }
+        ControlFlow::Continue(())
+    })
+}
+
+/// Draws a progress bar, and stops the work at Ctrl-C so that it can remove its drafts.
+pub fn progress(input: &Input) -> anyhow::Result<impl FnMut(u64) -> ControlFlow<()> + use<>> {
+    // With a pipe the signal must end the process at once: a read may never return, or the writer
+    // may die of the same signal, which would look like the end of the data.
+    let interrupted = input
+        .is_seekable()
+        .then(terminal::catch_interrupt)
+        .transpose()?;
+    let mut bar = progress_bar(input)?;
+    Ok(move |position| match interrupted {
+        Some(flag) if flag.load(Ordering::Relaxed) => ControlFlow::Break(()),
+        _ => bar(position),
+    })
+}
+
+/// Says what a walk found lost or damaged, if anything.
+pub fn verdict(summary: &Summary) -> Outcome {
+    let found = [
+        (summary.lost_frames > 0).then(|| format!("Lost sample frames: {}.", summary.lost_frames)),
+        (summary.lost_digital_frames > 0)
+            .then(|| format!("Lost digital frames: {}.", summary.lost_digital_frames)),
+        (summary.damaged).then(|| "The input is damaged or incomplete.".to_owned()),
+    ];
+    if !summary.is_clean() {
+        let found: Vec<_> = found.into_iter().flatten().collect();
+        terminal::tell(format_args!(
+            "{} `kdi inspect` shows where.",
+            found.join(" ")
+        ));
+    }
+    Outcome::damaged_if(!summary.is_clean())
+}

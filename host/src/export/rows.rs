@@ -1,0 +1,216 @@
+//! Turns a walk's steps into rows of samples: the chosen channels, then any auxiliary ones.
+
+use std::io;
+
+use super::Sink;
+use crate::extract::{self, Order};
+use crate::frame::{Frame, LaneId, RhdMatrix};
+use crate::recording::Scale;
+use crate::stream::Block;
+use crate::timeline::{Step, channel_name, lane_name};
+
+/// Enough to make a write cheap, and little enough to stay in the L2 cache beside the read.
+const BUFFER_SAMPLES: usize = 64 << 10;
+/// The auxiliary ADC, the temperature sensor and the supply voltage.
+const AUX_COLUMNS: usize = 3;
+
+/// What one column holds. Its microvolts are `(value + zero_offset) * microvolts_per_code`.
+pub(super) struct Column {
+    pub name: String,
+    pub microvolts_per_code: f64,
+    pub zero_offset: u16,
+}
+
+pub(super) fn columns(
+    lanes: &[LaneId],
+    channels: &[usize],
+    aux: bool,
+    scale: Scale,
+) -> Vec<Column> {
+    let amplifier = channels.iter().map(|&index| Column {
+        name: channel_name(lanes, index),
+        microvolts_per_code: scale.amplifier_microvolts,
+        zero_offset: 0,
+    });
+    let kinds: [_; AUX_COLUMNS] = [
+        ("aux", scale.aux_microvolts),
+        ("temp", scale.aux_microvolts),
+        ("supply", scale.supply_microvolts),
+    ];
+    let auxiliary = aux_lanes(channels, aux).into_iter().flat_map(|lane| {
+        kinds.map(|(kind, microvolts_per_code)| Column {
+            name: lane_name(lanes[lane]) + kind,
+            microvolts_per_code,
+            zero_offset: RhdMatrix::MIDPOINT,
+        })
+    });
+    amplifier.chain(auxiliary).collect()
+}
+
+/// The positions of the lanes whose auxiliary rows are exported.
+fn aux_lanes(channels: &[usize], aux: bool) -> Vec<usize> {
+    let wanted = channels.iter().filter(|_| aux);
+    let mut lanes: Vec<_> = wanted
+        .map(|index| index / RhdMatrix::CHANNELS_PER_LANE)
+        .collect();
+    lanes.sort_unstable();
+    lanes.dedup();
+    lanes
+}
+
+#[derive(Default)]
+pub(super) struct Rows {
+    aux: bool,
+    channels: Vec<usize>,
+    /// Whether the channels are 0, 1, 2 and so on.
+    in_order: bool,
+    aux_lanes: Vec<usize>,
+    width: usize,
+    buffer: Vec<i16>,
+    used: usize,
+    /// Every channel of some frames, from which the chosen ones are picked.
+    unpicked: Vec<i16>,
+}
+
+impl Rows {
+    pub(super) fn new(aux: bool) -> Self {
+        Self {
+            aux,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn take(&mut self, step: Step, sink: &mut impl Sink) -> io::Result<()> {
+        match step {
+            Step::Begin { channels } => {
+                channels.clone_into(&mut self.channels);
+                self.in_order = channels.iter().copied().eq(0..channels.len());
+                self.aux_lanes = aux_lanes(channels, self.aux);
+                self.width = channels.len() + AUX_COLUMNS * self.aux_lanes.len();
+                let rows = (BUFFER_SAMPLES / self.width).max(2);
+                self.buffer.resize(rows * self.width, 0);
+            }
+            Step::Frames { block, .. } => {
+                let mut rest = Some(block);
+                while let Some(block) = rest {
+                    let (head, tail) = block.split_at(self.room(sink)?);
+                    self.push(&head.expect("there is room for a row"), true);
+                    rest = tail;
+                }
+            }
+            Step::Gap {
+                mut frames, held, ..
+            } => {
+                while frames > 0 {
+                    let rows = frames.min(self.room(sink)? as u64);
+                    let row = self.used..self.used + self.width;
+                    self.push(&held.into(), false);
+                    for _ in 1..rows {
+                        self.buffer.copy_within(row.clone(), self.used);
+                        self.used += self.width;
+                    }
+                    frames -= rows;
+                }
+            }
+            Step::End { next } => {
+                if let Some(next) = next {
+                    self.set_lagging(self.used - self.width, &next);
+                }
+                self.flush(0, sink)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes room for at least one row, and says for how many.
+    fn room(&mut self, sink: &mut impl Sink) -> io::Result<usize> {
+        if self.used == self.buffer.len() {
+            // The last row's auxiliary ADC is still to come, with the next frame.
+            self.flush(if self.aux { self.width } else { 0 }, sink)?;
+        }
+        Ok((self.buffer.len() - self.used) / self.width)
+    }
+
+    fn flush(&mut self, keep: usize, sink: &mut impl Sink) -> io::Result<()> {
+        let done = self.used - keep;
+        for sample in &mut self.buffer[..done] {
+            *sample = sample.to_le();
+        }
+        sink.rows(&self.buffer[..done])?;
+        self.buffer.copy_within(done..self.used, 0);
+        self.used = keep;
+        Ok(())
+    }
+
+    /// Appends a row for each frame. Filler is not `real`, and says nothing of the row before it.
+    fn push(&mut self, block: &Block, real: bool) {
+        let all = matrix(&block.first()).channels();
+        let start = self.used;
+        self.used += block.len() * self.width;
+        let rows = &mut self.buffer[start..self.used];
+        let extract = |out: &mut [i16]| {
+            extract::amplifier_i16(block, Order::Interleaved, out).expect("a walk checks shapes");
+        };
+        if self.in_order && self.channels.len() == all && !self.aux {
+            return extract(rows);
+        }
+        self.unpicked
+            .resize(self.unpicked.len().max(block.len() * all), 0);
+        extract(&mut self.unpicked);
+        for (row, frame) in rows
+            .chunks_exact_mut(self.width)
+            .zip(self.unpicked.chunks_exact(all))
+        {
+            if self.in_order {
+                row[..self.channels.len()].copy_from_slice(&frame[..self.channels.len()]);
+            } else {
+                for (sample, &channel) in row.iter_mut().zip(&self.channels) {
+                    *sample = frame[channel];
+                }
+            }
+        }
+        if self.aux {
+            for (frame, row) in block.frames().zip((start..).step_by(self.width)) {
+                self.set_aux(row, &frame);
+                if real && row > 0 {
+                    self.set_lagging(row - self.width, &frame);
+                }
+            }
+        }
+    }
+
+    /// Fills the auxiliary columns of the row at `row`. Its ADC repeats the sample before until
+    /// the next frame brings its own.
+    fn set_aux(&mut self, row: usize, frame: &Frame) {
+        for (columns, codes) in self.aux_columns(row, frame) {
+            *columns = codes;
+        }
+    }
+
+    /// Gives the row at `row` its auxiliary ADC, which comes in the frame after its own.
+    fn set_lagging(&mut self, row: usize, next: &Frame) {
+        for (columns, codes) in self.aux_columns(row, next) {
+            columns[0] = codes[0];
+        }
+    }
+
+    /// Each lane's auxiliary columns in a row, with the values that `frame` carries for them.
+    fn aux_columns(
+        &mut self,
+        row: usize,
+        frame: &Frame,
+    ) -> impl Iterator<Item = (&mut [i16; AUX_COLUMNS], [i16; AUX_COLUMNS])> {
+        let matrix = matrix(frame);
+        let codes = self.aux_lanes.iter().map(move |&lane| {
+            let aux = matrix.aux(lane).unwrap_or_default();
+            [aux.previous_adc, aux.temperature, aux.supply]
+                .map(|code| (code ^ RhdMatrix::MIDPOINT).cast_signed())
+        });
+        let columns = &mut self.buffer[row + self.channels.len()..row + self.width];
+        columns.as_chunks_mut().0.iter_mut().zip(codes)
+    }
+}
+
+fn matrix<'a>(frame: &Frame<'a>) -> RhdMatrix<'a> {
+    frame.rhd_matrix().expect("a walk checks shapes")
+}
