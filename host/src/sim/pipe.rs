@@ -1,0 +1,288 @@
+//! One stream of the device: when its frames are made, which fit its buffer, and their bytes.
+//!
+//! The buffer holds only frame numbers. Bytes are made when the host reads them, so a deep buffer
+//! costs no memory and a frame that is dropped costs no time.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::options::{Faults, Frames};
+use super::render::{Content, MAX_FRAME_BYTES, Renderer, corrupt};
+use super::truth::{Truth, mix};
+use crate::frame::{Cadence, Flags, Header, TIMESTAMP_MODULUS};
+
+/// The simulator's own account of one run of one stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Run {
+    /// The `run_id` in its frames.
+    pub run_id: u16,
+    /// The time of frame 0, before the 48-bit wrap.
+    pub first_tick: u64,
+    /// The frames that fell due, whatever became of them.
+    pub made: u64,
+    /// The frames that were dropped, on request or because the buffer was full.
+    pub dropped: u64,
+    /// The frames that the host read, or began to. The rest wait, or were flushed by a stop.
+    pub sent: u64,
+    /// The sent frames that were damaged on request.
+    pub corrupted: u64,
+}
+
+/// What the board's registers ask of a running stream.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Source {
+    pub content: Content,
+    pub cadence: Cadence,
+    /// An engine left running by another host yields one frame in twenty, and flags nothing.
+    pub thinned: bool,
+}
+
+/// The times of a run's frames, from `first_frame` on.
+#[derive(Clone, Copy, PartialEq)]
+struct Grid {
+    first_frame: u64,
+    first_tick: u64,
+    cadence: Cadence,
+}
+
+impl Grid {
+    fn tick(self, frame: u64) -> u64 {
+        let scaled = (frame - self.first_frame) * u64::from(self.cadence.tick_num());
+        self.first_tick + scaled / u64::from(self.cadence.tick_den())
+    }
+
+    fn frames_due(self, tick: u64) -> u64 {
+        let ticks = (tick + 1).saturating_sub(self.first_tick);
+        let scaled = ticks * u64::from(self.cadence.tick_den());
+        self.first_frame + scaled.div_ceil(self.cadence.tick_num().into())
+    }
+}
+
+/// Frames that found room in the buffer, with the ones dropped on request still among them.
+struct Batch {
+    frames: Range<u64>,
+    grid: Grid,
+    source: Source,
+}
+
+/// Decides by number alone which frames of a stream are dropped or damaged.
+pub struct Fate {
+    faults: Faults,
+    seed: u64,
+}
+
+impl Fate {
+    pub fn new(faults: &Faults, seed: u64) -> Self {
+        let faults = faults.clone();
+        Self { faults, seed }
+    }
+
+    pub fn drops(&self, frame: u64) -> bool {
+        chosen(&self.faults.drop, self.seed, frame)
+    }
+
+    pub fn corrupts(&self, frame: u64) -> bool {
+        chosen(&self.faults.corrupt, !self.seed, frame)
+    }
+
+    fn skips(&self, source: &Source, frame: u64) -> bool {
+        self.drops(frame) || source.thinned && !frame.is_multiple_of(20)
+    }
+}
+
+/// A share spares frame 0, because nothing tells a host what it missed before its first frame.
+fn chosen(frames: &Frames, seed: u64, frame: u64) -> bool {
+    frames.ranges.iter().any(|range| range.contains(&frame))
+        || frames.share > 0.0
+            && frame > 0
+            && ((mix(seed, frame) >> 11) as f64) < frames.share * (1_u64 << 53) as f64
+}
+
+/// A stream between the rise of its run bit and the fall, which drops all of this.
+pub struct Pipe {
+    pub run: Run,
+    pub overrun: bool,
+    header: Header,
+    depth: u64,
+    frames_left: u64,
+    grid: Option<Grid>,
+    batches: VecDeque<Batch>,
+    queued_bytes: u64,
+    last_sent: Option<(u64, Cadence)>,
+    renderer: Option<Renderer>,
+    /// The frame that a read ended in, and its unread part.
+    split: Box<[u8; MAX_FRAME_BYTES]>,
+    split_rest: Range<usize>,
+}
+
+impl Pipe {
+    /// `header` holds the fields that the whole run shares. A `burst` of 0 is unbounded.
+    pub fn new(header: Header, depth: Option<u64>, burst: u32) -> Self {
+        Self {
+            run: Run {
+                run_id: header.run_id,
+                ..Run::default()
+            },
+            overrun: false,
+            header,
+            depth: depth.unwrap_or(u64::MAX),
+            frames_left: if burst == 0 { u64::MAX } else { burst.into() },
+            grid: None,
+            batches: VecDeque::new(),
+            queued_bytes: 0,
+            last_sent: None,
+            renderer: None,
+            split: Box::new([0; _]),
+            split_rest: 0..0,
+        }
+    }
+
+    pub fn readable_bytes(&self) -> u64 {
+        self.queued_bytes.min(self.depth)
+    }
+
+    /// Makes the frames due by `tick`. A stream without a source is silent.
+    pub fn advance(&mut self, tick: u64, source: Option<Source>, fate: &Fate) {
+        let Some(source) = source else {
+            self.grid = None;
+            return;
+        };
+        let grid = self.retime(tick, source, fate);
+        let (first, due) = (self.run.made, grid.frames_due(tick));
+        let frame_bytes = source.content.frame_bytes() as u64;
+        // A frame that has begun waits for room, and those behind it are lost. So the link carries
+        // only whole frames, and a full buffer each time.
+        while self.run.made < due && self.frames_left > 0 && self.queued_bytes < self.depth {
+            if fate.skips(&source, self.run.made) {
+                self.run.dropped += 1;
+                self.overrun |= !source.thinned;
+            } else {
+                self.queued_bytes += frame_bytes;
+                self.frames_left -= 1;
+            }
+            self.run.made += 1;
+        }
+        self.enqueue(first..self.run.made, grid, source);
+        if self.run.made < due && self.frames_left > 0 {
+            self.run.dropped += due - self.run.made;
+            self.run.made = due;
+            self.overrun = true;
+        }
+    }
+
+    fn retime(&mut self, tick: u64, source: Source, fate: &Fate) -> Grid {
+        let first_tick = match (self.grid, source.content) {
+            (Some(grid), _) if grid.cadence == source.cadence => return grid,
+            (Some(grid), _) => grid.tick(self.run.made),
+            // Every third digital frame falls on a whole tick.
+            (None, Content::Digital { .. }) => {
+                tick.next_multiple_of(source.cadence.tick_num().into())
+            }
+            // The first samples come one to two periods late, differently on every run.
+            (None, Content::Samples { .. }) => {
+                let (num, den) = (source.cadence.tick_num(), source.cadence.tick_den());
+                let period = u64::from(num.div_ceil(den.into()));
+                tick + period + mix(fate.seed ^ tick, self.run.run_id.into()) % (period - 1)
+            }
+        };
+        if self.run.made == 0 {
+            self.run.first_tick = first_tick;
+        }
+        *self.grid.insert(Grid {
+            first_frame: self.run.made,
+            first_tick,
+            cadence: source.cadence,
+        })
+    }
+
+    fn enqueue(&mut self, frames: Range<u64>, grid: Grid, source: Source) {
+        match self.batches.back_mut() {
+            _ if frames.is_empty() => {}
+            Some(last)
+                if (last.frames.end, last.grid, last.source) == (frames.start, grid, source) =>
+            {
+                last.frames.end = frames.end;
+            }
+            _ => self.batches.push_back(Batch {
+                frames,
+                grid,
+                source,
+            }),
+        }
+    }
+
+    /// Moves readable bytes to the start of `out`, and counts them.
+    pub fn read(&mut self, out: &mut [u8], truth: &Truth, fate: &Fate) -> usize {
+        let length = self.readable_bytes().min(out.len() as u64) as usize;
+        self.queued_bytes -= length as u64;
+        let mut filled = self.take_split(&mut out[..length]);
+        while filled < length {
+            filled += self.next_frame(&mut out[filled..length], truth, fate);
+        }
+        length
+    }
+
+    fn take_split(&mut self, out: &mut [u8]) -> usize {
+        let length = self.split_rest.len().min(out.len());
+        out[..length].copy_from_slice(&self.split[self.split_rest.start..][..length]);
+        self.split_rest.start += length;
+        length
+    }
+
+    /// Writes as much of the next queued frame as fits.
+    fn next_frame(&mut self, out: &mut [u8], truth: &Truth, fate: &Fate) -> usize {
+        let (frame, grid, source) = loop {
+            let batch = self.batches.front_mut().expect("queued bytes have a batch");
+            match batch
+                .frames
+                .find(|&frame| !fate.skips(&batch.source, frame))
+            {
+                Some(frame) => break (frame, batch.grid, batch.source),
+                None => drop(self.batches.pop_front()),
+            }
+        };
+        let tick = grid.tick(frame);
+        let header = Header {
+            timestamp: tick % TIMESTAMP_MODULUS,
+            flags: self.flags(frame, source),
+            ..self.header
+        };
+        self.last_sent = Some((frame, source.cadence));
+        self.run.sent += 1;
+
+        let length = source.content.frame_bytes();
+        let fits = length <= out.len();
+        let target = if fits {
+            &mut out[..length]
+        } else {
+            &mut self.split[..length]
+        };
+        self.renderer
+            .take_if(|renderer| renderer.content() != source.content);
+        let renderer = self
+            .renderer
+            .get_or_insert_with(|| Renderer::new(source.content));
+        renderer.render(truth, (frame, tick), &header, source.cadence, target);
+        if fate.corrupts(frame) {
+            corrupt(target, mix(fate.seed, !frame));
+            self.run.corrupted += 1;
+        }
+        if fits {
+            return length;
+        }
+        self.split_rest = 0..length;
+        self.take_split(out)
+    }
+
+    fn flags(&self, frame: u64, source: Source) -> Flags {
+        let (mut flags, expected) = match self.last_sent {
+            None => (Flags::FIRST_OF_RUN, 0),
+            Some((last, cadence)) if cadence != source.cadence => (Flags::RATE_EVENT, last + 1),
+            Some((last, _)) => (Flags::NONE, last + 1),
+        };
+        if frame != expected && !source.thinned {
+            flags = flags | Flags::WORDS_DROPPED;
+        }
+        flags
+    }
+}

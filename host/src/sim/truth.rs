@@ -1,0 +1,236 @@
+//! The signals that the simulator emits, as pure functions of the seed and the frame number.
+
+use std::f64::consts::TAU;
+use std::ops::Range;
+
+use super::Options;
+use super::pipe::Fate;
+use crate::contract::Stream;
+
+const LANES: usize = 32;
+const CHANNELS: usize = 32;
+/// An `rhd_matrix` body with every lane: the lagging aux row, the amplifiers, then two aux rows.
+pub(super) type Matrix = [[u16; LANES]; CHANNELS + 3];
+
+const NOISE_STARTS: usize = 1 << 16;
+const WAVE_STEPS: usize = 4096;
+
+/// Each pair of lanes has one spike in every window, and its 64 channels take turns.
+const WINDOW: u64 = 64;
+const LANE_PAIRS: usize = LANES / 2;
+const SPIKE_FRAMES: usize = 48;
+const TROUGH: usize = 12;
+
+const TTL_LINES: u8 = 16;
+const TICKS_PER_MS: u64 = 100_000;
+const TTL_HIGH_MS: u64 = 10;
+
+/// What a simulated board emits, known in advance.
+///
+/// Frames are numbered from 0 at each start of the stream, dropped ones included. A lane is named
+/// by its bit in the lane mask, and has the lane id `lane / 4 * 16 + lane % 4`.
+pub struct Truth {
+    seed: u64,
+    dead_lanes: u32,
+    /// Each frame takes 1,024 values from its own place, so the noise does not repeat in time.
+    noise: Vec<i16>,
+    wave: Vec<i16>,
+    spike: [i16; SPIKE_FRAMES],
+    samples: Fate,
+    digital: Fate,
+}
+
+/// One simulated spike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Spike {
+    /// The frame that holds the trough.
+    pub frame: u64,
+    /// The lane's bit in the lane mask.
+    pub lane: usize,
+    /// The amplifier channel, 0 to 31.
+    pub channel: usize,
+}
+
+/// One edge at a TTL jack. It shows in the digital stream only if the line is an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct TtlEdge {
+    /// The timestamp of the first digital frame with the new level, before the 48-bit wrap.
+    pub tick: u64,
+    /// The line: twice the slot, plus the channel.
+    pub line: u8,
+    /// Whether the line goes high.
+    pub rising: bool,
+}
+
+impl Truth {
+    pub(super) fn new(options: &Options) -> Self {
+        let seed = mix(options.seed, 0);
+        // The sum of two uniform values has a deviation of 52 codes, or 10 µV.
+        let noise = (0..(NOISE_STARTS + LANES * CHANNELS) as u64)
+            .map(|index| mix(!seed, index))
+            .map(|bits| (bits & 127) as i16 - (bits >> 7 & 127) as i16);
+        let wave = (0..WAVE_STEPS).map(|step| (TAU * step as f64 / WAVE_STEPS as f64).sin());
+        let bump = |frame: usize, at: usize, width: f64| {
+            (-((frame as f64 - at as f64) / width).powi(2)).exp()
+        };
+        let spike = |frame| 0.25 * bump(frame, 27, 8.0) - bump(frame, TROUGH, 4.5);
+        let fixed = |fraction: f64| (fraction * 32767.0).round() as i16;
+        Self {
+            seed,
+            dead_lanes: options.dead_lanes,
+            noise: noise.collect(),
+            wave: wave.map(fixed).collect(),
+            spike: std::array::from_fn(|frame| fixed(spike(frame))),
+            samples: Fate::new(&options.samples, mix(options.seed, 1)),
+            digital: Fate::new(&options.digital, mix(options.seed, 2)),
+        }
+    }
+
+    pub(super) fn fate(&self, stream: Stream) -> &Fate {
+        match stream {
+            Stream::Samples => &self.samples,
+            Stream::Digital => &self.digital,
+        }
+    }
+
+    /// Whether the options drop or damage this frame. A full buffer may drop others.
+    pub fn is_lost(&self, stream: Stream, frame: u64) -> bool {
+        self.fate(stream).drops(frame) || self.fate(stream).corrupts(frame)
+    }
+
+    /// One amplifier sample, as a signed code. [`Truth::amplifiers`] is faster for whole frames.
+    ///
+    /// # Panics
+    /// If `lane` or `channel` is above 31.
+    pub fn amplifier(&self, lane: usize, channel: usize, frame: u64) -> i16 {
+        signed(self.matrix(frame)[1..=CHANNELS][channel][lane])
+    }
+
+    /// The signed amplifier codes of `frames` for the lane mask `lanes`, interleaved as a host
+    /// delivers them: frame by frame, then lane by lane, then channel by channel.
+    pub fn amplifiers(&self, lanes: u32, frames: Range<u64>) -> Vec<i16> {
+        let mut samples = Vec::new();
+        for frame in frames {
+            let matrix = self.matrix(frame);
+            for lane in lanes_in(lanes) {
+                samples.extend(matrix[1..=CHANNELS].iter().map(|row| signed(row[lane])));
+            }
+        }
+        samples
+    }
+
+    /// All 35 rows of a frame as they go on the wire, each with all 32 lanes.
+    pub fn matrix(&self, frame: u64) -> [[u16; 32]; 35] {
+        let mut matrix = [[0; LANES]; CHANNELS + 3];
+        self.fill(frame, &mut matrix);
+        matrix
+    }
+
+    pub(super) fn fill(&self, frame: u64, matrix: &mut Matrix) {
+        let start = mix(self.seed, frame) as usize % NOISE_STARTS;
+        let (noise, _) = self.noise[start..].as_chunks::<LANES>();
+        let heights: [i16; LANES] = std::array::from_fn(|lane| 512 + 20 * lane as i16);
+        for (channel, (row, noise)) in matrix[1..=CHANNELS].iter_mut().zip(noise).enumerate() {
+            // The wave's frequency names the channel, and its height names the lane.
+            let step = (frame as usize).wrapping_mul(channel + 2) / 8 % WAVE_STEPS;
+            let wave = self.wave[step];
+            *row = std::array::from_fn(|lane| {
+                (scale(wave, heights[lane]).wrapping_add(noise[lane]) as u16) ^ 0x8000
+            });
+        }
+        for pair in 0..LANE_PAIRS {
+            let spike = self.spike_in(frame / WINDOW, pair);
+            let age = (frame + TROUGH as u64).wrapping_sub(spike.frame);
+            if age < SPIKE_FRAMES as u64 {
+                let height = 1000 + 16 * spike.channel as i16;
+                let sample = &mut matrix[1 + spike.channel][spike.lane];
+                *sample = sample.wrapping_add_signed(scale(self.spike[age as usize], height));
+            }
+        }
+        // The aux ADC is a ramp, which shows that its row lags by one frame.
+        let ramp = u16::from(frame.wrapping_sub(1) as u8);
+        matrix[0] = std::array::from_fn(|lane| 0x4000 + 256 * lane as u16 + ramp);
+        matrix[33] = std::array::from_fn(|lane| 30_000 + lane as u16);
+        matrix[34] = std::array::from_fn(|lane| 44_100 + lane as u16);
+        for lane in lanes_in(self.dead_lanes) {
+            for row in matrix.iter_mut() {
+                row[lane] = if lane % 2 == 0 { 0xffff } else { 0 };
+            }
+        }
+    }
+
+    fn spike_in(&self, window: u64, pair: usize) -> Spike {
+        let bits = mix(self.seed ^ (pair as u64 + 1), window / 64);
+        // Shuffling only within each half keeps two spikes of a channel 32 windows apart.
+        let turn = ((window % 64) ^ (bits % 32)) as usize;
+        let delay = bits.wrapping_mul(2 * turn as u64 + 1) >> 60;
+        Spike {
+            frame: window * WINDOW + delay + TROUGH as u64,
+            lane: 2 * pair + turn % 2,
+            channel: turn / 2,
+        }
+    }
+
+    /// The spikes whose trough lies in `frames`, on the live lanes of the mask, in time order.
+    pub fn spikes(&self, lanes: u32, frames: Range<u64>) -> Vec<Spike> {
+        let live = lanes & !self.dead_lanes;
+        let mut spikes: Vec<Spike> = (frames.start / WINDOW..frames.end.div_ceil(WINDOW))
+            .flat_map(|window| (0..LANE_PAIRS).map(move |pair| self.spike_in(window, pair)))
+            .filter(|spike| frames.contains(&spike.frame) && live >> spike.lane & 1 == 1)
+            .collect();
+        spikes.sort_by_key(|spike| spike.frame);
+        spikes
+    }
+
+    /// The levels at the 16 TTL jacks at `tick` on the timebase, line 0 in bit 0.
+    pub fn ttl_levels(&self, tick: u64) -> u16 {
+        let ms = tick / TICKS_PER_MS;
+        (0..TTL_LINES).fold(0, |levels, line| {
+            let first_rise = 5 * (u64::from(line) + 1);
+            let period = 100 + 10 * u64::from(line);
+            levels | u16::from((ms + period - first_rise) % period < TTL_HIGH_MS) << line
+        })
+    }
+
+    /// The edges at the TTL jacks within `ticks`, in time order.
+    pub fn ttl_edges(&self, ticks: Range<u64>) -> Vec<TtlEdge> {
+        let mut edges = Vec::new();
+        for ms in ticks.start.div_ceil(TICKS_PER_MS)..ticks.end.div_ceil(TICKS_PER_MS) {
+            let tick = ms * TICKS_PER_MS;
+            let levels = self.ttl_levels(tick);
+            let changed = levels ^ self.ttl_levels(tick.saturating_sub(1));
+            edges.extend(lanes_in(changed.into()).map(|line| TtlEdge {
+                tick,
+                line: line as u8,
+                rising: levels >> line & 1 == 1,
+            }));
+        }
+        edges
+    }
+}
+
+/// The positions of the set bits, ascending.
+pub(super) fn lanes_in(mut mask: u32) -> impl Iterator<Item = usize> + Clone {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then_some(mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
+/// Random bits that depend on nothing but their arguments (SplitMix64).
+pub(super) fn mix(seed: u64, index: u64) -> u64 {
+    let mut bits = seed.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
+}
+
+/// A table value times half of `height`, in the form that compiles to one vector multiply.
+fn scale(fraction: i16, height: i16) -> i16 {
+    ((i32::from(fraction) * i32::from(height)) >> 16) as i16
+}
+
+fn signed(code: u16) -> i16 {
+    (code ^ 0x8000) as i16
+}
