@@ -2,6 +2,8 @@
 
 pub mod acquire;
 pub mod device;
+#[cfg(all(doctest, feature = "sim", feature = "hdf5"))]
+mod docs;
 pub mod export;
 pub mod inspect;
 pub mod link;
@@ -15,4 +17,5 @@ pub mod sim;
 pub mod spikes;
 pub mod timeline;
 
-pub use kdi_core::*;
+pub use kdi_core::{command, contract, extract, frame, stream};
+pub use manifest::ReleaseManifest;
