@@ -1,0 +1,17 @@
+//! The simulator, checked below the device layer, and the soak that runs through it.
+#![cfg(feature = "sim")]
+
+#[cfg(feature = "cli")]
+mod cli;
+mod commands;
+mod servers;
+mod signals;
+mod streams;
+mod usb;
+
+use kdi::sim::Simulator;
+
+/// A board whose clock moves only when the test says so.
+fn board(options: &str) -> Simulator {
+    Simulator::new(format!("speed=0,{options}").parse().unwrap())
+}
