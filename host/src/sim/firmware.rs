@@ -12,8 +12,6 @@ use crate::command::Value;
 use crate::contract::{BUILT_IN, Capability, Command, ErrorToken};
 use crate::link::{Reply, Request};
 
-/// Its top bit is set, so that a host which loses any of the 64 fails to unlock.
-const DNA: u64 = 0xc0de_51b0_a2d0_0001;
 const UNLOCK_IDLE: Duration = Duration::from_secs(300);
 /// A lease can be taken over after this long without a write, a read of a stream or a command.
 const LEASE_IDLE: Duration = Duration::from_secs(30);
@@ -162,7 +160,7 @@ impl Board {
                 self.firmware.challenges += 1;
                 let nonce = mix(self.options.seed, self.firmware.challenges) as u32;
                 self.firmware.nonce = Some(nonce);
-                Ok(json!({"nonce": nonce, "dna": DNA}))
+                Ok(json!({"nonce": nonce, "dna": self.options.dna}))
             }
             Command::SysUnlock => {
                 (self.unlock(&args)).map_err(|why| Refusal(ErrorToken::TierLocked, Some(why)))
@@ -209,7 +207,7 @@ impl Board {
         if u64::from(self.firmware.nonce.take().ok_or("no_challenge")?) != nonce {
             return Err("bad_nonce");
         }
-        if dna != DNA && dna != 0 {
+        if dna != self.options.dna && dna != 0 {
             return Err("bad_dna");
         }
         let mut signature = [0; 64];

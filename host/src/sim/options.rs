@@ -18,6 +18,7 @@ pub struct Options {
     pub(super) speed: Speed,
     pub(super) serial: String,
     pub(super) sha: u32,
+    pub(super) dna: u64,
     pub(super) version: Version,
     pub(super) without: Vec<Capability>,
     pub(super) dead_lanes: u32,
@@ -75,6 +76,8 @@ impl Default for Options {
             speed: Speed::Times(1.0),
             serial: "SIM0000001".into(),
             sha: 0x51b0_a2d0,
+            // Too long for an f64, so a host that rounds it fails to unlock.
+            dna: 0x01de_51b0_a2d0_0001,
             version: Version::CURRENT,
             without: Vec::new(),
             dead_lanes: 0,
@@ -101,11 +104,12 @@ const FRAMES: &str = "FRAME+COUNT, or a share such as 0.001";
 
 /// Each option's name, the form of its value, and how it is applied.
 #[rustfmt::skip]
-const OPTIONS: [(&str, &str, Setter); 22] = [
+const OPTIONS: [(&str, &str, Setter); 23] = [
     ("seed", "NUMBER", |o, v| set(&mut o.seed, number(v))),
     ("speed", "max, or a factor from 0 to 1000", |o, v| set(&mut o.speed, speed(v))),
     ("serial", "1 to 10 letters or digits", |o, v| set(&mut o.serial, serial(v))),
     ("sha", "8 hex digits", |o, v| set(&mut o.sha, u32::from_str_radix(v, 16).ok())),
+    ("dna", "a 64-bit number", |o, v| set(&mut o.dna, number(v))),
     ("gateware", "MAJOR.MINOR", |o, v| set(&mut o.version, Version::parse(v))),
     ("without", "a capability, such as clean_frame", |o, v| add(&mut o.without, Capability::from_name(v))),
     ("dead", "a 32-bit lane mask", |o, v| set(&mut o.dead_lanes, number(v))),

@@ -103,7 +103,7 @@ fn the_lease_has_one_holder_until_it_is_released_or_lapses() {
 
 #[test]
 fn a_grant_works_once_and_the_tier_lapses() {
-    let simulator = board("lease=off");
+    let simulator = board("lease=off,dna=0xfffffffffffffffe");
     let why = |grant| call(&simulator, "a", "sys.unlock", grant).remove("why");
     for (key, value, expected) in [
         ("nonce", json!(1), "bad_nonce"),

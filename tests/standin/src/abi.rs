@@ -89,10 +89,7 @@ unsafe extern "system" fn okFrontPanelDevices_Open(_list: Token, serial: *const 
 
 #[unsafe(no_mangle)]
 extern "system" fn okFrontPanel_Close(handle: Token) {
-    let _ = with_board(Via::Handle, handle, |board| {
-        board.close();
-        Ok(())
-    });
+    let _ = with_driver(|driver| driver.close(handle));
 }
 
 #[unsafe(no_mangle)]

@@ -159,6 +159,20 @@ impl Driver {
         Ok(board.tokens[Via::Handle as usize])
     }
 
+    /// The board keeps running: its run bits outlive the host.
+    pub fn close(&mut self, handle: Token) -> Result<(), Failure> {
+        let index = self.find_idle(Via::Handle, handle)?;
+        self.boards[index].tokens = [0; 2];
+        if self.settings.report {
+            let (trips, cpu) = (
+                timing::ROUND_TRIPS.load(Relaxed),
+                timing::OWN_CPU_NANOS.load(Relaxed),
+            );
+            eprintln!("kdi stand-in driver: round_trips={trips} own_cpu_ns={cpu}");
+        }
+        Ok(())
+    }
+
     /// Any bitstream gives a fresh simulator, and retires the data port.
     pub fn configure(&mut self, handle: Token, bytes: usize) -> Result<(), Failure> {
         let index = self.find_idle(Via::Handle, handle)?;
@@ -186,11 +200,6 @@ impl Board {
             wire_ins: [0; 32],
             wire_outs: [0; 32],
         })
-    }
-
-    /// The board keeps running: its run bits outlive the host.
-    pub fn close(&mut self) {
-        self.tokens = [0; 2];
     }
 
     pub fn data_port(&self) -> Result<Token, Failure> {

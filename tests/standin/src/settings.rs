@@ -9,6 +9,8 @@ pub struct Settings {
     /// The boards have no bitstream until they are configured.
     pub blank: bool,
     pub timed: bool,
+    /// Closing a board prints the counters, for a benchmark that runs the host as a process.
+    pub report: bool,
     flashed: String,
     simulator: String,
 }
@@ -20,6 +22,7 @@ impl Settings {
             busy: false,
             blank: false,
             timed: true,
+            report: false,
             flashed: String::new(),
             simulator: "buffer=deep".into(),
         };
@@ -30,6 +33,7 @@ impl Settings {
                 }
                 ("busy", "") => settings.busy = true,
                 ("blank", "") => settings.blank = true,
+                ("report", "") => settings.report = true,
                 ("timing", "off") => settings.timed = false,
                 ("flashed_sha", sha) => settings.flashed = format!("sha={sha}"),
                 _ => settings.simulator.extend([",", option]),
