@@ -1,5 +1,7 @@
 //! What the benchmarks share: seeded captures, and a way to time rivals fairly.
 
+pub mod standin;
+
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
