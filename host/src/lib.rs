@@ -16,6 +16,7 @@ pub mod recording;
 pub mod sim;
 pub mod spikes;
 pub mod timeline;
+pub mod vectors;
 
 pub use kdi_core::{command, contract, extract, frame, stream};
 pub use manifest::ReleaseManifest;

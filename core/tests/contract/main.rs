@@ -1,0 +1,7 @@
+//! The contract's facts, descriptors and the command codec.
+
+mod codec;
+mod descriptors;
+mod facts;
+mod json;
+mod published;
