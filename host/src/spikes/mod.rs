@@ -1,1 +1,18 @@
-//! The spikes module.
+//! Spike files for the Kaspersky Neuromorphic Platform (KNP) and SONATA, and spike detection.
+//!
+//! A [`SpikeTrain`] is a list of spikes with its units. It comes from a [`SpikeFile`], or from the
+//! [`Detection`] of a recording. A [`Detector`] takes live chunks.
+
+mod detect;
+mod file;
+#[cfg(feature = "plot")]
+mod raster;
+mod recording;
+mod steps;
+mod train;
+
+pub use detect::{Crossing, DetectError, Detector, Settings, node_id, node_ids};
+pub use file::{FileError, Format, SpikeFile};
+pub use recording::{Detection, DetectionError};
+pub use steps::{DEFAULT_STEP, StepError};
+pub use train::{Sorting, Spike, SpikeTrain, Units};

@@ -1,0 +1,227 @@
+//! Spike files: KNP's JSON, SONATA's HDF5, and CSV.
+
+mod csv;
+mod fields;
+#[cfg(feature = "hdf5")]
+mod hdf5;
+mod json;
+mod scanner;
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use super::{Sorting, SpikeTrain, StepError, Units};
+use crate::output::{self, Output, OutputError};
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// Why a spike file could not be read or written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FileError {
+    /// The name does not say which format is meant.
+    #[error("{} is no name for a spike file: end it in .json, .h5 or .csv", .0.display())]
+    Extension(PathBuf),
+    /// This build leaves HDF5 out.
+    #[error("this build has no HDF5: turn on the `hdf5` feature, or use .json or .csv")]
+    NoHdf5,
+    /// The system refused.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The content breaks the format, or passes a limit.
+    #[error("{place}: {problem}")]
+    Invalid {
+        /// A line, or a path within the file.
+        place: String,
+        /// What is wrong there.
+        problem: String,
+    },
+    /// The file has several populations and none was chosen, or lacks the chosen one.
+    #[error("{}", choose_among(.0))]
+    Population(Vec<String>),
+    /// KNP would misread the file.
+    #[error(transparent)]
+    Steps(#[from] StepError),
+    /// The file could not be created.
+    #[error(transparent)]
+    Output(#[from] OutputError),
+}
+
+fn choose_among(populations: &[String]) -> String {
+    match populations {
+        [] => "the file has no named populations, so choose none".into(),
+        _ => format!("choose one of the file's populations: {populations:?}"),
+    }
+}
+
+/// The population to read: the chosen one, or else the only one.
+fn choose(mut populations: Vec<String>, chosen: Option<&str>) -> Result<Option<String>, FileError> {
+    match chosen {
+        Some(chosen) if populations.iter().any(|name| name == chosen) => Ok(Some(chosen.into())),
+        None if populations.len() <= 1 => Ok(populations.pop()),
+        _ => Err(FileError::Population(populations)),
+    }
+}
+
+fn invalid(place: impl Display, problem: impl Display) -> FileError {
+    FileError::Invalid {
+        place: place.to_string(),
+        problem: problem.to_string(),
+    }
+}
+
+/// How a spike file is spelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// KNP's base format, which holds whole steps.
+    Json,
+    /// SONATA, which KNP reads too.
+    Hdf5,
+    /// A table with a header and one spike a row.
+    Csv,
+}
+
+impl Format {
+    /// The format that the extension of `path` names.
+    pub fn of(path: &Path) -> Result<Self, FileError> {
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        match extension.to_str() {
+            Some("json") => Ok(Self::Json),
+            Some("csv") => Ok(Self::Csv),
+            Some("h5" | "hdf5") if cfg!(feature = "hdf5") => Ok(Self::Hdf5),
+            Some("h5" | "hdf5") => Err(FileError::NoHdf5),
+            _ => Err(FileError::Extension(path.to_owned())),
+        }
+    }
+
+    /// Like [`of`](Self::of), but also fails if `path` could not be created. Call it before long work.
+    pub fn of_new(path: &Path) -> Result<Self, FileError> {
+        let format = Self::of(path)?;
+        output::check_free(path)?;
+        Ok(format)
+    }
+}
+
+/// The spikes of a file, and what the file says about them.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SpikeFile {
+    /// The spikes, in the file's order.
+    pub train: SpikeTrain,
+    /// The order that the file claims, which may be untrue.
+    pub sorting: Option<Sorting>,
+    /// The population that was read, if it has a name.
+    pub population: Option<String>,
+    /// The file names no units, so they are its format's: steps in JSON, otherwise milliseconds.
+    pub units_assumed: bool,
+}
+
+impl SpikeFile {
+    /// Reads the file at `path`. One with several populations needs `population`.
+    pub fn open(path: impl AsRef<Path>, population: Option<&str>) -> Result<Self, FileError> {
+        let path = path.as_ref();
+        let format = Format::of(path)?;
+        Self::read(File::open(path)?, format, population)
+    }
+
+    /// Like [`open`](Self::open), from memory.
+    pub fn from_bytes(
+        bytes: &[u8],
+        format: Format,
+        population: Option<&str>,
+    ) -> Result<Self, FileError> {
+        Self::read(bytes, format, population)
+    }
+
+    /// Like [`open`](Self::open), from any reader.
+    pub fn read(
+        mut reader: impl Read,
+        format: Format,
+        population: Option<&str>,
+    ) -> Result<Self, FileError> {
+        let reader: &mut dyn Read = &mut reader;
+        match format {
+            Format::Json if population.is_some() => Err(FileError::Population(Vec::new())),
+            Format::Json => json::read(&mut text(reader)?),
+            Format::Csv => csv::read(&mut text(reader)?, population),
+            #[cfg(feature = "hdf5")]
+            Format::Hdf5 => hdf5::read(reader, population),
+            #[cfg(not(feature = "hdf5"))]
+            Format::Hdf5 => Err(FileError::NoHdf5),
+        }
+    }
+}
+
+/// The UTF-8 text of `reader`, past any byte-order mark.
+fn text(reader: &mut dyn Read) -> Result<impl BufRead, FileError> {
+    let mut start = Vec::new();
+    reader.take(3).read_to_end(&mut start)?;
+    match start[..] {
+        [0xef, 0xbb, 0xbf] => start.clear(),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, ..] | [_, 0, ..] => {
+            let problem = "the file is UTF-16 or not text: save it as UTF-8";
+            return Err(invalid("line 1", problem));
+        }
+        _ => {}
+    }
+    let whole = io::Cursor::new(start).chain(reader);
+    Ok(BufReader::with_capacity(BUFFER_BYTES, whole))
+}
+
+impl SpikeTrain {
+    /// Sorts the spikes and writes a new file, in the format that its extension names.
+    ///
+    /// It never overwrites, and refuses steps that KNP would misread. JSON holds only steps: see
+    /// [`bin`](Self::bin).
+    pub fn save(&mut self, path: impl AsRef<Path>, sorting: Sorting) -> Result<(), FileError> {
+        let mut output = Output::default();
+        self.draft(&mut output, path.as_ref(), sorting)?;
+        Ok(output.commit()?)
+    }
+
+    /// Adds the file to those that appear when `output` is committed.
+    pub(super) fn draft(
+        &mut self,
+        output: &mut Output,
+        path: &Path,
+        sorting: Sorting,
+    ) -> Result<(), FileError> {
+        let format = Format::of(path)?;
+        match self.write_to(output.file(path)?, format, sorting) {
+            Err(FileError::Io(error)) => Err(OutputError::writing(path)(error).into()),
+            other => other,
+        }
+    }
+
+    /// Like [`save`](Self::save), to any writer. A refusal comes before the first byte.
+    pub fn write_to(
+        &mut self,
+        mut writer: impl Write,
+        format: Format,
+        sorting: Sorting,
+    ) -> Result<(), FileError> {
+        if let Some(index) = self.spikes.iter().position(|spike| !spike.time.is_finite()) {
+            return Err(invalid(format!("spike {index}"), "the time is not finite"));
+        }
+        // KNP does not read CSV, so that is the way out for steps that it would misread.
+        let steps = matches!(self.units, Units::Steps(_));
+        if format == Format::Json || (format == Format::Hdf5 && steps) {
+            self.check_for_knp()?;
+        }
+        self.sort(sorting);
+        let mut out: Sink = BufWriter::with_capacity(BUFFER_BYTES, &mut writer);
+        match format {
+            Format::Json => json::write(self, sorting, &mut out)?,
+            Format::Csv => csv::write(self, &mut out)?,
+            #[cfg(feature = "hdf5")]
+            Format::Hdf5 => hdf5::write(self, &mut out)?,
+            #[cfg(not(feature = "hdf5"))]
+            Format::Hdf5 => return Err(FileError::NoHdf5),
+        }
+        Ok(out.flush()?)
+    }
+}
+
+type Sink<'a> = BufWriter<&'a mut dyn Write>;
