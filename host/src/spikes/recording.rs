@@ -16,8 +16,8 @@ use crate::timeline::{
     self, DigitalLines, LineEvent, Part, Progress, Segment, Step, Summary, TimelineError,
 };
 
-/// So few samples at a time that they are still in the nearest cache when the detector reads them.
-const PIECE_SAMPLES: usize = 1 << 14;
+/// So few samples at a time that they are still in cache when the detector reads them.
+const PIECE_SAMPLES: usize = 1 << 15;
 
 /// Why the spikes of a recording could not be found.
 #[derive(Debug, thiserror::Error)]

@@ -125,7 +125,8 @@ impl Detector {
         } else if !(settings.threshold > 0.0 && settings.threshold.is_finite()) {
             return Err(DetectError::Threshold(settings.threshold));
         }
-        let dead_ticks = (settings.dead_time.as_secs_f64() * TICKS_PER_SECOND as f64).round();
+        let ticks = |seconds: f64| (seconds * TICKS_PER_SECOND as f64).round() as u64;
+        let (dead, echo) = (settings.dead_time.as_secs_f64(), 1.0 / settings.low_hz);
         Ok(Self {
             node_ids: node_ids.to_vec(),
             period_ticks: TICKS_PER_SECOND as f64 / rate_hz,
@@ -133,7 +134,7 @@ impl Detector {
             filter: Filter::new(channels, rate_hz, settings)?,
             descents: Descents::new(channels),
             noise: Noise::new(channels, rate_hz, settings.threshold as f32),
-            troughs: Troughs::new(channels, dead_ticks as u64),
+            troughs: Troughs::new(channels, ticks(dead), ticks(echo)),
             found: VecDeque::new(),
         })
     }

@@ -4,6 +4,9 @@ use std::collections::VecDeque;
 
 use super::ticks_since;
 
+/// The filter turns a large spike's rebound into a second trough, of up to this share of its depth.
+const ECHO_SHARE: f32 = 0.08;
+
 #[derive(Clone, Copy)]
 pub(super) struct Trough {
     pub channel: usize,
@@ -15,6 +18,8 @@ pub(super) struct Trough {
 
 pub(super) struct Troughs {
     dead_ticks: u64,
+    /// How long after a trough its echo can come.
+    echo_ticks: u64,
     /// In order of time, each with whether it can still be a spike.
     queue: VecDeque<(Trough, bool)>,
     /// How many have left the queue.
@@ -26,9 +31,10 @@ pub(super) struct Troughs {
 }
 
 impl Troughs {
-    pub(super) fn new(channels: usize, dead_ticks: u64) -> Self {
+    pub(super) fn new(channels: usize, dead_ticks: u64, echo_ticks: u64) -> Self {
         Self {
             dead_ticks,
+            echo_ticks,
             queue: VecDeque::new(),
             popped: 0,
             waiting: vec![None; channels],
@@ -36,19 +42,20 @@ impl Troughs {
         }
     }
 
-    /// Queues a trough, unless a deeper one came within the dead time before it.
+    /// Queues a trough, unless it is in the dead time of a deeper one, or is its echo.
     ///
     /// One that is not `shaped_like_a_spike` has a dead time all the same.
     pub(super) fn offer(&mut self, trough: Trough, shaped_like_a_spike: impl FnOnce() -> bool) {
         let serial = self.waiting[trough.channel];
-        let index = serial.and_then(|serial| serial.checked_sub(self.popped));
-        if let Some((rival, eligible)) = index.map(|index| &mut self.queue[index as usize])
-            && ticks_since(rival.timestamp, trough.timestamp) < self.dead_ticks
-        {
-            if rival.amplitude <= trough.amplitude {
+        if let Some(index) = serial.and_then(|serial| serial.checked_sub(self.popped)) {
+            let (rival, eligible) = &mut self.queue[index as usize];
+            let apart = ticks_since(rival.timestamp, trough.timestamp);
+            let share = trough.amplitude / rival.amplitude;
+            if apart < self.dead_ticks && share > 1.0 {
+                *eligible = false;
+            } else if apart < self.dead_ticks || (apart < self.echo_ticks && share < ECHO_SHARE) {
                 return;
             }
-            *eligible = false;
         }
         self.waiting[trough.channel] = Some(self.popped + self.queue.len() as u64);
         self.queue.push_back((trough, shaped_like_a_spike()));

@@ -1,15 +1,14 @@
 //! Spikes as a table: a header such as `node_id,time_ms`, then one spike a row.
 
 use std::collections::BTreeSet;
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Write};
 
-use csv::{ByteRecord, ReaderBuilder};
-
+use super::rows::{Lines, split};
 use super::{FileError, Sink, SpikeFile, fields, invalid};
 use crate::spikes::{Spike, SpikeTrain, Units};
 
-/// How far into the file the header must end, which leaves room for titles and comments.
-const MAX_HEADER_BYTES: u64 = 1 << 16;
+/// The header must be among the first lines, which leaves room for titles and comments.
+const MAX_HEADER_LINE: usize = 1000;
 
 const ID_NAMES: [&str; 7] = ["nodeid", "nodeids", "node", "gid", "gids", "id", "neuronid"];
 /// Longest first, since the units follow the name.
@@ -29,9 +28,7 @@ struct Header {
 impl Header {
     /// `None` if `line` lacks an id or a time column, and so is not the header.
     fn parse(line: &[u8], delimiter: u8) -> Option<Result<Self, String>> {
-        let mut record = ByteRecord::new();
-        let mut reader = reader(delimiter).from_reader(line);
-        reader.read_byte_record(&mut record).ok()?;
+        let record: Vec<_> = split(line, delimiter).collect();
         let names: Vec<String> = (record.iter())
             .map(|name| String::from_utf8_lossy(name).to_lowercase())
             .map(|name| name.replace(|c: char| !c.is_alphanumeric(), " "))
@@ -50,7 +47,7 @@ impl Header {
             Err(format!(
                 "the column {} does not name its units: \
                  call it time_ms, time_s, time_us or time_step",
-                fields::quoted(&record[time])
+                fields::quoted(record[time])
             ))
         } else {
             Ok(Self {
@@ -64,21 +61,51 @@ impl Header {
         })
     }
 
-    /// Reads up to the end of the header, and returns it with the number of lines read.
-    fn find(text: &mut dyn BufRead) -> Result<(Self, u64), FileError> {
-        let mut start = text.take(MAX_HEADER_BYTES);
-        let (mut line, mut lines) = (Vec::new(), 0);
-        while start.read_until(b'\n', &mut line)? > 0 {
-            lines += 1;
-            let mut headers = b",;\t| ".iter().filter(|mark| line.contains(mark));
-            if let Some(header) = headers.find_map(|&mark| Self::parse(&line, mark)) {
-                let header = header.map_err(|problem| invalid(format!("line {lines}"), problem))?;
-                return Ok((header, lines));
+    /// Reads up to the end of the header.
+    fn find(lines: &mut Lines) -> Result<Self, FileError> {
+        for _ in 0..MAX_HEADER_LINE {
+            lines.advance()?;
+            if let Some(header) = b",;\t| "
+                .iter()
+                .find_map(|&mark| Self::parse(&lines.line, mark))
+            {
+                return header.map_err(|problem| lines.error(problem));
             }
-            line.clear();
         }
         let problem = "there is no header that names the columns, such as node_id,time_ms";
         Err(invalid("line 1", problem))
+    }
+
+    /// The spike on a line and its population, unless the line is blank.
+    fn spike<'a>(&self, line: &'a [u8]) -> Result<Option<(Spike, &'a [u8])>, String> {
+        let [mut id, mut time, mut population]: [&[u8]; 3] = Default::default();
+        let mut filled = 0;
+        for (column, field) in split(line, self.delimiter).enumerate() {
+            match column {
+                _ if field.is_empty() => continue,
+                _ if column == self.id => id = field,
+                _ if column == self.time => time = field,
+                _ if Some(column) == self.population => population = field,
+                _ => {}
+            }
+            filled = column + 1;
+        }
+        if filled == 0 {
+            return Ok(None);
+        } else if filled > self.columns {
+            // This is how a decimal comma shows.
+            return Err(format!(
+                "{filled} fields under {} column names",
+                self.columns
+            ));
+        } else if time.contains(&b',') {
+            let time = fields::quoted(time);
+            return Err(format!(
+                "the time {time} has a comma: use a decimal point and no other mark"
+            ));
+        }
+        let (node_id, time) = (fields::id_from_text(id)?, fields::time_from_text(time)?);
+        Ok(Some((Spike { node_id, time }, population)))
     }
 }
 
@@ -92,39 +119,17 @@ fn time_units(name: &str) -> Option<Units> {
     rests.find_map(Units::from_name)
 }
 
-fn reader(delimiter: u8) -> ReaderBuilder {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(delimiter);
-    builder.has_headers(false).flexible(true);
-    builder
-}
-
 pub(super) fn read(text: &mut dyn BufRead, chosen: Option<&str>) -> Result<SpikeFile, FileError> {
-    let (header, header_lines) = Header::find(text)?;
-    let mut rows = reader(header.delimiter).from_reader(text);
-    let mut row = ByteRecord::new();
+    let mut lines = Lines::new(text);
+    let header = Header::find(&mut lines)?;
     let mut spikes = Vec::new();
     let mut populations = BTreeSet::new();
-    while rows.read_byte_record(&mut row).map_err(io::Error::from)? {
-        let filled = |field: &[u8]| !field.trim_ascii().is_empty();
-        if !row.iter().any(filled) {
+    while lines.advance()? {
+        let row = header.spike(&lines.line);
+        let Some((spike, population)) = row.map_err(|problem| lines.error(problem))? else {
             continue;
-        }
-        let here = |problem| {
-            let line = row.position().map_or(0, csv::Position::line);
-            invalid(format!("line {}", header_lines + line), problem)
         };
-        // A decimal comma shows as a field too many.
-        if row.len() > header.columns && row.iter().skip(header.columns).any(filled) {
-            let (found, named) = (row.len(), header.columns);
-            return Err(here(format!("{found} fields under {named} column names")));
-        }
-        let field = |column| row.get(column).unwrap_or_default().trim_ascii();
-        let spike = Spike {
-            node_id: fields::id_from_text(field(header.id)).map_err(here)?,
-            time: time(field(header.time)).map_err(here)?,
-        };
-        if let Some(population) = header.population.map(field) {
+        if header.population.is_some() {
             let population = String::from_utf8_lossy(population);
             if !populations.contains(&*population) {
                 populations.insert(population.to_string());
@@ -141,13 +146,6 @@ pub(super) fn read(text: &mut dyn BufRead, chosen: Option<&str>) -> Result<Spike
         sorting: None,
         population: super::choose(Vec::from_iter(populations), chosen)?,
         units_assumed: header.units.is_none(),
-    })
-}
-
-fn time(text: &[u8]) -> Result<f64, String> {
-    fields::time_from_text(text).map_err(|problem| match text.contains(&b',') {
-        true => format!("{problem}: write it with a decimal point and no commas"),
-        false => problem,
     })
 }
 

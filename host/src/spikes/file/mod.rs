@@ -5,6 +5,7 @@ mod fields;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 mod json;
+mod rows;
 mod scanner;
 
 use std::fmt::Display;

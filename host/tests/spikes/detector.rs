@@ -1,0 +1,312 @@
+use std::f64::consts::TAU;
+use std::iter;
+use std::time::Duration;
+
+use kdi::spikes::{Crossing, DetectError, Detector, Settings};
+
+const PERIOD: u64 = 3375;
+const RATE: f64 = 1e8 / PERIOD as f64;
+
+/// Interleaved samples with the timestamp of each frame.
+#[derive(Clone)]
+struct Signal {
+    channels: usize,
+    samples: Vec<i16>,
+    timestamps: Vec<u64>,
+}
+
+impl Signal {
+    /// Noise with a deviation of 25 codes, or 5 µV.
+    fn noise(channels: usize, frames: usize, seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut sample = || {
+            let bytes = random.u64(..).to_le_bytes();
+            (bytes.iter().map(|&byte| i16::from(byte)).sum::<i16>() - 1020) * 3 / 25
+        };
+        Self {
+            channels,
+            samples: iter::repeat_with(&mut sample)
+                .take(channels * frames)
+                .collect(),
+            timestamps: (0..frames as u64).map(|frame| frame * PERIOD).collect(),
+        }
+    }
+
+    /// Replaces each sample, given its frame and channel.
+    fn map(&mut self, change: impl Fn(usize, usize, i16) -> i16) {
+        for (at, sample) in self.samples.iter_mut().enumerate() {
+            *sample = change(at / self.channels, at % self.channels, *sample);
+        }
+    }
+
+    /// Adds a sharp trough at `frame`, and a slow rebound.
+    fn add_spike(&mut self, frame: usize, channel: usize, depth: f64) {
+        for at in frame.saturating_sub(15)..(frame + 45).min(self.timestamps.len()) {
+            let bump = |delay: f64, width: f64| {
+                (-((at as f64 - frame as f64 - delay) / width).powi(2)).exp()
+            };
+            let shape = 0.25 * bump(16.0, 8.0) - bump(0.0, 2.5);
+            self.samples[at * self.channels + channel] += (depth * shape) as i16;
+        }
+    }
+
+    fn lose(&mut self, mut is_lost: impl FnMut(usize) -> bool) {
+        let kept: Vec<_> = (0..self.timestamps.len())
+            .filter(|&frame| !is_lost(frame))
+            .collect();
+        let rows: Vec<_> = self.samples.chunks(self.channels).collect();
+        self.samples = kept
+            .iter()
+            .flat_map(|&frame| rows[frame])
+            .copied()
+            .collect();
+        self.timestamps = kept.iter().map(|&frame| self.timestamps[frame]).collect();
+    }
+
+    fn detector(&self, settings: &Settings) -> Detector {
+        Detector::new(&Vec::from_iter(0..self.channels as u64), RATE, settings).unwrap()
+    }
+
+    fn crossings(&self, settings: &Settings, mut chunk: impl FnMut() -> usize) -> Vec<Crossing> {
+        let mut detector = self.detector(settings);
+        let (mut start, mut found) = (0, Vec::new());
+        while start < self.timestamps.len() {
+            let end = (start + chunk()).min(self.timestamps.len());
+            let samples = &self.samples[start * self.channels..end * self.channels];
+            detector
+                .push(samples, &self.timestamps[start..end])
+                .unwrap();
+            found.extend(iter::from_fn(|| detector.pop()));
+            start = end;
+        }
+        detector.finish();
+        found.extend(iter::from_fn(|| detector.pop()));
+        found
+    }
+
+    /// The frame and the channel of each spike.
+    fn spikes_with(&self, settings: &Settings) -> Vec<(usize, usize)> {
+        let place = |found: Crossing| ((found.timestamp / PERIOD) as usize, found.node_id as usize);
+        self.crossings(settings, || 1000)
+            .into_iter()
+            .map(place)
+            .collect()
+    }
+
+    fn spikes(&self) -> Vec<(usize, usize)> {
+        self.spikes_with(&Settings::default())
+    }
+}
+
+#[test]
+fn troughs_are_found_at_their_frames_from_the_first_moment_to_the_last() {
+    for frames in [100, 1000, 20_000] {
+        let mut signal = Signal::noise(37, frames, 1);
+        let placed = [
+            (12, 0),
+            (40, 36),
+            (frames / 2, 5),
+            (frames / 2, 33),
+            (frames - 12, 9),
+        ];
+        for (frame, channel) in placed {
+            signal.add_spike(frame, channel, 1500.0);
+        }
+        assert_eq!(signal.spikes(), placed, "{frames} frames");
+    }
+}
+
+#[test]
+fn the_result_does_not_depend_on_chunk_size() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut signal = Signal::noise(33, 15_000, 2);
+    for _ in 0..500 {
+        signal.add_spike(
+            random.usize(..15_000),
+            random.usize(..33),
+            50.0 + random.f64() * 400.0,
+        );
+    }
+    signal.lose(|_| random.u32(..400) == 0);
+    let settings = Settings::default();
+    let whole = signal.crossings(&settings, || 15_000);
+    assert!(whole.len() > 300);
+    assert!(whole.is_sorted_by_key(|found| (found.timestamp, found.node_id)));
+    assert_eq!(signal.crossings(&settings, || 1), whole);
+    assert_eq!(signal.crossings(&settings, || random.usize(..300)), whole);
+}
+
+#[test]
+fn offsets_slow_waves_and_gaps_make_no_spikes() {
+    let mut signal = Signal::noise(32, 15_000, 3);
+    signal.map(|frame, channel, noise| {
+        let wave = |hz: f64| (TAU * hz * frame as f64 / RATE + channel as f64).sin();
+        let offset = (channel as f64 - 16.0) * 1200.0 + if frame < 9000 { 0.0 } else { 5000.0 };
+        noise + (offset + 5000.0 * wave(8.0) + 500.0 * wave(50.0)) as i16
+    });
+    let mut random = fastrand::Rng::with_seed(3);
+    signal.lose(|frame| frame == 9000 || (3000..4000).contains(&frame) || random.u32(..200) == 0);
+    assert_eq!(signal.spikes(), []);
+}
+
+#[test]
+fn spikes_beside_a_gap_keep_their_times() {
+    let mut signal = Signal::noise(2, 4000, 4);
+    let placed = [(985, 0), (2015, 0), (3000, 1)];
+    for (frame, channel) in placed {
+        signal.add_spike(frame, channel, 1500.0);
+    }
+    signal.lose(|frame| (1000..2000).contains(&frame));
+    assert_eq!(signal.spikes(), placed);
+}
+
+#[test]
+fn flat_channels_make_no_spikes() {
+    let mut signal = Signal::noise(5, 15_000, 5);
+    signal.map(|frame, channel, noise| match channel {
+        0..3 => [i16::MIN, i16::MAX, 0][channel],
+        3 => noise % 2,
+        _ if frame < 10_000 => noise,
+        _ => i16::MIN,
+    });
+    assert_eq!(signal.spikes(), []);
+}
+
+#[test]
+fn a_channel_that_comes_alive_does_not_flood_and_is_heard_at_once() {
+    let mut signal = Signal::noise(32, 45_000, 6);
+    let wakes = |channel: usize| 1000 + 701 * channel;
+    signal.map(|frame, channel, noise| match frame < wakes(channel) {
+        true => [0, i16::MAX, i16::MIN][channel % 3],
+        false => noise,
+    });
+    let placed: Vec<_> = (0..32)
+        .map(|channel| (wakes(channel) + 600, channel))
+        .collect();
+    for &(frame, channel) in &placed {
+        signal.add_spike(frame, channel, 1500.0);
+    }
+    let found = signal.spikes();
+    assert!(
+        placed.iter().all(|spike| found.contains(spike)),
+        "{found:?}"
+    );
+    assert!(found.len() <= placed.len() + 2, "{found:?}");
+}
+
+#[test]
+fn the_threshold_follows_each_channels_own_noise() {
+    let mut signal = Signal::noise(2, 15_000, 7);
+    signal.map(|_, channel, noise| noise * [1, 10][channel]);
+    signal.add_spike(9000, 0, 400.0);
+    signal.add_spike(9000, 1, 400.0);
+    assert_eq!(
+        signal
+            .spikes()
+            .iter()
+            .map(|spike| spike.1)
+            .collect::<Vec<_>>(),
+        [0]
+    );
+    let strict = Settings {
+        threshold: 40.0,
+        ..Settings::default()
+    };
+    assert_eq!(signal.spikes_with(&strict), []);
+}
+
+#[test]
+fn only_the_deepest_trough_in_a_dead_time_counts() {
+    let mut signal = Signal::noise(1, 20_000, 8);
+    for (frame, depth) in [
+        (9000, 1500.0),
+        (9020, 3000.0),
+        (9100, 1500.0),
+        (12_000, 4000.0),
+    ] {
+        signal.add_spike(frame, 0, depth);
+    }
+    let frames = |microseconds| {
+        let dead_time = Duration::from_micros(microseconds);
+        let found = signal.spikes_with(&Settings {
+            dead_time,
+            ..Settings::default()
+        });
+        found.iter().map(|spike| spike.0).collect::<Vec<_>>()
+    };
+    assert_eq!(frames(1000), [9020, 9100, 12_000]);
+    assert_eq!(frames(5000), [9020, 12_000]);
+    assert_eq!(frames(200_000), [9020]);
+}
+
+#[test]
+fn the_wrap_of_the_clock_is_no_gap() {
+    let mut signal = Signal::noise(1, 2000, 9);
+    signal.add_spike(1000, 0, 1500.0);
+    for timestamp in &mut signal.timestamps {
+        *timestamp = timestamp.wrapping_sub(1000 * PERIOD) % (1 << 48);
+    }
+    assert_eq!(signal.spikes(), [(0, 0)]);
+}
+
+#[test]
+fn a_live_spike_is_out_within_20_ms() {
+    for frame in (9000..9300).step_by(23) {
+        let mut signal = Signal::noise(1, frame + (0.020 * RATE) as usize, 10);
+        signal.add_spike(frame, 0, 1500.0);
+        let mut detector = signal.detector(&Settings::default());
+        detector.push(&signal.samples, &signal.timestamps).unwrap();
+        assert_eq!(detector.pop().unwrap().timestamp, frame as u64 * PERIOD);
+    }
+}
+
+#[test]
+fn any_settings_and_samples_are_refused_or_run() {
+    let mut random = fastrand::Rng::with_seed(11);
+    let mut ran = 0;
+    for _ in 0..300 {
+        let mut number = |most: f64| match random.u8(..20) {
+            0 => random.choice([0.0, -1.0, f64::NAN, f64::INFINITY]).unwrap(),
+            _ => most.powf(random.f64()),
+        };
+        let rate = number(300.0) * 100.0;
+        let settings = Settings {
+            low_hz: rate / number(600.0),
+            high_hz: number(100.0) * 300.0,
+            threshold: number(100.0) / 10.0,
+            dead_time: Duration::from_secs(random.u64(..) >> random.u32(..64)),
+        };
+        let Ok(mut detector) = Detector::new(&[5], rate, &settings) else {
+            continue;
+        };
+        let mut timestamp = 0u64;
+        for _ in 0..1000 {
+            let jump = if random.u8(..) == 0 {
+                random.u64(..)
+            } else {
+                (1e8 / rate) as u64
+            };
+            timestamp = timestamp.wrapping_add(jump);
+            detector.push(&[random.i16(..)], &[timestamp]).unwrap();
+            if random.u16(..500) == 0 {
+                detector.finish();
+            }
+        }
+        assert!(iter::from_fn(|| detector.pop()).all(|found| found.amplitude < 0.0));
+        ran += 1;
+    }
+    assert!(ran > 100);
+}
+
+#[test]
+fn misuse_is_named() {
+    let new = |ids: &[u64], rate| Detector::new(ids, rate, &Settings::default());
+    assert_eq!(new(&[], RATE).err(), Some(DetectError::Channels(0)));
+    assert_eq!(
+        new(&vec![0; 65_537], RATE).err(),
+        Some(DetectError::Channels(65_537))
+    );
+    assert!(matches!(new(&[0], 500.0), Err(DetectError::Band { .. })));
+    let uneven = new(&[0, 1], 987.0).unwrap().push(&[0; 3], &[0, 1]);
+    assert!(matches!(uneven, Err(DetectError::Chunk { .. })));
+}
