@@ -1,6 +1,7 @@
 //! Turns a walk's steps into rows of samples: the chosen channels, then any auxiliary ones.
 
 use std::io;
+use std::ops::{Deref, DerefMut, Range};
 
 use super::Sink;
 use crate::extract::{self, Order};
@@ -66,7 +67,7 @@ pub(super) struct Rows {
     in_order: bool,
     aux_lanes: Vec<usize>,
     width: usize,
-    buffer: Vec<i16>,
+    buffer: PageAligned,
     used: usize,
     /// Every channel of some frames, from which the chosen ones are picked.
     unpicked: Vec<i16>,
@@ -88,7 +89,7 @@ impl Rows {
                 self.aux_lanes = aux_lanes(channels, self.aux);
                 self.width = channels.len() + AUX_COLUMNS * self.aux_lanes.len();
                 let rows = (BUFFER_SAMPLES / self.width).max(2);
-                self.buffer.resize(rows * self.width, 0);
+                self.buffer = PageAligned::new(rows * self.width);
             }
             Step::Frames { block, .. } => {
                 let mut rest = Some(block);
@@ -213,4 +214,31 @@ impl Rows {
 
 fn matrix<'a>(frame: &Frame<'a>) -> RhdMatrix<'a> {
     frame.rhd_matrix().expect("a walk checks shapes")
+}
+
+/// On some processors the kernel copies several times faster from the start of a page.
+#[derive(Default)]
+struct PageAligned(Vec<i16>, Range<usize>);
+
+impl PageAligned {
+    fn new(samples: usize) -> Self {
+        const PAGE_BYTES: usize = 4096;
+        let room = vec![0; samples + PAGE_BYTES / 2];
+        let start = room.as_ptr().addr().wrapping_neg() % PAGE_BYTES / 2;
+        Self(room, start..start + samples)
+    }
+}
+
+impl Deref for PageAligned {
+    type Target = [i16];
+
+    fn deref(&self) -> &[i16] {
+        &self.0[self.1.clone()]
+    }
+}
+
+impl DerefMut for PageAligned {
+    fn deref_mut(&mut self) -> &mut [i16] {
+        &mut self.0[self.1.clone()]
+    }
 }

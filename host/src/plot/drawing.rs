@@ -161,17 +161,6 @@ impl Drawing {
             self.text(x, area.bottom() + 16.0, Align::Centre, &label, INK);
         }
     }
-
-    /// Draws an axis left of `area`, with `range.start` at the bottom. It marks whole numbers.
-    pub(crate) fn y_axis(&mut self, area: Area, range: Range<f64>) {
-        self.fill(Area::new(area.x - 1.0, area.y, 1.0, area.height), GREY);
-        let most = (area.height / 40.0).min((range.end - range.start) as f32);
-        for (fraction, label) in round_marks(range, most) {
-            let y = (area.bottom() - fraction * area.height).floor();
-            self.fill(Area::new(area.x - 5.0, y, 5.0, 1.0), GREY);
-            self.text(area.x - 9.0, y, Align::Right, &label, INK);
-        }
-    }
 }
 
 /// The least of 1, 2, 5, 10, 20... (or their tenths) that reaches `value`.
