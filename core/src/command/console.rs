@@ -45,7 +45,7 @@ impl RxWord {
 }
 
 /// Divides a request line into pushes.
-pub fn rx_words(mut line: &[u8]) -> impl Iterator<Item = RxWord> {
+pub fn rx_words(mut line: &[u8]) -> impl Iterator<Item = RxWord> + Clone {
     core::iter::from_fn(move || {
         let (bytes, rest) = line.split_at_checked(4).unwrap_or((line, &[]));
         line = rest;

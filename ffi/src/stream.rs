@@ -1,0 +1,230 @@
+//! The stream decoder
+//!
+//! Feed it a read of any size, then take events until KDI_END. Frames are verified where they lie,
+//! and only one that is split between reads is copied. No intact frame is lost to damage beside it.
+
+use core::mem::MaybeUninit;
+
+use kdi_core::frame::RejectReason;
+use kdi_core::stream::{Continuity, Decoder, Event, HOST_CARRY_BYTES};
+
+use crate::boundary::{Hidden, input, output};
+use crate::failure::{Failure, call, reject_status};
+use crate::frame::kdi_block;
+use crate::status::*;
+
+/// The carry that this project's hosts use. Today's longest frame has 2,360 bytes.
+pub const KDI_HOST_CARRY_BYTES: usize = 262_144;
+/// Values of kdi_event.type: verified frames, a rejected frame, bytes that belong to no frame, and
+/// a frame of another format. After crc_err and bad_length, the frame's bytes are then skipped.
+pub const KDI_EVENT_FRAMES: u16 = 1;
+pub const KDI_EVENT_REJECT: u16 = 2;
+pub const KDI_EVENT_SKIPPED: u16 = 3;
+pub const KDI_EVENT_UNKNOWN_FORMAT: u16 = 4;
+/// Breaks between two frames. Timestamps cannot tell the loss across the first three.
+pub const KDI_BREAK_NEW_RUN: u32 = 1;
+pub const KDI_BREAK_CADENCE_CHANGED: u32 = 2;
+pub const KDI_BREAK_BACKWARDS: u32 = 4;
+pub const KDI_BREAK_WRAPPED: u32 = 8;
+/// The timestamp advanced by no more than half a period.
+pub const KDI_BREAK_EARLY: u32 = 16;
+/// The device says that it dropped data.
+pub const KDI_BREAK_WORDS_DROPPED: u32 = 32;
+/// The length of kdi_counters.rejected that is in use.
+pub const KDI_REJECT_REASONS: usize = 11;
+
+same! {
+    KDI_HOST_CARRY_BYTES == HOST_CARRY_BYTES,
+    KDI_REJECT_REASONS == RejectReason::ALL.len(),
+}
+
+/// Lives in your storage, and needs no closing.
+#[repr(C)]
+pub struct kdi_decoder {
+    pub opaque: MaybeUninit<[u64; 48]>,
+}
+
+#[repr(C)]
+pub struct kdi_event {
+    pub r#type: u16,
+    /// What an unknown format declares.
+    pub format: u16,
+    /// A reject's KDI_REJECT_* status.
+    pub reason: kdi_status,
+    /// Where it begins in the stream, and its length, which for a reject is not known.
+    pub offset: u64,
+    pub size: u64,
+    /// Where the field that a reject blames begins in the stream.
+    pub fault_offset: u64,
+    pub reserved: [u64; 2],
+    /// Empty for any other event than frames.
+    pub block: kdi_block,
+}
+
+/// Totals since kdi_decoder_init. They do not depend on how the input was divided into reads.
+#[repr(C)]
+pub struct kdi_counters {
+    pub frames: u64,
+    /// Missing by the timestamps, whether the device dropped them or they arrived damaged.
+    pub lost_frames: u64,
+    /// Element n counts the status KDI_REJECT_CRC_ERR - n.
+    pub rejected: [u64; 16],
+    /// The bad_length rejects that claimed more than the carry holds.
+    pub oversized: u64,
+    pub resync_bytes: u64,
+    pub unknown_kind: u64,
+    pub format_skipped: u64,
+    pub words_dropped: u64,
+    pub tail_bytes: u64,
+    /// 1 if anything was lost, rejected, skipped as noise or cut short.
+    pub any_damage: u32,
+    pub reserved: [u32; 7],
+}
+
+/// The decoder keeps the carry, and accepts frames as long as it. A longer one is bad_length.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kdi_decoder_init(
+    decoder: Option<&mut kdi_decoder>,
+    carry: *mut u8,
+    capacity: usize,
+) -> kdi_status {
+    call(|| {
+        require!(decoder);
+        let feeder = Feeder {
+            // SAFETY: a buffer comes with its size, and the caller gives this one up.
+            decoder: Decoder::new(unsafe { output(carry, capacity, "carry") }?)?,
+            input: &[],
+            finishing: false,
+        };
+        feeder.hide_in(&mut decoder.opaque);
+        Ok(())
+    })
+}
+
+/// The bytes must stay as they are until kdi_decoder_next gives KDI_END.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kdi_decoder_feed(
+    decoder: Option<&mut kdi_decoder>,
+    bytes: *const u8,
+    size: usize,
+) -> kdi_status {
+    call(|| {
+        require!(decoder);
+        let feeder = Feeder::reveal_mut(&mut decoder.opaque)?;
+        if feeder.finishing || !feeder.input.is_empty() {
+            let remedy = "events are waiting: call kdi_decoder_next until it gives KDI_END";
+            return Err(Failure::new(KDI_ERR_ORDER, remedy));
+        }
+        // SAFETY: a buffer comes with its size, and the caller keeps this one until it is used up.
+        feeder.input = unsafe { input(bytes, size, "bytes") }?;
+        Ok(())
+    })
+}
+
+/// Says that the input has ended. Take events once more: a false length may be hiding frames.
+#[unsafe(no_mangle)]
+pub extern "C" fn kdi_decoder_finish(decoder: Option<&mut kdi_decoder>) -> kdi_status {
+    call(|| {
+        require!(decoder);
+        Feeder::reveal_mut(&mut decoder.opaque)?.finishing = true;
+        Ok(())
+    })
+}
+
+/// The next event, with at most max_frames frames, or KDI_END. Its block lasts until the next call.
+#[unsafe(no_mangle)]
+pub extern "C" fn kdi_decoder_next(
+    decoder: Option<&mut kdi_decoder>,
+    max_frames: usize,
+    event: Option<&mut MaybeUninit<kdi_event>>,
+) -> kdi_status {
+    call(|| {
+        require!(decoder, event);
+        let feeder = Feeder::reveal_mut(&mut decoder.opaque)?;
+        if max_frames == 0 {
+            return Err(Failure::argument("max_frames", "is 0"));
+        }
+        let mut next = feeder.decoder.decode(&mut feeder.input, max_frames);
+        if next.is_none() && feeder.finishing {
+            next = feeder.decoder.finish();
+            feeder.finishing = next.is_some();
+        }
+        describe(next.as_ref().ok_or(Failure::END)?, event);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn kdi_decoder_counters(
+    decoder: Option<&kdi_decoder>,
+    counters: Option<&mut MaybeUninit<kdi_counters>>,
+) -> kdi_status {
+    call(|| {
+        require!(decoder, counters);
+        let totals = Feeder::reveal(&decoder.opaque)?.decoder.counters();
+        let counters = counters.write(kdi_counters {
+            frames: totals.frames,
+            lost_frames: totals.lost_frames,
+            rejected: [0; _],
+            oversized: totals.oversized,
+            resync_bytes: totals.resync_bytes,
+            unknown_kind: totals.unknown_kind,
+            format_skipped: totals.format_skipped,
+            words_dropped: totals.words_dropped,
+            tail_bytes: totals.tail_bytes,
+            any_damage: totals.any_damage().into(),
+            reserved: [0; _],
+        });
+        counters.rejected[..KDI_REJECT_REASONS].copy_from_slice(&totals.rejected);
+        Ok(())
+    })
+}
+
+/// A decoder with what is left of its read, which a Rust caller would keep in a variable.
+struct Feeder {
+    decoder: Decoder<&'static mut [u8]>,
+    input: &'static [u8],
+    finishing: bool,
+}
+
+impl Hidden for Feeder {
+    const TAG: u32 = u32::from_le_bytes(*b"kdec");
+}
+
+/// Kept out of line, so that its stack is not added to the decoder's.
+#[inline(never)]
+fn describe(event: &Event, out: &mut MaybeUninit<kdi_event>) {
+    // SAFETY: every field is an integer or a raw pointer, so zero is valid.
+    let out = out.write(unsafe { core::mem::zeroed() });
+    (out.r#type, out.offset, out.size) = match *event {
+        Event::Frames(block) => {
+            out.block = block.into();
+            (KDI_EVENT_FRAMES, block.offset(), out.block.size as u64)
+        }
+        Event::Reject(reject) => {
+            out.reason = reject_status(reject.reason);
+            out.fault_offset = reject.offset;
+            (KDI_EVENT_REJECT, reject.frame_offset, 0)
+        }
+        Event::Skipped { offset, bytes } => (KDI_EVENT_SKIPPED, offset, bytes),
+        Event::UnknownFormat {
+            offset,
+            bytes,
+            format,
+        } => {
+            out.format = format;
+            (KDI_EVENT_UNKNOWN_FORMAT, offset, bytes)
+        }
+    };
+}
+
+#[inline]
+pub(crate) fn breaks(continuity: Continuity) -> u32 {
+    let bit = |is_set, bit| u32::from(is_set) * bit;
+    bit(continuity.new_run, KDI_BREAK_NEW_RUN)
+        | bit(continuity.cadence_changed, KDI_BREAK_CADENCE_CHANGED)
+        | bit(continuity.backwards, KDI_BREAK_BACKWARDS)
+        | bit(continuity.wrapped, KDI_BREAK_WRAPPED)
+        | bit(continuity.early, KDI_BREAK_EARLY)
+        | bit(continuity.words_dropped, KDI_BREAK_WORDS_DROPPED)
+}
