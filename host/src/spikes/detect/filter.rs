@@ -23,9 +23,6 @@ const PREFETCH_SAMPLES: usize = 2048;
 #[derive(Clone, Copy)]
 struct Weights(f32, f32);
 
-/// Rows of sums: the centre, then the two ends of the short mean, then those of the long one.
-type Taps<'a> = [&'a [Group<i32>]; 5];
-
 pub(super) struct Filter {
     /// How far each mean reaches, in frames. Below 256, the long sum of any samples fits an `i32`.
     short: usize,
@@ -136,20 +133,6 @@ impl Filter {
         after >= if stretch_ended { self.least } else { before }
     }
 
-    /// The rows from which the short and the long sum around `frame` are made.
-    #[inline(always)]
-    fn taps(&self, frame: u64, reach: usize) -> Taps<'_> {
-        let row = |number: u64| &self.sums[self.slot(number)][..];
-        let (short, long) = (self.short as u64, reach as u64);
-        [
-            row(frame),
-            row(frame - short),
-            row(frame + short),
-            row(frame - long),
-            row(frame + long),
-        ]
-    }
-
     /// Filters the next frame for `noise`, and offers the troughs that it shows in the frame before.
     #[inline(always)]
     pub(super) fn advance(
@@ -164,14 +147,10 @@ impl Filter {
         let reach = before.min(after);
         let (weights, window) = (self.weights[reach], noise.open_window());
         let groups = descents.groups();
-        let [centre, a, b, c, d] = self.taps(frame, reach);
-        let (centre, a, b, c, d) = (
-            &centre[..groups],
-            &a[..groups],
-            &b[..groups],
-            &c[..groups],
-            &d[..groups],
-        );
+        let row = |number: u64| &self.sums[self.slot(number)][..groups];
+        let (short, long) = (self.short as u64, reach as u64);
+        let (centre, a, b) = (row(frame), row(frame - short), row(frame + short));
+        let (c, d) = (row(frame - long), row(frame + long));
         let (gates, mut sample) = noise.next_frame();
         let gates = &gates[..groups];
         for group in 0..groups {
@@ -190,29 +169,23 @@ impl Filter {
                     amplitude,
                     window,
                 };
-                troughs.offer(trough, || !self.is_jump(frame - 1, channel));
+                troughs.offer(trough, || !self.is_jump(frame - 1, channel, amplitude));
             });
         }
     }
 
     /// Whether a trough is only a jump in the offset, as when a channel comes alive or sticks at a
-    /// rail. A jump comes out as a trough right beside an equal peak, which is too quick for a cell.
-    #[cold]
-    fn is_jump(&self, frame: u64, channel: usize) -> bool {
-        let beside = 2 * self.short - 1;
-        let (before, after) = self.room(frame);
-        let reach = before.min(after).saturating_sub(beside);
-        let output = |frame| {
-            let [centre, a, b, c, d] = self.taps(frame, reach);
-            let sum = |row: &[Group<i32>]| row[channel / GROUP].0[channel % GROUP];
-            band_pass(
-                [sum(centre), sum(a), sum(b), sum(c), sum(d)],
-                self.weights[reach],
-            )
-        };
-        reach > self.short && {
-            let peak = output(frame - beside as u64).max(output(frame + beside as u64));
-            peak > -0.7 * output(frame)
+    /// rail. The signal is then level on one side of it, and higher by twice its depth on the other.
+    fn is_jump(&self, frame: u64, channel: usize, amplitude: f32) -> bool {
+        let (short, beside) = (self.short as u64, 2 * self.short as u64 - 1);
+        let sum = |row: u64| self.sums[self.slot(row)][channel / GROUP].0[channel % GROUP];
+        let level =
+            |at| triangle(sum(at), sum(at - short), sum(at + short)) / (short * short) as f32;
+        self.least as u64 >= short + beside && {
+            let (before, trough, after) =
+                (level(frame - beside), level(frame), level(frame + beside));
+            before.max(after) - trough > -1.7 * amplitude
+                && before.min(after) - trough < -0.5 * amplitude
         }
     }
 }
@@ -232,22 +205,22 @@ fn sum_twice(new: &mut Group<i32>, old: &Group<i32>, older: &Group<i32>, samples
     }
 }
 
+/// The triangular sum around a frame, from the sums at its centre and at its two ends.
 #[inline(always)]
-fn band_pass([centre, a, b, c, d]: [i32; 5], weights: Weights) -> f32 {
-    let twice = centre.wrapping_add(centre);
-    let short = a.wrapping_add(b).wrapping_sub(twice);
-    let long = c.wrapping_add(d).wrapping_sub(twice);
-    short as f32 * weights.0 - long as f32 * weights.1
+fn triangle(centre: i32, first: i32, last: i32) -> f32 {
+    first
+        .wrapping_add(last)
+        .wrapping_sub(centre.wrapping_mul(2)) as f32
 }
 
+/// Takes the sums at the centre, then at the ends of the short mean, then at those of the long one.
 #[inline(always)]
 fn filter_group([centre, a, b, c, d]: [&Group<i32>; 5], weights: Weights) -> Group<f32> {
     let mut levels = [0.0; GROUP];
     for (lane, level) in levels.iter_mut().enumerate() {
-        *level = band_pass(
-            [centre.0[lane], a.0[lane], b.0[lane], c.0[lane], d.0[lane]],
-            weights,
-        );
+        let short = triangle(centre.0[lane], a.0[lane], b.0[lane]);
+        let long = triangle(centre.0[lane], c.0[lane], d.0[lane]);
+        *level = short * weights.0 - long * weights.1;
     }
     Group(levels)
 }
