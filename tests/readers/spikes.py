@@ -80,7 +80,8 @@ def check_json_is_what_knp_writes() -> None:
 
 
 def check_hdf5_variants() -> None:
-    ids, times = np.arange(5000) % 100, np.arange(5000) / 4
+    ids: Any = np.arange(5000) % 100
+    times: Any = np.arange(5000) / 4
     spikes = list(zip(ids.tolist(), times.tolist(), strict=True))
     sorting = h5py.enum_dtype({"none": 0, "by_id": 1, "by_time": 2}, basetype="u1")
     variants: list[tuple[str, str, dict[str, Any]]] = [
