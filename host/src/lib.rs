@@ -18,5 +18,8 @@ pub mod spikes;
 pub mod timeline;
 pub mod vectors;
 
+pub use acquire::{Lanes, Reader, Settings};
+pub use device::Device;
+pub use kdi_core::contract::Stream;
 pub use kdi_core::{command, contract, extract, frame, stream};
 pub use manifest::ReleaseManifest;

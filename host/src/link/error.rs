@@ -1,6 +1,9 @@
 //! What can go wrong on a link.
 
 use std::io;
+use std::path::PathBuf;
+
+use crate::contract::ErrorToken;
 
 /// A link could not be opened, or failed while in use.
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +24,67 @@ pub enum LinkError {
     /// The device's answer breaks the binding's rules.
     #[error("the device does not speak KDI: {0}")]
     Protocol(String),
+    /// Nothing listens at a udp or tcp address.
+    #[error("nothing listens at {0}; check the address, or run `kdi list`")]
+    NotListening(String),
+    /// The connection ended in mid-message.
+    #[error("the device hung up in the middle of a reply; open it again")]
+    ShortRead,
+    /// No board is on the USB bus.
+    #[error("no board is connected; check its USB cable and its power")]
+    NoBoard,
+    /// No board has this serial.
+    #[error("no board has the serial `{serial}`; the driver lists {}", found.join(", "))]
+    NoSuchBoard {
+        /// The serial asked for.
+        serial: String,
+        /// The serials that there are.
+        found: Vec<String>,
+    },
+    /// There are several boards, and no serial to choose by.
+    #[error("several boards are connected; name one of usb3:{}", .0.join(", usb3:"))]
+    SeveralBoards(Vec<String>),
+    /// A board is on the bus, but this user may not open it.
+    #[error(
+        "a board is connected, but this user has no permission to open it; on Linux, put SUBSYSTEM==\"usb\", ATTR{{idVendor}}==\"151f\", TAG+=\"uaccess\" in /etc/udev/rules.d/60-opalkelly.rules and plug it in again"
+    )]
+    NoPermission,
+    /// Another program has this board open.
+    #[error("board {0} is in use; close the other program that has it open")]
+    InUse(String),
+    /// This board's FPGA holds no FrontPanel bitstream.
+    #[error("board {0} runs no bitstream, or one that is not KDI; load a KDI release with `kdi flash`")]
+    Unconfigured(String),
+    /// The FrontPanel library was not found. The text is the loader's.
+    #[error(
+        "the FrontPanel driver is missing ({0}); install Opal Kelly's FrontPanel 5 or 6, and point KDI_DRIVER_DIR at the folder of its library"
+    )]
+    DriverMissing(String),
+    /// The FrontPanel library is there but does not load.
+    #[error(
+        "the FrontPanel driver {} is broken ({why}); install what it lacks, often libudev, or reinstall it for this platform",
+        path.display()
+    )]
+    DriverBroken {
+        /// The library.
+        path: PathBuf,
+        /// The loader's message.
+        why: String,
+    },
+    /// The FrontPanel library is from before 5.x.
+    #[error(
+        "the FrontPanel driver {} is too old; install FrontPanel 5 or 6, and point KDI_DRIVER_DIR at the folder of its library",
+        .0.display()
+    )]
+    DriverTooOld(PathBuf),
+    /// A FrontPanel call failed.
+    #[error("FrontPanel's {call} failed with {}", super::usb3::describe_code(*code))]
+    Driver {
+        /// The function.
+        call: &'static str,
+        /// Its error code.
+        code: i32,
+    },
     /// A file or socket failed.
     #[error("{action}")]
     Io {
@@ -34,6 +98,10 @@ pub enum LinkError {
 impl LinkError {
     /// The answer to a register that this device does not have.
     pub fn no_such_register() -> Self {
-        Self::Refused("no_such_register".into())
+        Self::Refused(ErrorToken::NoSuchRegister.name().into())
+    }
+
+    pub(crate) fn closed() -> Self {
+        Self::Disconnected("its handle was closed".into())
     }
 }

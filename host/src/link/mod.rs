@@ -1,6 +1,9 @@
 //! The ways to reach an instrument, behind one trait.
 
 mod error;
+mod name;
+pub(crate) mod net;
+pub(crate) mod usb3;
 pub mod wire;
 
 use std::time::Duration;
@@ -8,7 +11,11 @@ use std::time::Duration;
 use crate::contract::{Register, Stream};
 
 pub use error::LinkError;
+pub(crate) use name::{Name, open};
 pub use wire::{Reply, Request};
+
+/// The room that [`Link::read_stream`] is given: what a saturated status count stands for.
+pub const MAX_READ_BYTES: usize = 256 * 1024;
 
 /// A connection to one instrument.
 ///

@@ -10,6 +10,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::contract::ErrorToken;
+
 /// The first byte of the answer to a stream read that succeeded.
 pub const STREAM_DATA: u8 = 0x01;
 
@@ -93,6 +95,15 @@ pub struct Request {
     /// Names the holder of the lease.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
+}
+
+impl Request {
+    /// Whether `reply` is this request's. A reply that was too large to send has no id.
+    pub(crate) fn is_answered_by(&self, reply: &Reply) -> bool {
+        let is = |key, text: &str| reply.get(key).is_some_and(|value| value == text);
+        is("id", &self.id)
+            || !reply.contains_key("id") && is("err", ErrorToken::ResponseTooLarge.name())
+    }
 }
 
 /// A command's reply: `id`, `rc`, and either `err` or the keys that the command returns.

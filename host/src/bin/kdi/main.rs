@@ -2,6 +2,7 @@
 
 mod cmd;
 mod conform;
+mod device_args;
 mod doctor;
 mod dump;
 mod export;

@@ -1,0 +1,180 @@
+//! Moves one running stream from the link to its inbox, a read at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::inbox::{End, Inbox};
+use crate::contract::{Stream, StreamStatus};
+use crate::device::SharedError;
+use crate::link::{Link, LinkError, MAX_READ_BYTES, Pace};
+
+/// A cycle on usb3 takes longer than this, so there an eager drain never sleeps.
+const SHORTEST_CYCLE: Duration = Duration::from_micros(250);
+const LONGEST_CYCLE: Duration = Duration::from_millis(5);
+/// The smallest device buffer that anyone has measured.
+const SHALLOW_BYTES: usize = 4096;
+/// A read this long may have left bytes behind, because the status count saturates.
+const BACKLOG_BYTES: usize = MAX_READ_BYTES - 1024;
+/// How long a stop may spend on fetching what the device still holds.
+const STOP_GRACE: Duration = Duration::from_secs(2);
+/// Even at the lowest rate, a whole frame becomes readable in this time.
+const ONE_MORE_FRAME: Duration = Duration::from_millis(3);
+/// How long a device may be silent after a capture should have ended, before the rest is lost.
+const CAPTURE_GRACE: Duration = Duration::from_secs(2);
+
+/// The device thread's side of a running stream.
+pub(crate) struct Drain {
+    stream: Stream,
+    inbox: Arc<Inbox>,
+    /// Takes what the inbox has no room for.
+    overflow: Box<[u8]>,
+    /// The longest cycle that leaves a shallow device buffer three quarters empty.
+    cautious_cycle: Duration,
+    cycle: Duration,
+    claims_depth: bool,
+    /// A read was longer than a shallow buffer could hold, so the claimed depth is real.
+    is_deep: bool,
+    started: Duration,
+    last_heard: Duration,
+    stop_by: Option<Duration>,
+    caught_up: Option<Duration>,
+    /// The last read is done. The overrun flag must still be polled after it.
+    closing: Option<End>,
+}
+
+impl Drain {
+    pub(super) fn new(
+        stream: Stream,
+        inbox: Arc<Inbox>,
+        bytes_per_second: f64,
+        claims_depth: bool,
+    ) -> Self {
+        Self {
+            stream,
+            inbox,
+            overflow: vec![0; MAX_READ_BYTES].into(),
+            cautious_cycle: Duration::from_secs_f64((SHALLOW_BYTES / 4) as f64 / bytes_per_second),
+            cycle: Duration::ZERO,
+            claims_depth,
+            is_deep: false,
+            started: Duration::ZERO,
+            last_heard: Duration::ZERO,
+            stop_by: None,
+            caught_up: None,
+            closing: None,
+        }
+    }
+
+    pub(super) fn start(&mut self, link: &mut dyn Link, now: Duration) -> Result<(), LinkError> {
+        self.started = now;
+        self.last_heard = now;
+        link.write_register(self.stream.run(), 1)
+    }
+
+    /// Does this cycle's work, and says whether the stream goes on.
+    pub(crate) fn step(&mut self, link: &mut dyn Link, now: Duration) -> bool {
+        self.try_step(link, now).unwrap_or_else(|error| {
+            self.fail(Arc::new(error));
+            false
+        })
+    }
+
+    /// How long this cycle may last.
+    pub(crate) fn cycle(&self) -> Duration {
+        self.cycle
+    }
+
+    pub(crate) fn fail(&self, error: SharedError) {
+        self.inbox.finish(End::Failed(error));
+    }
+
+    pub(crate) fn ask_to_stop(&self) {
+        self.inbox.ask_to_stop();
+    }
+
+    pub(crate) fn has_waiting_reader(&self) -> bool {
+        self.inbox.wishes().waiting
+    }
+
+    fn try_step(
+        &mut self,
+        link: &mut dyn Link,
+        now: Duration,
+    ) -> Result<bool, LinkError> {
+        // This status was polled after the previous cycle's read, as the contract requires.
+        let overrun = StreamStatus::from_register(link.read_register(self.stream.status())?).overrun;
+        if overrun {
+            self.inbox.note_overrun();
+        }
+        if let Some(end) = self.closing.take() {
+            link.write_register(self.stream.run(), 0)?;
+            self.inbox.finish(end);
+            return Ok(false);
+        }
+
+        let wishes = self.inbox.wishes();
+        let due = wishes.capture.map(|length| self.started.saturating_add(length));
+        let read = self.fetch(link, now, due.is_some_and(|due| now > due))?;
+        let has_backlog = read.is_some_and(|bytes| bytes >= BACKLOG_BYTES);
+        let silent_for = |due: Duration| now.saturating_sub(due.max(self.last_heard));
+        if read.is_none() {
+            self.closing = Some(End::Stopped);
+        } else if wishes.stop {
+            // The run bit's fall flushes the device, so first take what it holds.
+            let stop_by = *self.stop_by.get_or_insert(now + STOP_GRACE);
+            // Only a later frame's timestamp can count what an overrun cost at the very end.
+            let linger = if overrun { ONE_MORE_FRAME } else { Duration::ZERO };
+            let is_done = !has_backlog && now >= *self.caught_up.get_or_insert(now) + linger;
+            if is_done || now > stop_by || self.inbox.pace == Pace::Recorded {
+                self.closing = Some(End::Stopped);
+            }
+        } else if due.is_some_and(|due| silent_for(due) > CAPTURE_GRACE) {
+            self.closing = Some(End::CutShort);
+        }
+
+        let patience = match self.is_deep {
+            true => wishes.patience,
+            false => wishes.patience.min(self.cautious_cycle),
+        };
+        self.cycle = match has_backlog || self.closing.is_some() {
+            true => Duration::ZERO,
+            false => patience.clamp(SHORTEST_CYCLE, LONGEST_CYCLE),
+        };
+        Ok(true)
+    }
+
+    fn fetch(
+        &mut self,
+        link: &mut dyn Link,
+        now: Duration,
+        overdue: bool,
+    ) -> Result<Option<usize>, LinkError> {
+        let mut segment = self.inbox.lend();
+        let buffer = match (&mut segment, self.inbox.pace) {
+            (Some(segment), _) => segment.room(),
+            (None, Pace::Live | Pace::Virtual) => &mut self.overflow,
+            (None, Pace::Patient | Pace::Recorded) => {
+                self.last_heard = now;
+                return Ok(Some(0));
+            }
+        };
+        let read = link.read_stream(self.stream, buffer);
+        let bytes = match read {
+            Ok(Some(bytes)) => bytes.min(MAX_READ_BYTES),
+            _ => 0,
+        };
+        self.inbox.deliver(segment, bytes, overdue);
+        if bytes > 0 {
+            self.last_heard = now;
+        }
+        self.is_deep |= self.claims_depth && bytes > 2 * SHALLOW_BYTES;
+        read
+    }
+}
+
+impl Drop for Drain {
+    /// No reader is left waiting, even if a link panics.
+    fn drop(&mut self) {
+        self.fail(Arc::new(LinkError::closed()));
+    }
+}

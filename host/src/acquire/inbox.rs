@@ -1,0 +1,295 @@
+//! The bounded buffer between the drain and the reader of one stream.
+//!
+//! Bytes travel in segments that change hands whole, so the link reads into the very memory that
+//! the decoder then works in, and neither side holds the lock for longer than a queue operation.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+use super::Totals;
+use crate::device::{Error, SharedError, lock};
+use crate::link::{MAX_READ_BYTES, Pace};
+
+const SEGMENT_BYTES: usize = 4 * MAX_READ_BYTES;
+/// One with the reader, one short at the front of the queue, one being filled, and one to spare.
+const WORKING_SEGMENTS: usize = 4;
+
+/// Consecutive bytes of a stream.
+#[derive(Default)]
+pub(super) struct Segment {
+    /// Grows into its capacity as needed, so that unused memory is never touched.
+    memory: Vec<u8>,
+    len: usize,
+    /// The bytes that were thrown away, for want of room, just before these.
+    pub(super) dropped_before: u64,
+}
+
+impl Segment {
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.memory[..self.len]
+    }
+
+    /// Where the next read goes.
+    pub(super) fn room(&mut self) -> &mut [u8] {
+        let end = self.len + MAX_READ_BYTES;
+        if self.memory.len() < end {
+            self.memory.resize(end, 0);
+        }
+        &mut self.memory[self.len..end]
+    }
+
+    fn has_room(&self) -> bool {
+        self.len + MAX_READ_BYTES <= SEGMENT_BYTES
+    }
+}
+
+/// Why no more bytes will come.
+#[derive(Clone)]
+pub(super) enum End {
+    /// The stream was stopped, or its recording is over.
+    Stopped,
+    /// The device went quiet before a bounded capture was complete.
+    CutShort,
+    Failed(SharedError),
+}
+
+/// The outcome of waiting for bytes.
+pub(super) enum Taken {
+    /// A segment, and the bytes queued behind it.
+    Bytes(Segment, usize),
+    /// The end, and the bytes that were thrown away just before it.
+    End(End, u64),
+    TimedOut,
+    Cancelled,
+}
+
+/// What the reader asks of the drain.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Wishes {
+    /// How long bytes may lie on the device without the caller minding.
+    pub(super) patience: Duration,
+    /// How long a bounded capture should take.
+    pub(super) capture: Option<Duration>,
+    pub(super) stop: bool,
+    /// The reader is blocked until more bytes come.
+    pub(super) waiting: bool,
+}
+
+#[derive(Default)]
+struct State {
+    filled: VecDeque<Segment>,
+    /// Used last in, first out, so that a reader that keeps up stays in the cache.
+    free: Vec<Segment>,
+    queued: usize,
+    /// Bytes thrown away since the last one that was kept.
+    dropped: u64,
+    /// The reader is not woken for fewer bytes than this.
+    wanted: usize,
+    /// A bounded capture should be over, so the bytes that the reader wants may never come.
+    overdue: bool,
+    cancelled: bool,
+    end: Option<End>,
+    wishes: Wishes,
+    totals: Totals,
+    overrun_is_harmless: bool,
+}
+
+impl State {
+    fn satisfies_reader(&self) -> bool {
+        !self.filled.is_empty() && (self.queued >= self.wanted || self.overdue)
+    }
+}
+
+pub(super) struct Inbox {
+    state: Mutex<State>,
+    changed: Condvar,
+    capacity: usize,
+    pub(super) pace: Pace,
+    drain_thread: Thread,
+}
+
+impl Inbox {
+    /// An inbox that holds at least `bytes`.
+    pub(super) fn new(bytes: usize, pace: Pace, drain_thread: Thread) -> Result<Self, Error> {
+        let least_used = SEGMENT_BYTES - MAX_READ_BYTES;
+        let count = bytes.div_ceil(least_used) + WORKING_SEGMENTS;
+        let mut state = State::default();
+        state.filled.reserve(count);
+        state.free.resize_with(count, Segment::default);
+        for (index, Segment { memory, .. }) in state.free.iter_mut().rev().enumerate() {
+            memory.try_reserve_exact(SEGMENT_BYTES).map_err(|_| {
+                Error::Argument(format!(
+                    "there is no memory for a buffer of {bytes} bytes; ask for a shorter one"
+                ))
+            })?;
+            // A page fault in mid-stream can cost more time than a shallow device buffer holds.
+            if index < WORKING_SEGMENTS && pace == Pace::Live {
+                memory.resize(SEGMENT_BYTES, 0);
+            }
+        }
+        Ok(Self {
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+            capacity: (count - 2) * least_used,
+            pace,
+            drain_thread,
+        })
+    }
+
+    pub(super) fn wishes(&self) -> Wishes {
+        lock(&self.state).wishes
+    }
+
+    /// A segment for the drain to read into, unless the buffer is full.
+    pub(super) fn lend(&self) -> Option<Segment> {
+        let mut state = lock(&self.state);
+        // The only queued segment stays, so that the reader need not wait for the link.
+        if state.filled.len() >= 2
+            && state.dropped == 0
+            && state.filled.back().is_some_and(Segment::has_room)
+        {
+            return state.filled.pop_back();
+        }
+        state.free.pop()
+    }
+
+    /// Takes back a lent segment with `added` more bytes, or counts them as dropped without one.
+    pub(super) fn deliver(&self, segment: Option<Segment>, added: usize, overdue: bool) {
+        let mut state = lock(&self.state);
+        state.totals.received_bytes += added as u64;
+        state.overdue = overdue;
+        match segment {
+            None => state.dropped += added as u64,
+            Some(segment) if segment.len + added == 0 => state.free.push(segment),
+            Some(mut segment) => {
+                if segment.len == 0 {
+                    segment.dropped_before = mem::take(&mut state.dropped);
+                }
+                segment.len += added;
+                state.queued += added;
+                state.filled.push_back(segment);
+            }
+        }
+        if state.wishes.waiting && state.satisfies_reader() {
+            state.wishes.waiting = false;
+            drop(state);
+            self.changed.notify_all();
+        }
+    }
+
+    pub(super) fn note_overrun(&self) {
+        lock(&self.state).totals.overrun = true;
+    }
+
+    /// The first end given is the one that counts.
+    pub(super) fn finish(&self, end: End) {
+        lock(&self.state).end.get_or_insert(end);
+        self.changed.notify_all();
+    }
+
+    /// Hands in a spent segment, and waits until `wanted` bytes are queued. When the time is up,
+    /// fewer will do.
+    pub(super) fn take(&self, spent: Segment, wanted: usize, deadline: Option<Instant>) -> Taken {
+        let mut state = lock(&self.state);
+        if spent.memory.capacity() > 0 {
+            state.free.push(Segment { len: 0, ..spent });
+            if self.pace == Pace::Recorded {
+                self.drain_thread.unpark();
+            }
+        }
+        state.wanted = wanted.min(MAX_READ_BYTES);
+        while !state.satisfies_reader() && state.end.is_none() && !state.cancelled {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            if left == Some(Duration::ZERO) {
+                break;
+            }
+            state.wishes.waiting = true;
+            if self.pace == Pace::Virtual {
+                self.drain_thread.unpark();
+            }
+            state = self.wait(state, left);
+        }
+        state.wishes.waiting = false;
+        if state.cancelled {
+            return Taken::Cancelled;
+        }
+        if let Some(segment) = state.filled.pop_front() {
+            state.queued -= segment.len;
+            return Taken::Bytes(segment, state.queued);
+        }
+        match state.end.clone() {
+            Some(end) => Taken::End(end, state.dropped),
+            None => Taken::TimedOut,
+        }
+    }
+
+    /// Notes how long the caller can wait for data, and uses up a cancellation if there is one.
+    pub(super) fn begin_read(&self, patience: Duration) -> Result<(), Error> {
+        let mut state = lock(&self.state);
+        state.wishes.patience = patience;
+        match mem::take(&mut state.cancelled) {
+            true => Err(Error::Cancelled),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn expect_capture(&self, length: Duration) {
+        lock(&self.state).wishes.capture = Some(length);
+    }
+
+    pub(super) fn cancel(&self) {
+        lock(&self.state).cancelled = true;
+        self.changed.notify_all();
+    }
+
+    /// Returns once the drain has stopped the stream.
+    pub(super) fn stop(&self) {
+        self.ask_to_stop();
+        let mut state = lock(&self.state);
+        while state.end.is_none() {
+            state = self.wait(state, None);
+        }
+    }
+
+    pub(super) fn ask_to_stop(&self) {
+        lock(&self.state).wishes.stop = true;
+        self.drain_thread.unpark();
+    }
+
+    pub(super) fn count(&self, update: impl FnOnce(&mut Totals)) {
+        update(&mut lock(&self.state).totals);
+    }
+
+    /// A capture is complete and the device dropped none of it, whatever it dropped afterwards.
+    pub(super) fn excuse_overrun(&self) {
+        lock(&self.state).overrun_is_harmless = true;
+    }
+
+    pub(super) fn totals(&self) -> Totals {
+        let state = lock(&self.state);
+        Totals {
+            overrun: state.totals.overrun && !state.overrun_is_harmless,
+            ..state.totals
+        }
+    }
+
+    pub(super) fn fill(&self) -> f64 {
+        (lock(&self.state).queued as f64 / self.capacity as f64).min(1.0)
+    }
+
+    fn wait<'a>(&self, state: MutexGuard<'a, State>, most: Option<Duration>) -> MutexGuard<'a, State> {
+        match most {
+            Some(most) => {
+                let woken = self.changed.wait_timeout(state, most);
+                woken.unwrap_or_else(PoisonError::into_inner).0
+            }
+            None => self
+                .changed
+                .wait(state)
+                .unwrap_or_else(PoisonError::into_inner),
+        }
+    }
+}

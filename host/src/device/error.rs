@@ -1,0 +1,270 @@
+//! What can go wrong with a device or its streams.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use crate::command::WriteError;
+use crate::contract::{Capability, DescriptorError, ErrorToken, HostErrorToken, Stream, Version};
+use crate::extract::ExtractError;
+use crate::link::{LinkError, Reply};
+use crate::manifest::ManifestError;
+
+/// One failure of a link reaches every stream and caller.
+pub(crate) type SharedError = Arc<LinkError>;
+
+/// A device could not be opened, commanded or read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The link could not be opened, or has failed.
+    #[error(transparent)]
+    Link(Arc<LinkError>),
+    /// The descriptor file is not one.
+    #[error("the descriptor cannot be used")]
+    Descriptor(#[from] DescriptorError),
+    /// The manifest does not vouch for the image.
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    /// `contract_version` reads 0.
+    #[error("the board runs a bitstream that is not KDI; load a KDI release with `kdi flash`")]
+    NotKdi,
+    /// The device's contract has another major.
+    #[error(
+        "the device implements contract {0}, and this library only {ours}.x; update the library or flash a matching release",
+        ours = Version::CURRENT.major
+    )]
+    WrongMajor(Version),
+    /// `contract_ready` never set.
+    #[error("the device did not finish booting and calibrating in {0:?}; power it off and on")]
+    NotReady(Duration),
+    /// After flashing, the board is not what the manifest says.
+    #[error(
+        "the board reports gateware {found:08x} after flashing, but the manifest says {expected:08x}; fetch the release again"
+    )]
+    WrongGateware {
+        /// The manifest's `gateware_sha`.
+        expected: u32,
+        /// The board's.
+        found: u32,
+    },
+    /// The device lacks a capability that the call needs.
+    #[error("this device lacks the `{0}` capability; if it is a board, flash a newer release")]
+    Unsupported(Capability),
+    /// The caller passed something that cannot be used. Nothing was sent.
+    #[error("{0}")]
+    Argument(String),
+    /// A word of a command could have been read as more than a word. Nothing was sent.
+    #[error("the command was not sent")]
+    UnsafeArgument(#[from] WriteError),
+    /// The device refused a command.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// A command got no reply.
+    #[error("`{command}` got no reply in {waited:?}{}", match console_dropped {
+        true => ": the device's console dropped bytes (console_tx_drop), so it may have run all the same",
+        false => "; check that the device's firmware is running",
+    })]
+    NoReply {
+        /// The command.
+        command: String,
+        /// Its deadline.
+        waited: Duration,
+        /// `console_tx_drop` is set, so the reply may have been cut short.
+        console_dropped: bool,
+    },
+    /// A reply lacks a key that the contract declares, or has one of the wrong type.
+    #[error("the reply to `{command}` breaks the contract: {why}")]
+    BadReply {
+        /// The command.
+        command: String,
+        /// What is wrong.
+        why: String,
+    },
+    /// The signing callback of an unlock failed.
+    #[error("the grant could not be signed")]
+    Signer(#[source] Box<dyn std::error::Error + Send + Sync>),
+    /// `rate_ready` never set.
+    #[error("the device does not take the sample rate; power it off and on")]
+    RateNotReady,
+    /// The frames declare another rate than the one asked for.
+    #[error("the device runs at {hertz:.2} Hz, not at the {asked} S/s asked for{}", match is_fixed {
+        true => ": its rate is fixed, so ask for none",
+        false => "; its gateware may not know that rate",
+    })]
+    WrongRate {
+        /// The nominal rate.
+        asked: u32,
+        /// The frames' rate.
+        hertz: f64,
+        /// The device has no `rate_control`.
+        is_fixed: bool,
+    },
+    /// No lane has a chip.
+    #[error(
+        "every lane reads a constant 0x0000 or 0xffff, so no headstage answers; check that one is plugged in, that its slot has power (`kdi cmd power.up`), and that the MISO delay suits its cable"
+    )]
+    NoLanes,
+    /// A stream was started and sent no valid frame.
+    #[error("the {0} stream was started but sends no valid frame; run `kdi doctor`")]
+    NoFrames(Stream),
+    /// The call needs this stream to be stopped.
+    #[error("the {0} stream is running; stop it or drop its reader first")]
+    Running(Stream),
+    /// The frames cannot be copied into these arrays. They are still there to be read.
+    #[error("the frames do not fit the caller's arrays")]
+    Extract(#[from] ExtractError),
+    /// The writer of [`read_bytes`](crate::acquire::Reader::read_bytes) failed.
+    #[error("cannot write the stream")]
+    Write(#[source] io::Error),
+    /// Another thread cancelled the read.
+    #[error("the read was cancelled")]
+    Cancelled,
+}
+
+/// The few cases that a program may want to handle differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Something that the caller passed, or the order of its calls, is wrong.
+    Argument,
+    /// There is no such device, or no headstage on it.
+    NotFound,
+    /// The driver is missing, broken or too old, or may not use the board.
+    Driver,
+    /// Another program has the device.
+    Busy,
+    /// The device is not KDI, has another major, or lacks a capability.
+    Unsupported,
+    /// A gateware image or the flashed board does not match the manifest.
+    Manifest,
+    /// The device refused a command: see [`Error::token`].
+    Refused,
+    /// The device did not answer, or did not become ready, in time.
+    Timeout,
+    /// The device has gone.
+    Disconnected,
+    /// The device broke the contract.
+    Protocol,
+    /// A file or socket failed.
+    Io,
+    /// A read was cancelled.
+    Cancelled,
+}
+
+impl Error {
+    /// Which kind of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            _ if self.is(ErrorToken::Busy) => ErrorKind::Busy,
+            Self::Link(error) => link_kind(error),
+            Self::Descriptor(_)
+            | Self::Argument(_)
+            | Self::UnsafeArgument(_)
+            | Self::Signer(_)
+            | Self::Running(_)
+            | Self::Extract(_) => ErrorKind::Argument,
+            Self::Manifest(_) | Self::WrongGateware { .. } => ErrorKind::Manifest,
+            Self::NotKdi | Self::WrongMajor(_) | Self::Unsupported(_) | Self::WrongRate { .. } => {
+                ErrorKind::Unsupported
+            }
+            Self::NotReady(_) | Self::NoReply { .. } | Self::RateNotReady | Self::NoFrames(_) => {
+                ErrorKind::Timeout
+            }
+            Self::Refused(_) => ErrorKind::Refused,
+            Self::BadReply { .. } => ErrorKind::Protocol,
+            Self::NoLanes => ErrorKind::NotFound,
+            Self::Write(_) => ErrorKind::Io,
+            Self::Cancelled => ErrorKind::Cancelled,
+        }
+    }
+
+    /// The contract's token for this error, be it the device's or one of `host_errors`.
+    pub fn token(&self) -> Option<&str> {
+        match self {
+            Self::Refused(refusal) => Some(&refusal.token),
+            Self::NoReply { .. } | Self::NoFrames(_) => Some(HostErrorToken::Timeout.name()),
+            Self::UnsafeArgument(_) => Some(HostErrorToken::UnsafeArg.name()),
+            Self::Link(error) => match &**error {
+                LinkError::Refused(token) => Some(token),
+                LinkError::Silent(_) => Some(HostErrorToken::Timeout.name()),
+                LinkError::ShortRead => Some(HostErrorToken::ShortRead.name()),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// Whether the contract says that the same request may succeed later.
+    pub fn is_retryable(&self) -> bool {
+        match self {
+            Self::Refused(refusal) => refusal.retryable,
+            _ => {
+                let token = self.token().and_then(ErrorToken::from_name);
+                token.is_some_and(|token| token.info().retryable)
+            }
+        }
+    }
+
+    pub(crate) fn is(&self, token: ErrorToken) -> bool {
+        self.token() == Some(token.name())
+    }
+}
+
+fn link_kind(error: &LinkError) -> ErrorKind {
+    match error {
+        LinkError::BadName(_) | LinkError::SeveralBoards(_) => ErrorKind::Argument,
+        LinkError::Refused(_) => ErrorKind::Refused,
+        LinkError::Disconnected(_) | LinkError::ShortRead => ErrorKind::Disconnected,
+        LinkError::Silent(_) => ErrorKind::Timeout,
+        LinkError::Protocol(_) => ErrorKind::Protocol,
+        LinkError::Io { .. } => ErrorKind::Io,
+        LinkError::NoBoard | LinkError::NoSuchBoard { .. } | LinkError::NotListening(_) => {
+            ErrorKind::NotFound
+        }
+        LinkError::InUse(_) => ErrorKind::Busy,
+        LinkError::Unconfigured(_) => ErrorKind::Unsupported,
+        LinkError::NoPermission
+        | LinkError::DriverMissing(_)
+        | LinkError::DriverBroken { .. }
+        | LinkError::DriverTooOld(_)
+        | LinkError::Driver { .. } => ErrorKind::Driver,
+    }
+}
+
+impl From<LinkError> for Error {
+    fn from(error: LinkError) -> Self {
+        Self::Link(Arc::new(error))
+    }
+}
+
+/// A device's refusal of a command.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The command.
+    pub command: String,
+    /// The error token, which may be newer than this library.
+    pub token: String,
+    /// Whether the same request may succeed later. An unknown token is taken as permanent.
+    pub retryable: bool,
+    /// The whole reply, with `rc` and such details as `why` and `addr`.
+    pub reply: Reply,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the device refused `{}`: {}", self.command, self.token)?;
+        for (key, value) in &self.reply {
+            if !matches!(key.as_str(), "id" | "err") {
+                write!(f, ", {key} {value}")?;
+            }
+        }
+        f.write_str(match ErrorToken::from_name(&self.token) {
+            Some(ErrorToken::Busy) => "; another program holds the lease, so close it and try again",
+            Some(ErrorToken::NotPresent) => "; the slot is empty, or `power.up` has not run",
+            Some(ErrorToken::TierLocked) => "; it needs a valid unlock",
+            _ if self.retryable => "; trying again may help",
+            _ => "; trying again will not help",
+        })
+    }
+}

@@ -1,0 +1,198 @@
+//! The settings that both streams rest on: a clean engine, the rate and the MISO delay.
+
+use std::sync::MutexGuard;
+use std::time::Duration;
+
+use super::{Device, Error, lock};
+use crate::contract::{
+    Capability, DEFAULT_CABLE_METRES, ErrorToken, RATES, Rate, Register, Stream, miso_delay_word,
+};
+
+/// How long the device is given to flush after a run bit falls.
+pub(crate) const FLUSH: Duration = Duration::from_millis(10);
+/// The first `rate_apply` after configuring the FPGA does not always take.
+const APPLY_ATTEMPTS: usize = 10;
+const APPLY_TIMEOUT: Duration = Duration::from_millis(200);
+/// Intan's longest daisy chain is 10 m. Far more than that is a length in the wrong unit.
+const MAX_CABLE_METRES: f64 = 50.0;
+
+/// When the device samples each port's MISO line. A wrong delay raises no error: it lowers the
+/// amplitude.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MisoDelay {
+    /// Intan's rule for a cable of this many metres on every port. It follows the rate.
+    Cable(f64),
+    /// The same, with a length for each of ports A to H.
+    Cables([f64; 8]),
+    /// A tap from 0 to 15 for each of ports A to H, whatever the rate.
+    Taps([u8; 8]),
+}
+
+impl Default for MisoDelay {
+    /// The usual cable of 0.9 m.
+    fn default() -> Self {
+        Self::Cable(DEFAULT_CABLE_METRES)
+    }
+}
+
+impl MisoDelay {
+    fn taps(self, rate: Rate) -> Result<[u8; 8], Error> {
+        let is_cable = |metres: &f64| (0.0..=MAX_CABLE_METRES).contains(metres);
+        match self {
+            Self::Cable(metres) => Self::Cables([metres; 8]).taps(rate),
+            Self::Cables(lengths) if lengths.iter().all(is_cable) => {
+                Ok(lengths.map(|metres| rate.miso_delay(metres)))
+            }
+            Self::Cables(_) => Err(Error::Argument(format!(
+                "a cable's length is from 0 to {MAX_CABLE_METRES} metres"
+            ))),
+            Self::Taps(taps) if miso_delay_word(taps).is_some() => Ok(taps),
+            Self::Taps(_) => Err(Error::Argument("a MISO tap is from 0 to 15".into())),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Setup {
+    pub(crate) rate: Rate,
+    pub(crate) rate_was_asked: bool,
+    miso_delay: MisoDelay,
+    lacks_miso_delay: bool,
+    /// This handle has taken the engine over, and must leave it stopped.
+    is_cleared: bool,
+    is_applied: bool,
+}
+
+impl Device {
+    /// Sets the nominal sample rate, which is 30000 unless this is called. The samples stream must
+    /// be stopped; when it starts, its frames are checked against this rate.
+    ///
+    /// The true rate is lower by about 1%: take it from [`Layout`](crate::acquire::Layout).
+    pub fn set_rate(&self, samples_per_second: u32) -> Result<(), Error> {
+        let rate = Rate::from_nominal(samples_per_second).ok_or_else(|| {
+            let known = RATES.map(|rate| rate.nominal().to_string()).join(", ");
+            Error::Argument(format!(
+                "the device has no rate of {samples_per_second} S/s; choose one of {known}"
+            ))
+        })?;
+        let mut setup = self.take_over(Stream::Samples)?;
+        setup.rate = rate;
+        setup.rate_was_asked = true;
+        self.apply_rate(&mut setup)
+    }
+
+    /// The nominal sample rate, unless the device's rate is fixed.
+    pub fn nominal_rate(&self) -> Option<u32> {
+        let rate = lock(&self.setup).rate;
+        self.has(Capability::RateControl).then_some(rate.nominal())
+    }
+
+    /// Sets the MISO delay. It takes effect at once, so it can be swept while samples flow.
+    pub fn set_miso_delay(&self, delay: MisoDelay) -> Result<(), Error> {
+        let mut setup = lock(&self.setup);
+        delay.taps(setup.rate)?;
+        setup.miso_delay = delay;
+        self.write_miso_delay(&mut setup)?;
+        match setup.lacks_miso_delay {
+            true => Err(Error::Argument("this device has no MISO delay to set".into())),
+            false => Ok(()),
+        }
+    }
+
+    /// The taps of ports A to H, unless the device has turned out to have none. A board cannot be
+    /// asked, so these are what this handle writes.
+    pub fn miso_delay(&self) -> Option<[u8; 8]> {
+        let setup = lock(&self.setup);
+        let taps = setup.miso_delay.taps(setup.rate).ok();
+        taps.filter(|_| !setup.lacks_miso_delay)
+    }
+
+    /// Makes the device ready for `stream` to start, and keeps it so while the guard lives.
+    pub(crate) fn prepare(&self, stream: Stream) -> Result<MutexGuard<'_, Setup>, Error> {
+        let mut setup = self.take_over(stream)?;
+        if !setup.is_applied {
+            self.apply_rate(&mut setup)?;
+        }
+        Ok(setup)
+    }
+
+    fn take_over(&self, stream: Stream) -> Result<MutexGuard<'_, Setup>, Error> {
+        self.require(Capability::CleanFrame)?;
+        let mut setup = lock(&self.setup);
+        if self.worker.once(move |session| Ok(session.drains[stream as usize].is_some()))? {
+            return Err(Error::Running(stream));
+        }
+        if !setup.is_cleared {
+            self.clear()?;
+            self.wait(FLUSH)?;
+            setup.is_cleared = true;
+        }
+        Ok(setup)
+    }
+
+    /// Stops the engine, whoever started it. `quiesce` alone would leave the run bits set.
+    fn clear(&self) -> Result<(), Error> {
+        for stream in Stream::ALL {
+            self.write(stream.run(), 0)?;
+        }
+        if self.write_if_present(Register::Quiesce, 1)? {
+            self.wait(Duration::from_millis(1))?;
+            self.write(Register::Quiesce, 0)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn apply_rate(&self, setup: &mut Setup) -> Result<(), Error> {
+        setup.is_applied = false;
+        if self.has(Capability::RateControl) {
+            self.program_clock(setup.rate)?;
+        }
+        self.write_miso_delay(setup)?;
+        setup.is_applied = true;
+        Ok(())
+    }
+
+    fn program_clock(&self, rate: Rate) -> Result<(), Error> {
+        self.write(Register::RateMd, rate.to_register())?;
+        for _ in 0..APPLY_ATTEMPTS {
+            self.write(Register::RateApply, 0)?;
+            self.write(Register::RateApply, 1)?;
+            if self.worker.await_bit(Register::RateReady, APPLY_TIMEOUT)? {
+                return Ok(());
+            }
+        }
+        Err(Error::RateNotReady)
+    }
+
+    fn write_miso_delay(&self, setup: &mut Setup) -> Result<(), Error> {
+        let word = miso_delay_word(setup.miso_delay.taps(setup.rate)?).unwrap_or_default();
+        setup.lacks_miso_delay = !self.write_if_present(Register::MisoDelay, word)?;
+        Ok(())
+    }
+
+    /// Stops whatever this handle started.
+    pub(super) fn shut_down(&self) -> Result<(), Error> {
+        if !lock(&self.setup).is_cleared {
+            return Ok(());
+        }
+        self.worker.until(|session, _| {
+            let running = session.drains.iter().flatten();
+            let count = running.inspect(|drain| drain.ask_to_stop()).count();
+            Ok((count == 0).then_some(()))
+        })?;
+        self.clear()
+    }
+
+    pub(super) fn write(&self, register: Register, value: u32) -> Result<(), Error> {
+        self.worker
+            .once(move |session| session.link.write_register(register, value))
+    }
+
+    /// Contract 0.4 lacks two registers, and no capability says so.
+    fn write_if_present(&self, register: Register, value: u32) -> Result<bool, Error> {
+        match self.write(register, value) {
+            Err(error) if error.is(ErrorToken::NoSuchRegister) => Ok(false),
+            written => written.map(|()| true),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The thread that owns the link.
+//!
+//! It works in cycles: one poll, a read of each running stream, then a step of each task that a
+//! caller waits for. A task never blocks, so whatever takes long is spread over many cycles.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::thread::{self, JoinHandle, Thread};
+use std::time::{Duration, Instant};
+
+use super::{Error, SharedError};
+use crate::acquire::Drain;
+use crate::contract::{Register, Stream};
+use crate::link::{Link, LinkError, Pace};
+
+/// A device answers most things within the first of these. A slow task is polled ever less often.
+const SHORTEST_TASK_REST: Duration = Duration::from_millis(1);
+const LONGEST_TASK_REST: Duration = Duration::from_millis(10);
+
+/// What tasks work on.
+pub(crate) struct Session {
+    pub(crate) link: Box<dyn Link>,
+    pub(crate) drains: [Option<Drain>; Stream::COUNT],
+    /// The device's time at the start of this cycle.
+    pub(crate) now: Duration,
+}
+
+/// Takes a step, or learns that the link failed, and says whether it is done.
+type Task = Box<dyn FnMut(Result<&mut Session, &SharedError>) -> bool + Send>;
+
+pub(crate) struct Worker {
+    /// `None` tells the thread to end.
+    tasks: Sender<Option<Task>>,
+    thread: Thread,
+    joiner: Option<JoinHandle<()>>,
+    pace: Pace,
+}
+
+impl Worker {
+    pub(super) fn spawn(link: Box<dyn Link>) -> Result<Self, LinkError> {
+        let (tasks, inbox) = mpsc::channel();
+        let pace = link.pace();
+        let joiner = thread::Builder::new()
+            .name("kdi-device".into())
+            .spawn(move || run(link, &inbox))
+            .map_err(|source| LinkError::Io {
+                action: "cannot start the device's thread".into(),
+                source,
+            })?;
+        Ok(Self {
+            tasks,
+            thread: joiner.thread().clone(),
+            joiner: Some(joiner),
+            pace,
+        })
+    }
+
+    pub(crate) fn pace(&self) -> Pace {
+        self.pace
+    }
+
+    pub(crate) fn thread(&self) -> Thread {
+        self.thread.clone()
+    }
+
+    /// Calls `step` in each cycle, with the device time since the first, until it has a result.
+    pub(crate) fn until<T: Send + 'static>(
+        &self,
+        mut step: impl FnMut(&mut Session, Duration) -> Result<Option<T>, LinkError> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (sender, result) = mpsc::sync_channel(1);
+        let mut began = None;
+        let task: Task = Box::new(move |session| {
+            let outcome = session.map_err(Arc::clone).and_then(|session| {
+                let waited = session.now - *began.get_or_insert(session.now);
+                step(session, waited).map_err(Arc::new)
+            });
+            outcome.transpose().map(|done| sender.send(done)).is_some()
+        });
+        self.tasks.send(Some(task)).map_err(|_| LinkError::closed())?;
+        self.thread.unpark();
+        result.recv().map_err(|_| LinkError::closed())?.map_err(Error::Link)
+    }
+
+    /// Runs `job` in the next cycle.
+    pub(crate) fn once<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Session) -> Result<T, LinkError> + Send + 'static,
+    ) -> Result<T, Error> {
+        let mut job = Some(job);
+        self.until(move |session, _| job.take().map(|job| job(session)).transpose())
+    }
+
+    /// Whether a one-bit register sets in time. It is read once more after the time is up.
+    pub(super) fn await_bit(&self, register: Register, timeout: Duration) -> Result<bool, Error> {
+        self.until(move |session, waited| {
+            let is_set = session.link.read_register(register)? & 1 == 1;
+            Ok((is_set || waited > timeout).then_some(is_set))
+        })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // Either fails only if the thread has panicked, which its callers have been told.
+        let _ = self.tasks.send(None);
+        self.thread.unpark();
+        let _ = self.joiner.take().map(JoinHandle::join);
+    }
+}
+
+fn run(link: Box<dyn Link>, inbox: &Receiver<Option<Task>>) {
+    let is_virtual = link.pace() == Pace::Virtual;
+    let epoch = Instant::now();
+    let mut session = Session {
+        link,
+        drains: Default::default(),
+        now: Duration::ZERO,
+    };
+    let mut tasks = Vec::new();
+    let mut newest_task = Duration::ZERO;
+    loop {
+        if !is_virtual {
+            session.now = epoch.elapsed();
+        }
+        loop {
+            match inbox.try_recv() {
+                Ok(Some(task)) => tasks.push(task),
+                Ok(None) | Err(TryRecvError::Disconnected) => return,
+                Err(TryRecvError::Empty) => break,
+            }
+            newest_task = session.now;
+        }
+        let is_idle = tasks.is_empty() && session.drains.iter().all(Option::is_none);
+        let stream_cycle = if is_idle { None } else { session.cycle(&mut tasks) };
+        let task_rest = (!tasks.is_empty()).then(|| {
+            ((session.now - newest_task) / 8).clamp(SHORTEST_TASK_REST, LONGEST_TASK_REST)
+        });
+        let stream_rest = stream_cycle.map(|cycle| match is_virtual {
+            true => cycle,
+            false => (session.now + cycle).saturating_sub(epoch.elapsed()),
+        });
+        match stream_rest.into_iter().chain(task_rest).min() {
+            Some(Duration::ZERO) => {}
+            Some(rest) if !is_virtual => thread::park_timeout(rest),
+            Some(rest) if task_rest.is_some() || session.has_waiting_reader() => {
+                session.link.advance(rest);
+                session.now += rest;
+            }
+            _ => thread::park(),
+        }
+    }
+}
+
+impl Session {
+    /// Runs one cycle. If a stream is running, it says how long the cycle may last.
+    fn cycle(&mut self, tasks: &mut Vec<Task>) -> Option<Duration> {
+        if let Err(error) = self.link.poll().map_err(Arc::new) {
+            for drain in self.drains.iter_mut().filter_map(Option::take) {
+                drain.fail(error.clone());
+            }
+            tasks.retain_mut(|task| !task(Err(&error)));
+            return None;
+        }
+        for slot in &mut self.drains {
+            slot.take_if(|drain| !drain.step(&mut *self.link, self.now));
+        }
+        tasks.retain_mut(|task| !task(Ok(self)));
+        self.drains.iter().flatten().map(Drain::cycle).min()
+    }
+
+    fn has_waiting_reader(&self) -> bool {
+        self.drains.iter().flatten().any(Drain::has_waiting_reader)
+    }
+}

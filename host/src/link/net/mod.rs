@@ -1,0 +1,263 @@
+//! The udp and tcp links.
+//!
+//! Only a command's reply says which request it answers. So every request has a channel to itself,
+//! and a channel that was given up on is never listened to again.
+
+mod tcp;
+mod udp;
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::wire::{Announcement, Answer, MAX_JSON_BYTES, Operation, STREAM_DATA};
+use super::{Link, LinkError, MAX_READ_BYTES, Reply, Request};
+use crate::contract::{Register, Stream};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Transport {
+    Udp,
+    Tcp,
+}
+
+/// A way to the device that carries one request and its reply.
+trait Channel: Sized + Send + 'static {
+    /// Where channels go after use.
+    type Pool: Default + Send;
+    const SCHEME: &str;
+    /// How long each attempt at a request waits. A stream read whose reply is lost costs its data.
+    const WAITS: &[Duration];
+    /// The most that one stream read can bring.
+    const MOST_DATA: usize;
+
+    fn send(pool: &mut Self::Pool, address: SocketAddr, request: &[u8]) -> io::Result<Self>;
+
+    /// The length of the reply, if one comes within `wait`.
+    fn receive(&mut self, reply: &mut [u8], wait: Duration) -> io::Result<Option<usize>>;
+
+    fn retire(self, pool: &mut Self::Pool, was_answered: bool);
+}
+
+pub(super) fn open(transport: Transport, address: &str) -> Result<Box<dyn Link>, LinkError> {
+    Ok(match transport {
+        Transport::Udp => Box::new(NetLink::<udp::Socket>::open(address)?),
+        Transport::Tcp => Box::new(NetLink::<tcp::Connection>::open(address)?),
+    })
+}
+
+/// Asks the device at an address who it is.
+pub(crate) fn identify(transport: Transport, address: &str) -> Result<Announcement, LinkError> {
+    let record = match transport {
+        Transport::Udp => NetLink::<udp::Socket>::open(address)?.record,
+        Transport::Tcp => NetLink::<tcp::Connection>::open(address)?.record,
+    };
+    Announcement::deserialize(record).map_err(malformed)
+}
+
+struct NetLink<C: Channel> {
+    name: String,
+    address: SocketAddr,
+    /// The answer to `discover`.
+    record: Reply,
+    has_answered: bool,
+    pool: C::Pool,
+    command: Option<(Request, C)>,
+    request: Vec<u8>,
+    reply: Box<[u8]>,
+}
+
+impl<C: Channel> NetLink<C> {
+    /// Tries each address that the host's name stands for, as `localhost` often does for two.
+    fn open(address: &str) -> Result<Self, LinkError> {
+        let name = format!("{}://{address}", C::SCHEME);
+        let candidates = address.to_socket_addrs().map_err(|error| {
+            LinkError::BadName(format!("`{name}` is not {}://HOST:PORT: {error}", C::SCHEME))
+        })?;
+        let mut failure = LinkError::NotListening(name.clone());
+        for address in candidates {
+            let mut link = Self {
+                name: name.clone(),
+                address,
+                record: Reply::new(),
+                has_answered: false,
+                pool: C::Pool::default(),
+                command: None,
+                request: Vec::new(),
+                reply: vec![0; 1 + MAX_READ_BYTES].into(),
+            };
+            match link.ask(&Operation::Discover) {
+                Ok(record) => return Ok(Self { record, ..link }),
+                Err(LinkError::Refused(_)) => return Ok(link),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+
+    fn begin(&mut self, operation: &Operation<&str>) -> Result<C, LinkError> {
+        self.request.clear();
+        serde_json::to_writer(&mut self.request, operation)
+            .map_err(io::Error::from)
+            .and_then(|()| C::send(&mut self.pool, self.address, &self.request))
+            .map_err(|error| self.explain(error))
+    }
+
+    /// Sends an operation, again if need be, and gives the reply.
+    fn exchange(&mut self, operation: &Operation<&str>) -> Result<&[u8], LinkError> {
+        for &wait in C::WAITS {
+            let mut channel = self.begin(operation)?;
+            let received = channel.receive(&mut self.reply, wait);
+            let length = received.map_err(|error| self.explain(error))?;
+            channel.retire(&mut self.pool, length.is_some());
+            if let Some(length) = length {
+                self.has_answered = true;
+                return Ok(&self.reply[..length]);
+            }
+        }
+        Err(LinkError::Silent(self.name.clone()))
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, operation: &Operation<&str>) -> Result<T, LinkError> {
+        parse(self.exchange(operation)?)
+    }
+
+    fn ask_for_data(&mut self, stream: Stream, most: usize) -> Result<&[u8], LinkError> {
+        let operation = Operation::StreamRead {
+            name: stream.name(),
+            max_bytes: most as u64,
+        };
+        let why = match self.exchange(&operation)? {
+            [STREAM_DATA, data @ ..] if data.len() <= most => return Ok(data),
+            [STREAM_DATA, ..] => "a stream read got more than it asked for",
+            other => parse::<Reply>(other).map(|_| "a stream read got another kind of reply")?,
+        };
+        Err(LinkError::Protocol(why.into()))
+    }
+
+    fn explain(&self, error: io::Error) -> LinkError {
+        match error.kind() {
+            ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset if !self.has_answered => {
+                LinkError::NotListening(self.name.clone())
+            }
+            ErrorKind::ConnectionRefused
+            | ErrorKind::ConnectionReset
+            | ErrorKind::ConnectionAborted
+            | ErrorKind::BrokenPipe => LinkError::Disconnected(format!("{}: {error}", self.name)),
+            ErrorKind::UnexpectedEof => LinkError::ShortRead,
+            ErrorKind::TimedOut | ErrorKind::WouldBlock => LinkError::Silent(self.name.clone()),
+            ErrorKind::InvalidData => LinkError::Protocol(error.to_string()),
+            _ => LinkError::Io {
+                action: format!("cannot talk to {}", self.name),
+                source: error,
+            },
+        }
+    }
+}
+
+/// Reads a JSON reply of one shape, or the refusal that any operation may get instead.
+fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T, LinkError> {
+    #[derive(Deserialize)]
+    struct MaybeRefusal {
+        err: Option<String>,
+    }
+
+    if reply.len() > MAX_JSON_BYTES {
+        let why = format!("a reply is longer than {MAX_JSON_BYTES} bytes");
+        return Err(LinkError::Protocol(why));
+    }
+    match serde_json::from_slice::<MaybeRefusal>(reply).map_err(malformed)?.err {
+        Some(token) => Err(LinkError::Refused(token)),
+        None => serde_json::from_slice(reply).map_err(malformed),
+    }
+}
+
+fn malformed(error: serde_json::Error) -> LinkError {
+    LinkError::Protocol(format!("a reply is malformed: {error}"))
+}
+
+impl<C: Channel> Link for NetLink<C> {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn serial(&self) -> Option<String> {
+        Some(self.record.get("serial")?.as_str()?.into())
+    }
+
+    fn read_register(&mut self, register: Register) -> Result<u32, LinkError> {
+        // Unlike `Answer`, this parses without allocating.
+        #[derive(Deserialize)]
+        struct Read {
+            value: u32,
+        }
+
+        let name = register.name();
+        Ok(self.ask::<Read>(&Operation::RegRead { name })?.value)
+    }
+
+    fn write_register(&mut self, register: Register, value: u32) -> Result<(), LinkError> {
+        let name = register.name();
+        match self.ask(&Operation::RegWrite { name, value })? {
+            Answer::Written { ok: true } => Ok(()),
+            _ => Err(LinkError::Protocol(format!("writing `{name}` was not confirmed"))),
+        }
+    }
+
+    fn read_stream(&mut self, stream: Stream, buffer: &mut [u8]) -> Result<Option<usize>, LinkError> {
+        let mut filled = 0;
+        loop {
+            let data = match self.ask_for_data(stream, C::MOST_DATA.min(buffer.len() - filled)) {
+                Ok(data) => data,
+                // Keep what has arrived. A lasting fault shows again in the next cycle.
+                Err(_) if filled > 0 => return Ok(Some(filled)),
+                Err(error) => return Err(error),
+            };
+            buffer[filled..filled + data.len()].copy_from_slice(data);
+            filled += data.len();
+            // A device may clamp a reply a little below the limit, so only a short one means empty.
+            if data.len() < C::MOST_DATA / 2 || buffer.len() - filled < 1024 {
+                return Ok(Some(filled));
+            }
+        }
+    }
+
+    fn send(&mut self, request: &Request) -> Result<(), LinkError> {
+        if let Some((_, channel)) = self.command.take() {
+            channel.retire(&mut self.pool, false);
+        }
+        let channel = self.begin(&Operation::Message { req: request.clone() })?;
+        self.command = Some((request.clone(), channel));
+        Ok(())
+    }
+
+    fn receive(&mut self) -> Result<Option<Reply>, LinkError> {
+        let Some((request, channel)) = &mut self.command else {
+            return Ok(None);
+        };
+        let length = match channel.receive(&mut self.reply, Duration::ZERO) {
+            Ok(Some(length)) => length,
+            Ok(None) => return Ok(None),
+            Err(error) => return Err(self.explain(error)),
+        };
+        let reply = match parse(&self.reply[..length]) {
+            Ok(Answer::Message { resp }) => resp,
+            Err(LinkError::Refused(token)) => {
+                Reply::from_iter([("id".into(), request.id.clone().into()), ("err".into(), token.into())])
+            }
+            // The contract takes a reply that does not parse as absent.
+            _ => return Ok(None),
+        };
+        if let Some((_, channel)) = self.command.take_if(|(request, _)| request.is_answered_by(&reply)) {
+            channel.retire(&mut self.pool, true);
+        }
+        Ok(Some(reply))
+    }
+}
+
+/// Whether a socket call failed only because nothing had arrived yet.
+fn is_wait(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
+}

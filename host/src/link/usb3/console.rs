@@ -1,0 +1,104 @@
+//! The command channel: a request line pushed four bytes at a time, and a reply found among
+//! whatever else the console prints.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use serde_json::Value as Json;
+
+use super::port::Port;
+use crate::command::{
+    ConsoleStatus, MAX_LINE_BYTES, RxWord, Value, find_reply, rx_words, unpack_tx, write_request,
+};
+use crate::contract;
+use crate::link::{LinkError, Reply, Request};
+
+pub(super) struct Console {
+    endpoints: contract::Console,
+    id: String,
+    unsent: VecDeque<RxWord>,
+    /// The status is from a poll that no step has used yet.
+    is_fresh: bool,
+    words: Vec<u8>,
+    text: Vec<u8>,
+}
+
+impl Console {
+    pub(super) fn new(endpoints: contract::Console) -> Self {
+        Self {
+            endpoints,
+            id: String::new(),
+            unsent: VecDeque::new(),
+            is_fresh: false,
+            words: Vec::new(),
+            text: Vec::new(),
+        }
+    }
+
+    pub(super) fn note_poll(&mut self) {
+        self.is_fresh = true;
+    }
+
+    pub(super) fn queue(&mut self, request: &Request) -> Result<(), LinkError> {
+        let args = request.args.iter().map(|(_, value)| match value {
+            Json::String(text) => Value::Text(text),
+            // An empty word is refused.
+            other => other.as_u64().map_or(Value::Text(""), Value::Integer),
+        });
+        let mut line = [0; MAX_LINE_BYTES];
+        let length = write_request(&request.id, &request.name, args, &mut line)
+            .map_err(|error| LinkError::Protocol(error.to_string()))?;
+        self.id.clone_from(&request.id);
+        self.unsent = rx_words(&line[..length]).collect();
+        Ok(())
+    }
+
+    /// Reads what the device has printed, then sends more of the request or looks for its reply.
+    pub(super) fn step(&mut self, port: &Port, is_streaming: bool) -> Result<Option<Reply>, LinkError> {
+        if !mem::take(&mut self.is_fresh) {
+            return Ok(None);
+        }
+        let status = ConsoleStatus::from_register(port.wire_out(self.endpoints.status));
+        self.read(port, status.tx_words)?;
+        if !self.unsent.is_empty() {
+            // Nothing printed before the whole request has gone can be its answer.
+            self.text.clear();
+            if status.tx_words < u16::MAX {
+                self.push(port, status.rx_free.into(), is_streaming)?;
+            }
+            return Ok(None);
+        }
+        let scan = find_reply(&self.text, &self.id);
+        let reply = scan.reply.and_then(|reply| serde_json::from_str(reply.body()).ok());
+        self.text.drain(..scan.consumed);
+        Ok(reply)
+    }
+
+    /// Pushes what the device has room for. While a stream runs it pushes only one word, because
+    /// each takes two round trips from that stream.
+    fn push(&mut self, port: &Port, mut free: u32, is_streaming: bool) -> Result<(), LinkError> {
+        while let Some(word) = self.unsent.pop_front_if(|word| word.count <= free) {
+            free = if is_streaming { 0 } else { free - word.count };
+            port.set_wire_in(self.endpoints.rx_data, word.data)?;
+            port.set_wire_in(self.endpoints.rx_count, word.count)?;
+            port.update_wire_ins()?;
+            port.trigger(self.endpoints.rx_push)?;
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, port: &Port, tx_words: u16) -> Result<(), LinkError> {
+        if tx_words == 0 {
+            return Ok(());
+        }
+        // The padding reads as words that carry nothing.
+        let length = (usize::from(tx_words) * 4).next_multiple_of(port.alignment);
+        self.words.resize(length, 0);
+        let read = port.read_pipe(self.endpoints.tx_pipe, &mut self.words)?;
+        let known = self.text.len();
+        self.text.resize(known + read, 0);
+        let written = unpack_tx(&self.words[..read], &mut self.text[known..]).written;
+        self.text.truncate(known + written);
+        Ok(())
+    }
+}
