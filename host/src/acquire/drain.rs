@@ -96,13 +96,10 @@ impl Drain {
         self.inbox.wishes().waiting
     }
 
-    fn try_step(
-        &mut self,
-        link: &mut dyn Link,
-        now: Duration,
-    ) -> Result<bool, LinkError> {
+    fn try_step(&mut self, link: &mut dyn Link, now: Duration) -> Result<bool, LinkError> {
         // This status was polled after the previous cycle's read, as the contract requires.
-        let overrun = StreamStatus::from_register(link.read_register(self.stream.status())?).overrun;
+        let overrun =
+            StreamStatus::from_register(link.read_register(self.stream.status())?).overrun;
         if overrun {
             self.inbox.note_overrun();
         }
@@ -113,7 +110,9 @@ impl Drain {
         }
 
         let wishes = self.inbox.wishes();
-        let due = wishes.capture.map(|length| self.started.saturating_add(length));
+        let due = wishes
+            .capture
+            .map(|length| self.started.saturating_add(length));
         let read = self.fetch(link, now, due.is_some_and(|due| now > due))?;
         let has_backlog = read.is_some_and(|bytes| bytes >= BACKLOG_BYTES);
         let silent_for = |due: Duration| now.saturating_sub(due.max(self.last_heard));
@@ -123,7 +122,11 @@ impl Drain {
             // The run bit's fall flushes the device, so first take what it holds.
             let stop_by = *self.stop_by.get_or_insert(now + STOP_GRACE);
             // Only a later frame's timestamp can count what an overrun cost at the very end.
-            let linger = if overrun { ONE_MORE_FRAME } else { Duration::ZERO };
+            let linger = if overrun {
+                ONE_MORE_FRAME
+            } else {
+                Duration::ZERO
+            };
             let is_done = !has_backlog && now >= *self.caught_up.get_or_insert(now) + linger;
             if is_done || now > stop_by || self.inbox.pace == Pace::Recorded {
                 self.closing = Some(End::Stopped);

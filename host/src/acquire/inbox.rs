@@ -280,7 +280,11 @@ impl Inbox {
         (lock(&self.state).queued as f64 / self.capacity as f64).min(1.0)
     }
 
-    fn wait<'a>(&self, state: MutexGuard<'a, State>, most: Option<Duration>) -> MutexGuard<'a, State> {
+    fn wait<'a>(
+        &self,
+        state: MutexGuard<'a, State>,
+        most: Option<Duration>,
+    ) -> MutexGuard<'a, State> {
         match most {
             Some(most) => {
                 let woken = self.changed.wait_timeout(state, most);

@@ -38,9 +38,12 @@ impl FromStr for Lanes {
             (_, Some(("0b", digits))) => u32::from_str_radix(digits, 2),
             (digits, _) => digits.parse(),
         };
-        mask.ok().filter(|&mask| mask != 0).map(Self::Mask).ok_or_else(|| {
-            Error::Argument("lanes are auto, all, or a mask from 0x1 to 0xffffffff".into())
-        })
+        mask.ok()
+            .filter(|&mask| mask != 0)
+            .map(Self::Mask)
+            .ok_or_else(|| {
+                Error::Argument("lanes are auto, all, or a mask from 0x1 to 0xffffffff".into())
+            })
     }
 }
 
@@ -56,7 +59,11 @@ impl Device {
             return Ok(u32::MAX);
         }
         let everything = self.probe(setup, u32::MAX)?;
-        let live: Vec<_> = everything.iter().copied().filter(|lane| lane.is_live).collect();
+        let live: Vec<_> = everything
+            .iter()
+            .copied()
+            .filter(|lane| lane.is_live)
+            .collect();
         match live.len() {
             0 => return Err(Error::NoLanes),
             count if count == everything.len() => return Ok(u32::MAX),

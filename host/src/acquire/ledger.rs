@@ -60,7 +60,8 @@ impl Ledger {
         let dropped = self.dropped_before(block.offset() + frame_bytes);
         let mut lost = continuity.lost;
         let is_announced = block.first().header().flags.contains(Flags::FIRST_OF_RUN);
-        if mem::take(&mut self.expects_announcement) && (!is_announced || continuity.words_dropped) {
+        if mem::take(&mut self.expects_announcement) && (!is_announced || continuity.words_dropped)
+        {
             // No timestamp says how much is missing before the first frame, only that something is.
             lost = junk.div_ceil(frame_bytes).max(1);
         }
@@ -73,21 +74,33 @@ impl Ledger {
         } else {
             self.damaged_bytes += junk;
             // A device that drops words cuts frames short itself.
-            loss.damage = if continuity.words_dropped { 0 } else { explained };
+            loss.damage = if continuity.words_dropped {
+                0
+            } else {
+                explained
+            };
         }
         loss.device = lost - loss.host - loss.damage;
         self.span = self.span.saturating_add(lost);
 
         let wanted = usize::try_from(self.remaining()).unwrap_or(usize::MAX);
         let (kept, _) = block.split_at(wanted);
-        self.span = self.span.saturating_add(kept.map_or(0, |kept| kept.len() as u64));
+        self.span = self
+            .span
+            .saturating_add(kept.map_or(0, |kept| kept.len() as u64));
         self.decided = block.offset() + kept.map_or(0, |kept| kept.bytes().len() as u64);
         (loss, kept)
     }
 
     /// The loss after the last frame of a stream that ends at `offset`, the last `tail` bytes being
     /// an unfinished frame. If it was `cut_short`, the rest of the capture is lost as well.
-    pub(super) fn close(&mut self, offset: u64, tail: u64, frame_bytes: u64, cut_short: bool) -> Loss {
+    pub(super) fn close(
+        &mut self,
+        offset: u64,
+        tail: u64,
+        frame_bytes: u64,
+        cut_short: bool,
+    ) -> Loss {
         let junk = self.junk_before(offset);
         let dropped = self.dropped_before(u64::MAX);
         let explained = ((junk + dropped) / frame_bytes).min(self.remaining());

@@ -30,6 +30,7 @@ pub struct Reader {
     layout: Layout,
     /// The layout has changed, and no chunk has said so yet.
     layout_is_news: bool,
+    is_relaxed: bool,
     finished: Option<End>,
 }
 
@@ -42,6 +43,7 @@ impl Reader {
             ledger: Ledger::new(!is_recorded),
             layout: Layout::without_lanes(stream),
             layout_is_news: false,
+            is_relaxed: false,
             finished: None,
         };
         let deadline = (!is_recorded).then(|| Instant::now() + FIRST_FRAME);
@@ -49,7 +51,9 @@ impl Reader {
         loop {
             let mut layout = None;
             let event = reader.feed.next(|frame, _| {
-                layout = frame.cadence().map(|cadence| Layout::of(&frame, cadence, stream));
+                layout = frame
+                    .cadence()
+                    .map(|cadence| Layout::of(&frame, cadence, stream));
                 usize::from(layout.is_none())
             });
             if let Some(event) = event {
@@ -92,10 +96,26 @@ impl Reader {
         self.feed.inbox.expect_capture(self.duration_of(frames));
     }
 
+    /// Trades latency for CPU time. Without this, the smaller a read and the shorter its timeout,
+    /// the more often the device is polled.
+    pub fn relax(&mut self) {
+        self.is_relaxed = true;
+    }
+
     /// Reads interleaved amplifier codes: `codes[frame * channels + channel]`, where 0 is 0 V.
-    pub fn read_i16(&mut self, codes: &mut [i16], timeout: Duration) -> Result<Option<Chunk>, Error> {
+    pub fn read_i16(
+        &mut self,
+        codes: &mut [i16],
+        timeout: Duration,
+    ) -> Result<Option<Chunk>, Error> {
         let codes = Some(codes);
-        self.read(Buffers { codes, ..Buffers::default() }, timeout)
+        self.read(
+            Buffers {
+                codes,
+                ..Buffers::default()
+            },
+            timeout,
+        )
     }
 
     /// Reads interleaved amplifier samples in µV.
@@ -105,7 +125,13 @@ impl Reader {
         timeout: Duration,
     ) -> Result<Option<Chunk>, Error> {
         let microvolts = Some(microvolts);
-        self.read(Buffers { microvolts, ..Buffers::default() }, timeout)
+        self.read(
+            Buffers {
+                microvolts,
+                ..Buffers::default()
+            },
+            timeout,
+        )
     }
 
     /// Reads one word of digital levels a frame: bit `n` is line `n`.
@@ -115,11 +141,21 @@ impl Reader {
         timeout: Duration,
     ) -> Result<Option<Chunk>, Error> {
         let digital = Some(digital);
-        self.read(Buffers { digital, ..Buffers::default() }, timeout)
+        self.read(
+            Buffers {
+                digital,
+                ..Buffers::default()
+            },
+            timeout,
+        )
     }
 
     /// Reads into several arrays at once, or in channel-major order.
-    pub fn read(&mut self, mut buffers: Buffers, timeout: Duration) -> Result<Option<Chunk>, Error> {
+    pub fn read(
+        &mut self,
+        mut buffers: Buffers,
+        timeout: Duration,
+    ) -> Result<Option<Chunk>, Error> {
         self.pull(&mut buffers, timeout)
     }
 
@@ -161,10 +197,18 @@ impl Reader {
         }
     }
 
-    fn fill(&mut self, chunk: &mut Chunk, sink: &mut impl Sink, timeout: Duration) -> Result<(), Error> {
+    fn fill(
+        &mut self,
+        chunk: &mut Chunk,
+        sink: &mut impl Sink,
+        timeout: Duration,
+    ) -> Result<(), Error> {
         let deadline = Instant::now().checked_add(timeout);
         let mut room = sink.room(&self.layout)?;
-        let patience = self.duration_of(room as u64).min(timeout) / 4;
+        let patience = match self.is_relaxed {
+            true => Duration::MAX,
+            false => self.duration_of(room as u64).min(timeout) / 4,
+        };
         self.feed.inbox.begin_read(patience)?;
         // Once the time is up, only bytes that had arrived by then are read.
         let mut horizon = None;
@@ -191,7 +235,9 @@ impl Reader {
                             return Ok(());
                         }
                     }
-                    Refill::Cancelled if chunk.frames == 0 => self.feed.inbox.begin_read(patience)?,
+                    Refill::Cancelled if chunk.frames == 0 => {
+                        self.feed.inbox.begin_read(patience)?
+                    }
                     Refill::Cancelled | Refill::TimedOut => return Ok(()),
                 },
             }
@@ -199,7 +245,12 @@ impl Reader {
     }
 
     /// Adds at most `wanted` frames to the chunk, if the next ones belong in it.
-    fn take_block(&mut self, chunk: &mut Chunk, sink: &mut impl Sink, wanted: usize) -> Result<Took, Error> {
+    fn take_block(
+        &mut self,
+        chunk: &mut Chunk,
+        sink: &mut impl Sink,
+        wanted: usize,
+    ) -> Result<Took, Error> {
         let mut declined = Took::Nothing;
         let event = self.feed.next(|frame, continuity| {
             let Some(cadence) = frame.cadence() else {
@@ -267,7 +318,9 @@ impl Reader {
             true => u64::MAX,
             false => self.layout.frame_bytes as u64,
         };
-        chunk.lost = self.ledger.close(feed.offset(), feed.tail_bytes(), frame_bytes, cut_short);
+        chunk.lost = self
+            .ledger
+            .close(feed.offset(), feed.tail_bytes(), frame_bytes, cut_short);
         self.finished = feed.end.clone();
     }
 

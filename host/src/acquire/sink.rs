@@ -76,7 +76,9 @@ impl Sink for Buffers<'_> {
             Some(length) if length < per_frame => {
                 Err(ExtractError::BufferTooSmall { needed: per_frame })
             }
-            _ => Ok(length.map_or(usize::MAX, |length| length / per_frame.max(1)).max(1)),
+            _ => Ok(length
+                .map_or(usize::MAX, |length| length / per_frame.max(1))
+                .max(1)),
         };
         let sample_frames = match (self.order, samples) {
             (Order::ChannelMajor { stride: 0 }, Some(_)) => {

@@ -48,7 +48,11 @@ impl Device {
             drop(reader);
             if is_fixed || attempts == RATE_ATTEMPTS {
                 let asked = setup.rate.nominal();
-                return Err(Error::WrongRate { asked, hertz, is_fixed });
+                return Err(Error::WrongRate {
+                    asked,
+                    hertz,
+                    is_fixed,
+                });
             }
             attempts += 1;
             self.apply_rate(setup)?;
@@ -88,7 +92,9 @@ impl Device {
             if stream == Stream::Samples {
                 session.link.write_register(Register::LanesSamples, mask)?;
             }
-            session.link.write_register(stream.burst(), burst.unwrap_or(0).into())
+            session
+                .link
+                .write_register(stream.burst(), burst.unwrap_or(0).into())
         })?;
         self.wait(FLUSH)?;
         worker.once(move |session| {

@@ -7,7 +7,9 @@ use serde_json::Value as Json;
 
 use super::{Device, Error, Refusal, lock};
 use crate::command::{MAX_LINE_BYTES, Value, write_request};
-use crate::contract::{ArgError, Capability, Command, CommandInfo, Descriptor, ErrorToken, Register};
+use crate::contract::{
+    ArgError, Capability, Command, CommandInfo, Descriptor, ErrorToken, Register,
+};
 use crate::link::{Reply, Request};
 
 /// With an id of one character, `sys.hello` is 16 bytes: four pushes to the console, not five.
@@ -55,7 +57,11 @@ impl Device {
         let mut caller = lock(&self.caller);
         let mut reply = self.exchange(&mut caller, &descriptor, command, &args);
         // A lease can expire, and the contract does not say when.
-        if caller.holds_lease && reply.as_ref().is_err_and(|error| error.is(ErrorToken::NotClaimed)) {
+        if caller.holds_lease
+            && reply
+                .as_ref()
+                .is_err_and(|error| error.is(ErrorToken::NotClaimed))
+        {
             self.exchange(&mut caller, &descriptor, Command::SysClaim.name(), &[])?;
             reply = self.exchange(&mut caller, &descriptor, command, &args);
         }
@@ -75,7 +81,12 @@ impl Device {
         args: &[(String, Value)],
     ) -> Result<Reply, Error> {
         let id = caller.next_id();
-        write_request(&id, command, args.iter().map(|arg| arg.1), &mut [0; MAX_LINE_BYTES])?;
+        write_request(
+            &id,
+            command,
+            args.iter().map(|arg| arg.1),
+            &mut [0; MAX_LINE_BYTES],
+        )?;
         let as_json = |(name, value): &(String, Value)| match *value {
             Value::Integer(number) => (name.clone(), number.into()),
             Value::Text(text) => (name.clone(), text.into()),
@@ -94,7 +105,10 @@ impl Device {
         let reply = self.await_reply(request, Duration::from_millis(deadline_ms.into()))?;
         caller.is_in_step = reply.contains_key("id");
 
-        let bad_reply = |why| Error::BadReply { command: command.into(), why };
+        let bad_reply = |why| Error::BadReply {
+            command: command.into(),
+            why,
+        };
         if let Some(token) = reply.get("err").and_then(Json::as_str) {
             return Err(Error::Refused(Refusal {
                 command: command.into(),
@@ -186,7 +200,10 @@ fn arguments<'a>(
     let Some(declared) = declared else {
         let guess = |(index, (name, text)): (usize, (Option<&str>, &'a str))| {
             // Leading zeros, as in hex digits, would not survive being a number.
-            let number = text.parse().ok().filter(|number: &u64| number.to_string() == text);
+            let number = text
+                .parse()
+                .ok()
+                .filter(|number: &u64| number.to_string() == text);
             let name = name.map_or_else(|| format!("arg{index}"), String::from);
             (name, number.map_or(Value::Text(text), Value::Integer))
         };
@@ -211,6 +228,8 @@ fn arguments<'a>(
     match given.first() {
         None => Ok(checked),
         Some((Some(name), _)) => Err(refuse(&format!("`{name}` is unknown or given twice"))),
-        Some((None, _)) => Err(refuse(&ArgError::TooMany { most: declared.args.len() })),
+        Some((None, _)) => Err(refuse(&ArgError::TooMany {
+            most: declared.args.len(),
+        })),
     }
 }

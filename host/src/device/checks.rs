@@ -53,9 +53,16 @@ impl Device {
             mask => mask?,
         };
         let reader = self.start_for(Stream::Samples, mask, None)?;
-        let ids = reader.layout().lane_ids.iter().map(|id| format!("{:#x}", id.0));
+        let ids = reader
+            .layout()
+            .lane_ids
+            .iter()
+            .map(|id| format!("{:#x}", id.0));
         let ids = Vec::from_iter(ids).join(" ");
-        Ok((Verdict::Ok, format!("mask {mask:#x} has chips, with lane ids {ids}")))
+        Ok((
+            Verdict::Ok,
+            format!("mask {mask:#x} has chips, with lane ids {ids}"),
+        ))
     }
 
     /// Only two of the periods are published.
@@ -77,21 +84,30 @@ impl Device {
             }
         }
         Ok(match odd.is_empty() {
-            true => (Verdict::Ok, format!("all {} run at 80/81 of nominal", RATES.len())),
+            true => (
+                Verdict::Ok,
+                format!("all {} run at 80/81 of nominal", RATES.len()),
+            ),
             false => (Verdict::Warning, odd.join(", ")),
         })
     }
 
     fn check_captures(&self, _trial: Duration) -> Result<(Verdict, String), Error> {
         // Each fits the smallest device buffer, so the link's speed plays no part.
-        for (stream, frames) in Stream::ALL.into_iter().flat_map(|stream| [(stream, 1), (stream, 7), (stream, 28)]) {
+        for (stream, frames) in Stream::ALL
+            .into_iter()
+            .flat_map(|stream| [(stream, 1), (stream, 7), (stream, 28)])
+        {
             let totals = drain(&mut self.start_for(stream, 1, Some(frames))?)?;
             if totals.frames != frames || !totals.is_clean() {
                 let detail = format!("{} of {frames} {stream} frames came intact", totals.frames);
                 return Ok((Verdict::Failed, detail));
             }
         }
-        Ok((Verdict::Ok, "1, 7 and 28 frames of each stream came exactly".into()))
+        Ok((
+            Verdict::Ok,
+            "1, 7 and 28 frames of each stream came exactly".into(),
+        ))
     }
 
     /// Compares each stream's declared cadence with its timestamps, and those with the host's clock.
@@ -106,7 +122,10 @@ impl Device {
             let (mut steps, mut ticks, mut timestamps) = (0, 0, [0; 256]);
             let mut span = None;
             loop {
-                let buffers = Buffers { timestamps: Some(&mut timestamps), ..Buffers::default() };
+                let buffers = Buffers {
+                    timestamps: Some(&mut timestamps),
+                    ..Buffers::default()
+                };
                 let chunk = reader.read(buffers, READ_TIMEOUT)?;
                 let Some(chunk) = chunk.filter(|chunk| chunk.frames > 0) else {
                     break;
@@ -134,7 +153,10 @@ impl Device {
 
     /// Lets the device fill with nobody reading, and times how long it takes to overrun.
     fn check_buffer(&self, trial: Duration) -> Result<(Verdict, String), Error> {
-        let layout = self.start_for(Stream::Samples, u32::MAX, None)?.layout().clone();
+        let layout = self
+            .start_for(Stream::Samples, u32::MAX, None)?
+            .layout()
+            .clone();
         let _setup = self.prepare(Stream::Samples)?;
         self.wait(super::FLUSH)?;
         self.write(Register::RunSamples, 1)?;
@@ -145,14 +167,24 @@ impl Device {
         });
         self.write(Register::RunSamples, 0)?;
         let (status, waited) = watched?;
-        let megabytes = layout.frame_bytes as f64 * layout.cadence.rate_hz() * waited.as_secs_f64() / 1e6;
+        let megabytes =
+            layout.frame_bytes as f64 * layout.cadence.rate_hz() * waited.as_secs_f64() / 1e6;
         Ok(match (status.overrun, status.words) {
-            (true, ..u16::MAX) => {
-                let detail = format!("the device holds only {} bytes, which limits its lanes", status.bytes());
+            (true, words) if words < u16::MAX => {
+                let detail = format!(
+                    "the device holds only {} bytes, which limits its lanes",
+                    status.bytes()
+                );
                 (Verdict::Warning, detail)
             }
-            (true, _) => (Verdict::Ok, format!("the device holds about {megabytes:.0} MB")),
-            (false, _) => (Verdict::Ok, format!("the device holds over {megabytes:.0} MB")),
+            (true, _) => (
+                Verdict::Ok,
+                format!("the device holds about {megabytes:.0} MB"),
+            ),
+            (false, _) => (
+                Verdict::Ok,
+                format!("the device holds over {megabytes:.0} MB"),
+            ),
         })
     }
 
@@ -161,8 +193,18 @@ impl Device {
         let bytes = totals.frames * RhdMatrix::frame_bytes(32) as u64;
         let rate = bytes as f64 / seconds / 1e6;
         let lost = totals.lost.total();
-        let detail = format!("32 lanes gave {rate:.1} MB/s, with {lost} frames lost and {} bytes damaged", totals.damaged_bytes);
-        Ok((if totals.is_clean() { Verdict::Ok } else { Verdict::Warning }, detail))
+        let detail = format!(
+            "32 lanes gave {rate:.1} MB/s, with {lost} frames lost and {} bytes damaged",
+            totals.damaged_bytes
+        );
+        Ok((
+            if totals.is_clean() {
+                Verdict::Ok
+            } else {
+                Verdict::Warning
+            },
+            detail,
+        ))
     }
 
     fn check_most_lanes(&self, trial: Duration) -> Result<(Verdict, String), Error> {
@@ -174,11 +216,17 @@ impl Device {
             }
             lanes = (sustained + too_many) / 2;
         }
-        let detail = format!("{sustained} lanes ({} channels) and the digital stream run without loss", sustained * 32);
+        let detail = format!(
+            "{sustained} lanes ({} channels) and the digital stream run without loss",
+            sustained * 32
+        );
         Ok(match sustained {
             32 => (Verdict::Ok, detail),
             0 => (Verdict::Failed, "even one lane loses frames".into()),
-            _ => (Verdict::Warning, format!("{detail}; for more, lower the rate")),
+            _ => (
+                Verdict::Warning,
+                format!("{detail}; for more, lower the rate"),
+            ),
         })
     }
 
@@ -197,7 +245,14 @@ impl Device {
 
     fn start_for(&self, stream: Stream, mask: u32, frames: Option<u64>) -> Result<Reader, Error> {
         let lanes = Lanes::Mask(mask);
-        self.start(stream, &Settings { lanes, frames, ..Settings::default() })
+        self.start(
+            stream,
+            &Settings {
+                lanes,
+                frames,
+                ..Settings::default()
+            },
+        )
     }
 
     fn now(&self) -> Result<Duration, Error> {

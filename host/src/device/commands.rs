@@ -193,7 +193,11 @@ impl Device {
         self.typed(Command::AdioAdc, &[&slot, &channel, &count])
     }
 
-    fn typed<T: DeserializeOwned>(&self, command: Command, args: &[&dyn Display]) -> Result<T, Error> {
+    fn typed<T: DeserializeOwned>(
+        &self,
+        command: Command,
+        args: &[&dyn Display],
+    ) -> Result<T, Error> {
         let words: Vec<_> = args.iter().map(ToString::to_string).collect();
         let words: Vec<_> = words.iter().map(String::as_str).collect();
         let reply = self.call(command.name(), &words)?;

@@ -118,8 +118,15 @@ fn announced(dir: &Path, errors: &mut Vec<Error>) -> BTreeSet<String> {
             note(dir, error);
         }
     });
-    let paths = entries.into_iter().flatten().flatten().map(|entry| entry.path());
-    let is_json = |path: &Path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"));
+    let paths = entries
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let is_json = |path: &Path| {
+        path.extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("json"))
+    };
     let mut files = paths.filter(|path| is_json(path) && path.is_file());
     let mut links = BTreeSet::new();
     for path in files.by_ref().take(MAX_ANNOUNCEMENTS) {
@@ -151,7 +158,11 @@ fn read_announcement(path: &Path) -> io::Result<String> {
     }
 
     let text = io::read_to_string(File::open(path)?.take(wire::MAX_JSON_BYTES as u64))?;
-    let Address { transport, host, port } = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    let Address {
+        transport,
+        host,
+        port,
+    } = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
     let scheme = match transport {
         Transport::Udp => "udp",
         Transport::Tcp => "tcp",

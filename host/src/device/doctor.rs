@@ -36,7 +36,11 @@ pub enum Verdict {
 impl Finding {
     pub(super) fn new(check: &'static str, verdict: Verdict, detail: impl Into<String>) -> Self {
         let detail = detail.into();
-        Self { check, verdict, detail }
+        Self {
+            check,
+            verdict,
+            detail,
+        }
     }
 
     pub(super) fn failure(check: &'static str, error: impl Into<Error>) -> Self {
@@ -53,7 +57,9 @@ impl Finding {
 pub fn diagnose(link: &str, options: &Options, mut report: impl FnMut(Finding)) -> Option<Device> {
     if let Ok(Name::Usb3(serial)) = Name::parse(link) {
         let driver = Driver::load(options.driver_dirs());
-        let is_listed = driver.as_ref().is_ok_and(|driver| !driver.serials().is_empty());
+        let is_listed = driver
+            .as_ref()
+            .is_ok_and(|driver| !driver.serials().is_empty());
         report(judge_bus(usb3::scan_bus(), serial, is_listed));
         match driver {
             Ok(Driver { major, path, .. }) => {
@@ -67,7 +73,9 @@ pub fn diagnose(link: &str, options: &Options, mut report: impl FnMut(Finding)) 
         }
     }
     let opened = Device::open_with(link, options);
-    let device = opened.map_err(|error| report(Finding::failure("device", error))).ok()?;
+    let device = opened
+        .map_err(|error| report(Finding::failure("device", error)))
+        .ok()?;
     let identity = device.identity();
     let detail = format!(
         "{} runs gateware {:08x}, contract {}",
@@ -90,7 +98,10 @@ fn judge_bus(bus: rusb::Result<Vec<BusBoard>>, serial: &str, is_listed: bool) ->
     let is_other = |found: &String| !serial.is_empty() && !found.eq_ignore_ascii_case(serial);
     boards.retain(|board| !board.serial.as_ref().is_some_and(is_other));
     if boards.is_empty() && is_listed {
-        finding(Verdict::Warning, "only the driver sees a board, so its link speed is unknown")
+        finding(
+            Verdict::Warning,
+            "only the driver sees a board, so its link speed is unknown",
+        )
     } else if boards.is_empty() {
         Finding::failure("usb", LinkError::NoBoard)
     } else if boards.iter().all(|board| board.is_forbidden) {
@@ -118,7 +129,13 @@ mod tests {
         for (boards, serial, is_listed, verdict, words) in [
             (vec![], "", false, Verdict::Failed, "check its USB cable"),
             (vec![], "", true, Verdict::Warning, "only the driver"),
-            (vec![board("", true, false)], "", false, Verdict::Failed, "uaccess"),
+            (
+                vec![board("", true, false)],
+                "",
+                false,
+                Verdict::Failed,
+                "uaccess",
+            ),
             (vec![slow.clone()], "", true, Verdict::Warning, "USB2"),
             (vec![slow, fast], "fast", true, Verdict::Ok, "USB3"),
         ] {

@@ -260,7 +260,9 @@ impl fmt::Display for Refusal {
             }
         }
         f.write_str(match ErrorToken::from_name(&self.token) {
-            Some(ErrorToken::Busy) => "; another program holds the lease, so close it and try again",
+            Some(ErrorToken::Busy) => {
+                "; another program holds the lease, so close it and try again"
+            }
             Some(ErrorToken::NotPresent) => "; the slot is empty, or `power.up` has not run",
             Some(ErrorToken::TierLocked) => "; it needs a valid unlock",
             _ if self.retryable => "; trying again may help",

@@ -69,7 +69,12 @@ impl Device {
         image: &[u8],
         manifest: &ReleaseManifest,
     ) -> Result<Self, Error> {
-        Self::flash(&format!("usb3:{serial}"), image, manifest, &Options::default())
+        Self::flash(
+            &format!("usb3:{serial}"),
+            image,
+            manifest,
+            &Options::default(),
+        )
     }
 
     /// Like [`open_usb3_from_manifest`](Self::open_usb3_from_manifest), by link string and with
@@ -85,7 +90,12 @@ impl Device {
             let why = format!("only a usb3 board can be flashed, and `{link}` is not one");
             return Err(Error::Argument(why));
         };
-        let link = usb3::open(serial, &*options.descriptor()?, options.driver_dirs(), Some(image))?;
+        let link = usb3::open(
+            serial,
+            &*options.descriptor()?,
+            options.driver_dirs(),
+            Some(image),
+        )?;
         let device = Self::from_link(Box::new(link), options)?;
         match device.gateware_sha() {
             found if found == manifest.gateware_sha => Ok(device),

@@ -37,7 +37,10 @@ impl Options {
         let path = path.as_ref();
         let mut bytes = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(MAX_DESCRIPTOR_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .and_then(|file| {
+                file.take(MAX_DESCRIPTOR_BYTES as u64 + 1)
+                    .read_to_end(&mut bytes)
+            })
             .map_err(|source| LinkError::Io {
                 action: format!("cannot read the descriptor {}", path.display()),
                 source,

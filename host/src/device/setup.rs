@@ -94,7 +94,9 @@ impl Device {
         setup.miso_delay = delay;
         self.write_miso_delay(&mut setup)?;
         match setup.lacks_miso_delay {
-            true => Err(Error::Argument("this device has no MISO delay to set".into())),
+            true => Err(Error::Argument(
+                "this device has no MISO delay to set".into(),
+            )),
             false => Ok(()),
         }
     }
@@ -119,7 +121,10 @@ impl Device {
     fn take_over(&self, stream: Stream) -> Result<MutexGuard<'_, Setup>, Error> {
         self.require(Capability::CleanFrame)?;
         let mut setup = lock(&self.setup);
-        if self.worker.once(move |session| Ok(session.drains[stream as usize].is_some()))? {
+        if self
+            .worker
+            .once(move |session| Ok(session.drains[stream as usize].is_some()))?
+        {
             return Err(Error::Running(stream));
         }
         if !setup.is_cleared {

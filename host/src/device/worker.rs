@@ -77,9 +77,14 @@ impl Worker {
             });
             outcome.transpose().map(|done| sender.send(done)).is_some()
         });
-        self.tasks.send(Some(task)).map_err(|_| LinkError::closed())?;
+        self.tasks
+            .send(Some(task))
+            .map_err(|_| LinkError::closed())?;
         self.thread.unpark();
-        result.recv().map_err(|_| LinkError::closed())?.map_err(Error::Link)
+        result
+            .recv()
+            .map_err(|_| LinkError::closed())?
+            .map_err(Error::Link)
     }
 
     /// Runs `job` in the next cycle.
@@ -132,7 +137,11 @@ fn run(link: Box<dyn Link>, inbox: &Receiver<Option<Task>>) {
             newest_task = session.now;
         }
         let is_idle = tasks.is_empty() && session.drains.iter().all(Option::is_none);
-        let stream_cycle = if is_idle { None } else { session.cycle(&mut tasks) };
+        let stream_cycle = if is_idle {
+            None
+        } else {
+            session.cycle(&mut tasks)
+        };
         let task_rest = (!tasks.is_empty()).then(|| {
             ((session.now - newest_task) / 8).clamp(SHORTEST_TASK_REST, LONGEST_TASK_REST)
         });

@@ -53,7 +53,9 @@ pub enum LinkError {
     #[error("board {0} is in use; close the other program that has it open")]
     InUse(String),
     /// This board's FPGA holds no FrontPanel bitstream.
-    #[error("board {0} runs no bitstream, or one that is not KDI; load a KDI release with `kdi flash`")]
+    #[error(
+        "board {0} runs no bitstream, or one that is not KDI; load a KDI release with `kdi flash`"
+    )]
     Unconfigured(String),
     /// The FrontPanel library was not found. The text is the loader's.
     #[error(

@@ -19,19 +19,21 @@ pub(crate) enum Name<'a> {
 impl<'a> Name<'a> {
     pub(crate) fn parse(text: &'a str) -> Result<Self, LinkError> {
         let (scheme, rest) = text.split_once(':').unwrap_or((text, ""));
-        Ok(match (&*scheme.to_ascii_lowercase(), rest.strip_prefix("//")) {
-            ("usb3", _) => Self::Usb3(rest),
-            ("" , _) if text.is_empty() => Self::Usb3(""),
-            ("udp", Some(address)) => Self::Net(Transport::Udp, address),
-            ("tcp", Some(address)) => Self::Net(Transport::Tcp, address),
-            ("sim", _) => Self::Sim(rest),
-            ("replay", _) if !rest.is_empty() => Self::Replay(Path::new(rest)),
-            _ => {
-                return Err(LinkError::BadName(format!(
-                    "`{text}` names no link; use usb3[:SERIAL], udp://HOST:PORT, tcp://HOST:PORT, sim or replay:PATH"
-                )));
-            }
-        })
+        Ok(
+            match (&*scheme.to_ascii_lowercase(), rest.strip_prefix("//")) {
+                ("usb3", _) => Self::Usb3(rest),
+                ("", _) if text.is_empty() => Self::Usb3(""),
+                ("udp", Some(address)) => Self::Net(Transport::Udp, address),
+                ("tcp", Some(address)) => Self::Net(Transport::Tcp, address),
+                ("sim", _) => Self::Sim(rest),
+                ("replay", _) if !rest.is_empty() => Self::Replay(Path::new(rest)),
+                _ => {
+                    return Err(LinkError::BadName(format!(
+                        "`{text}` names no link; use usb3[:SERIAL], udp://HOST:PORT, tcp://HOST:PORT, sim or replay:PATH"
+                    )));
+                }
+            },
+        )
     }
 }
 

@@ -48,8 +48,14 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     if args.json {
         terminal::print_json(&serde_json::json!({ "findings": findings }))?;
     }
-    let failed = findings.iter().filter(|finding| finding.verdict == Verdict::Failed);
+    let failed = findings
+        .iter()
+        .filter(|finding| finding.verdict == Verdict::Failed);
     let failed: Vec<_> = failed.map(|finding| finding.check).collect();
-    ensure!(failed.is_empty(), "these checks failed: {}", failed.join(", "));
+    ensure!(
+        failed.is_empty(),
+        "these checks failed: {}",
+        failed.join(", ")
+    );
     Ok(Outcome::Clean)
 }

@@ -74,7 +74,10 @@ impl<C: Channel> NetLink<C> {
     fn open(address: &str) -> Result<Self, LinkError> {
         let name = format!("{}://{address}", C::SCHEME);
         let candidates = address.to_socket_addrs().map_err(|error| {
-            LinkError::BadName(format!("`{name}` is not {}://HOST:PORT: {error}", C::SCHEME))
+            LinkError::BadName(format!(
+                "`{name}` is not {}://HOST:PORT: {error}",
+                C::SCHEME
+            ))
         })?;
         let mut failure = LinkError::NotListening(name.clone());
         for address in candidates {
@@ -168,7 +171,10 @@ fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T, LinkError> {
         let why = format!("a reply is longer than {MAX_JSON_BYTES} bytes");
         return Err(LinkError::Protocol(why));
     }
-    match serde_json::from_slice::<MaybeRefusal>(reply).map_err(malformed)?.err {
+    match serde_json::from_slice::<MaybeRefusal>(reply)
+        .map_err(malformed)?
+        .err
+    {
         Some(token) => Err(LinkError::Refused(token)),
         None => serde_json::from_slice(reply).map_err(malformed),
     }
@@ -202,11 +208,17 @@ impl<C: Channel> Link for NetLink<C> {
         let name = register.name();
         match self.ask(&Operation::RegWrite { name, value })? {
             Answer::Written { ok: true } => Ok(()),
-            _ => Err(LinkError::Protocol(format!("writing `{name}` was not confirmed"))),
+            _ => Err(LinkError::Protocol(format!(
+                "writing `{name}` was not confirmed"
+            ))),
         }
     }
 
-    fn read_stream(&mut self, stream: Stream, buffer: &mut [u8]) -> Result<Option<usize>, LinkError> {
+    fn read_stream(
+        &mut self,
+        stream: Stream,
+        buffer: &mut [u8],
+    ) -> Result<Option<usize>, LinkError> {
         let mut filled = 0;
         loop {
             let data = match self.ask_for_data(stream, C::MOST_DATA.min(buffer.len() - filled)) {
@@ -228,7 +240,9 @@ impl<C: Channel> Link for NetLink<C> {
         if let Some((_, channel)) = self.command.take() {
             channel.retire(&mut self.pool, false);
         }
-        let channel = self.begin(&Operation::Message { req: request.clone() })?;
+        let channel = self.begin(&Operation::Message {
+            req: request.clone(),
+        })?;
         self.command = Some((request.clone(), channel));
         Ok(())
     }
@@ -244,13 +258,17 @@ impl<C: Channel> Link for NetLink<C> {
         };
         let reply = match parse(&self.reply[..length]) {
             Ok(Answer::Message { resp }) => resp,
-            Err(LinkError::Refused(token)) => {
-                Reply::from_iter([("id".into(), request.id.clone().into()), ("err".into(), token.into())])
-            }
+            Err(LinkError::Refused(token)) => Reply::from_iter([
+                ("id".into(), request.id.clone().into()),
+                ("err".into(), token.into()),
+            ]),
             // The contract takes a reply that does not parse as absent.
             _ => return Ok(None),
         };
-        if let Some((_, channel)) = self.command.take_if(|(request, _)| request.is_answered_by(&reply)) {
+        if let Some((_, channel)) = self
+            .command
+            .take_if(|(request, _)| request.is_answered_by(&reply))
+        {
             channel.retire(&mut self.pool, true);
         }
         Ok(Some(reply))
@@ -259,5 +277,8 @@ impl<C: Channel> Link for NetLink<C> {
 
 /// Whether a socket call failed only because nothing had arrived yet.
 fn is_wait(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
+    matches!(
+        error.kind(),
+        ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
+    )
 }

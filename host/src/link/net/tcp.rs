@@ -20,7 +20,8 @@ impl Channel for Connection {
     const MOST_DATA: usize = MAX_READ_BYTES;
 
     fn send(idle: &mut Vec<Self>, address: SocketAddr, request: &[u8]) -> io::Result<Self> {
-        let is_quiet = |connection: &Self| matches!(connection.has_bytes(Duration::ZERO), Ok(false));
+        let is_quiet =
+            |connection: &Self| matches!(connection.has_bytes(Duration::ZERO), Ok(false));
         let mut stream = match idle.pop().filter(is_quiet) {
             Some(Self(stream)) => stream,
             None => {

@@ -27,8 +27,13 @@ pub(crate) fn scan_bus() -> rusb::Result<Vec<BusBoard>> {
         Some(BusBoard {
             // Windows denies access to a board that another program has open.
             is_forbidden: !cfg!(windows) && matches!(handle, Err(rusb::Error::Access)),
-            serial: handle.and_then(|handle| handle.read_serial_number_string_ascii(&descriptor)).ok(),
-            is_slow: matches!(device.speed(), rusb::Speed::Low | rusb::Speed::Full | rusb::Speed::High),
+            serial: handle
+                .and_then(|handle| handle.read_serial_number_string_ascii(&descriptor))
+                .ok(),
+            is_slow: matches!(
+                device.speed(),
+                rusb::Speed::Low | rusb::Speed::Full | rusb::Speed::High
+            ),
         })
     });
     Ok(boards.collect())
@@ -67,8 +72,17 @@ mod tests {
         assert!(explain("", &[]).is_none());
         assert!(explain("B2", &both[..1]).is_none());
         assert!(matches!(explain("a1", &both), Some(LinkError::InUse(serial)) if serial == "A1"));
-        assert!(matches!(explain("B2", &both), Some(LinkError::NoPermission)));
-        assert!(matches!(explain("", &both[1..]), Some(LinkError::NoPermission)));
-        assert!(matches!(explain("", &[board(None, false)]), Some(LinkError::InUse(_))));
+        assert!(matches!(
+            explain("B2", &both),
+            Some(LinkError::NoPermission)
+        ));
+        assert!(matches!(
+            explain("", &both[1..]),
+            Some(LinkError::NoPermission)
+        ));
+        assert!(matches!(
+            explain("", &[board(None, false)]),
+            Some(LinkError::InUse(_))
+        ));
     }
 }

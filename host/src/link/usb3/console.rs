@@ -54,7 +54,11 @@ impl Console {
     }
 
     /// Reads what the device has printed, then sends more of the request or looks for its reply.
-    pub(super) fn step(&mut self, port: &Port, is_streaming: bool) -> Result<Option<Reply>, LinkError> {
+    pub(super) fn step(
+        &mut self,
+        port: &Port,
+        is_streaming: bool,
+    ) -> Result<Option<Reply>, LinkError> {
         if !mem::take(&mut self.is_fresh) {
             return Ok(None);
         }
@@ -69,7 +73,9 @@ impl Console {
             return Ok(None);
         }
         let scan = find_reply(&self.text, &self.id);
-        let reply = scan.reply.and_then(|reply| serde_json::from_str(reply.body()).ok());
+        let reply = scan
+            .reply
+            .and_then(|reply| serde_json::from_str(reply.body()).ok());
         self.text.drain(..scan.consumed);
         Ok(reply)
     }

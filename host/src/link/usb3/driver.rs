@@ -17,7 +17,11 @@ const LIBRARY_NAMES: &[&str] = if cfg!(windows) {
 } else if cfg!(target_os = "macos") {
     &["libokFrontPanel.dylib"]
 } else {
-    &["libokFrontPanel.so", "libokFrontPanel.so.2", "libokFrontPanel.so.1"]
+    &[
+        "libokFrontPanel.so",
+        "libokFrontPanel.so.2",
+        "libokFrontPanel.so.1",
+    ]
 };
 
 /// How long one transfer may take.
@@ -37,7 +41,8 @@ pub(super) struct DataCalls {
     pub(super) get_wire_out: unsafe extern "system" fn(Handle, c_int) -> c_ulong,
     pub(super) trigger: unsafe extern "system" fn(Handle, c_int, c_int) -> c_int,
     pub(super) read_pipe: unsafe extern "system" fn(Handle, c_int, c_long, *mut u8) -> c_long,
-    pub(super) read_block_pipe: unsafe extern "system" fn(Handle, c_int, c_int, c_long, *mut u8) -> c_long,
+    pub(super) read_block_pipe:
+        unsafe extern "system" fn(Handle, c_int, c_int, c_long, *mut u8) -> c_long,
 }
 
 /// A loaded library. It is never unloaded, because it may run threads of its own.
@@ -67,7 +72,11 @@ impl Driver {
             let dir = std::path::absolute(dir).unwrap_or(dir.clone());
             LIBRARY_NAMES.iter().map(move |name| dir.join(name))
         };
-        let mut paths: Vec<_> = dirs.iter().flat_map(in_dir).filter(|path| path.exists()).collect();
+        let mut paths: Vec<_> = dirs
+            .iter()
+            .flat_map(in_dir)
+            .filter(|path| path.exists())
+            .collect();
         if paths.is_empty() {
             paths.extend(LIBRARY_NAMES.iter().map(PathBuf::from));
         }
@@ -110,7 +119,9 @@ impl Driver {
         let version: Option<unsafe extern "system" fn() -> c_int> =
             find!("okFrontPanel_GetAPIVersionMajor").ok();
         // SAFETY: it takes no arguments and only returns a number.
-        let major = version.map(|version| unsafe { version() }).filter(|&major| major >= 5);
+        let major = version
+            .map(|version| unsafe { version() })
+            .filter(|&major| major >= 5);
         let major = major.ok_or_else(|| LinkError::DriverTooOld(path.into()))?;
         let data_port = find!("okFrontPanel_GetFPGADataPortClassic").ok();
         let prefix = match data_port {
@@ -171,7 +182,10 @@ impl Driver {
         (!handle.is_null()).then(|| {
             // SAFETY: the handle has just been opened.
             unsafe { (self.set_timeout)(handle, TRANSFER_TIMEOUT_MS) };
-            Board { driver: self.clone(), handle }
+            Board {
+                driver: self.clone(),
+                handle,
+            }
         })
     }
 
@@ -221,7 +235,10 @@ impl Board {
         // SAFETY: the handle is open, and the image holds at least `length` bytes.
         match unsafe { (self.driver.configure)(self.handle, image.as_ptr(), length) } {
             0 => Ok(()),
-            code => Err(LinkError::Driver { call: "ConfigureFPGAFromMemory", code }),
+            code => Err(LinkError::Driver {
+                call: "ConfigureFPGAFromMemory",
+                code,
+            }),
         }
     }
 

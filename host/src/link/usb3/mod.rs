@@ -14,7 +14,9 @@ use port::Port;
 pub(super) use port::describe_code;
 
 use super::{Link, LinkError, Reply, Request};
-use crate::contract::{Descriptor, Endpoint, EndpointKind, ErrorToken, Register, Stream, StreamStatus};
+use crate::contract::{
+    Descriptor, Endpoint, EndpointKind, ErrorToken, Register, Stream, StreamStatus,
+};
 
 pub(crate) struct Usb3Link {
     serial: String,
@@ -29,7 +31,11 @@ pub(crate) struct Usb3Link {
 /// The serials of the boards that the driver lists.
 pub(crate) fn list(driver_dirs: &[PathBuf]) -> Result<Vec<String>, LinkError> {
     let serials = Driver::load(driver_dirs)?.serials();
-    match serials.is_empty().then(|| bus::explain_absence("")).flatten() {
+    match serials
+        .is_empty()
+        .then(|| bus::explain_absence(""))
+        .flatten()
+    {
         Some(error) => Err(error),
         None => Ok(serials),
     }
@@ -73,10 +79,15 @@ fn choose(wanted: &str, mut found: Vec<String>) -> Result<String, LinkError> {
     let is_wanted = |serial: &String| wanted.is_empty() || serial.eq_ignore_ascii_case(wanted);
     match found.iter().position(is_wanted) {
         Some(index) => Ok(found.swap_remove(index)),
-        None => Err(bus::explain_absence(wanted).unwrap_or(match found.is_empty() {
-            true => LinkError::NoBoard,
-            false => LinkError::NoSuchBoard { serial: wanted.into(), found },
-        })),
+        None => Err(
+            bus::explain_absence(wanted).unwrap_or(match found.is_empty() {
+                true => LinkError::NoBoard,
+                false => LinkError::NoSuchBoard {
+                    serial: wanted.into(),
+                    found,
+                },
+            }),
+        ),
     }
 }
 
@@ -124,7 +135,11 @@ impl Link for Usb3Link {
         }
     }
 
-    fn read_stream(&mut self, stream: Stream, buffer: &mut [u8]) -> Result<Option<usize>, LinkError> {
+    fn read_stream(
+        &mut self,
+        stream: Stream,
+        buffer: &mut [u8],
+    ) -> Result<Option<usize>, LinkError> {
         let pipe = self.pipes[stream as usize].ok_or_else(LinkError::no_such_register)?;
         let resident = StreamStatus::from_register(self.read_register(stream.status())?).bytes();
         // Reading more than is resident would put zeros into the stream.
@@ -136,12 +151,18 @@ impl Link for Usb3Link {
     }
 
     fn send(&mut self, request: &Request) -> Result<(), LinkError> {
-        let console = self.console.as_mut().ok_or_else(LinkError::no_such_register)?;
+        let console = self
+            .console
+            .as_mut()
+            .ok_or_else(LinkError::no_such_register)?;
         console.queue(request)
     }
 
     fn receive(&mut self) -> Result<Option<Reply>, LinkError> {
-        let console = self.console.as_mut().ok_or_else(LinkError::no_such_register)?;
+        let console = self
+            .console
+            .as_mut()
+            .ok_or_else(LinkError::no_such_register)?;
         console.step(&self.port, self.was_read.contains(&true))
     }
 }

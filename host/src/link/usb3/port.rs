@@ -1,6 +1,10 @@
 //! Wires, triggers and pipes of an open board, as safe calls.
 #![allow(unsafe_code)]
-#![allow(clippy::unnecessary_cast, clippy::useless_conversion, reason = "a long has 32 bits only on Windows")]
+#![allow(
+    clippy::unnecessary_cast,
+    clippy::useless_conversion,
+    reason = "a long has 32 bits only on Windows"
+)]
 
 use std::ffi::{c_int, c_long};
 
@@ -66,7 +70,8 @@ impl Port {
 
     pub(super) fn trigger(&self, bit: Endpoint) -> Result<(), LinkError> {
         // SAFETY: the handle is valid.
-        let code = unsafe { (self.calls.trigger)(self.handle, bit.address.into(), bit.shift.into()) };
+        let code =
+            unsafe { (self.calls.trigger)(self.handle, bit.address.into(), bit.shift.into()) };
         check("ActivateTriggerIn", code)
     }
 
