@@ -17,6 +17,7 @@ pub(crate) fn checksum(parts: &[&[u8]]) -> u32 {
 
 /// One 1 KiB table, which a microcontroller can afford.
 #[cfg(not(feature = "std"))]
+#[inline(never)]
 pub(crate) fn checksum(parts: &[&[u8]]) -> u32 {
     static CRC: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
     let mut digest = CRC.digest();

@@ -280,7 +280,8 @@ impl From<Cadence> for kdi_cadence {
 }
 
 impl From<Block<'_>> for kdi_block {
-    #[inline]
+    // Built in place, so that firmware links no `memcpy` to move it.
+    #[inline(always)]
     fn from(block: Block) -> Self {
         let matrix = block.first().rhd_matrix();
         Self {

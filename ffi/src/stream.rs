@@ -162,20 +162,21 @@ pub extern "C" fn kdi_decoder_counters(
     call(|| {
         require!(decoder, counters);
         let totals = Feeder::reveal(&decoder.opaque)?.decoder.counters();
-        let counters = counters.write(kdi_counters {
-            frames: totals.frames,
-            lost_frames: totals.lost_frames,
-            rejected: [0; _],
-            oversized: totals.oversized,
-            resync_bytes: totals.resync_bytes,
-            unknown_kind: totals.unknown_kind,
-            format_skipped: totals.format_skipped,
-            words_dropped: totals.words_dropped,
-            tail_bytes: totals.tail_bytes,
-            any_damage: totals.any_damage().into(),
-            reserved: [0; _],
-        });
-        counters.rejected[..KDI_REJECT_REASONS].copy_from_slice(&totals.rejected);
+        // SAFETY: every field is an integer, so zero is valid.
+        let out = counters.write(unsafe { core::mem::zeroed() });
+        out.any_damage = totals.any_damage().into();
+        out.frames = totals.frames;
+        out.lost_frames = totals.lost_frames;
+        for (slot, count) in out.rejected.iter_mut().zip(&totals.rejected) {
+            // A plain copy would make firmware link 0.9 KB of `memcpy`.
+            *slot = *core::hint::black_box(count);
+        }
+        out.oversized = totals.oversized;
+        out.resync_bytes = totals.resync_bytes;
+        out.unknown_kind = totals.unknown_kind;
+        out.format_skipped = totals.format_skipped;
+        out.words_dropped = totals.words_dropped;
+        out.tail_bytes = totals.tail_bytes;
         Ok(())
     })
 }
@@ -198,7 +199,7 @@ fn describe(event: &Event, out: &mut MaybeUninit<kdi_event>) {
     let out = out.write(unsafe { core::mem::zeroed() });
     (out.r#type, out.offset, out.size) = match *event {
         Event::Frames(block) => {
-            out.block = block.into();
+            out.block = kdi_block::from(block);
             (KDI_EVENT_FRAMES, block.offset(), out.block.size as u64)
         }
         Event::Reject(reject) => {

@@ -1,5 +1,6 @@
 //! A borrowed, validated view of one format 2 frame, and the encoder that makes such frames.
 
+pub(crate) mod compact;
 mod encode;
 mod error;
 mod kinds;
@@ -141,11 +142,13 @@ impl<'a> Frame<'a> {
     /// The only section of a kind.
     #[inline]
     pub fn section(&self, kind: Kind) -> Result<Section<'a>, ShapeError> {
-        let mut matching = self.sections().filter(|section| section.kind() == kind);
-        let only = matching.next().ok_or(ShapeError::Missing)?;
-        matching
-            .next()
-            .map_or(Ok(only), |_| Err(ShapeError::AmbiguousKind))
+        let mut only = None;
+        for section in self.sections() {
+            if section.kind() == kind && only.replace(section).is_some() {
+                return Err(ShapeError::AmbiguousKind);
+            }
+        }
+        only.ok_or(ShapeError::Missing)
     }
 
     /// The only `rhd_matrix` section.
@@ -164,17 +167,18 @@ impl<'a> Frame<'a> {
     /// first `adio_dig`, else of the first section. A frame without sections has none.
     #[inline]
     pub fn cadence(&self) -> Option<Cadence> {
-        let rank = |kind| match kind {
-            Kind::RHD_MATRIX => 0,
-            Kind::ADIO_DIG => 1,
-            _ => 2,
-        };
-        let ranked = self
-            .sections()
-            .map(|section| (rank(section.kind()), section.cadence()));
-        ranked
-            .min_by_key(|&(rank, _)| rank)
-            .map(|(_, cadence)| cadence)
+        let (mut best, mut cadence) = (0, None);
+        for section in self.sections() {
+            let rank = match section.kind() {
+                Kind::RHD_MATRIX => 3,
+                Kind::ADIO_DIG => 2,
+                _ => 1,
+            };
+            if rank > best {
+                (best, cadence) = (rank, Some(section.cadence()));
+            }
+        }
+        cadence
     }
 }
 

@@ -128,7 +128,8 @@ impl<'a> Iterator for Sections<'a> {
         use descriptor::*;
 
         self.remaining = self.remaining.checked_sub(1)?;
-        let fields: &[u8; 16] = self.frame.get(self.descriptor_at..)?.first_chunk()?;
+        let fields: &[u8; wire::DESCRIPTOR_BYTES] =
+            self.frame.get(self.descriptor_at..)?.first_chunk()?;
         let section = Section {
             kind: Kind(u8_at(fields, KIND)),
             element_bits: wire::element_bits(u8_at(fields, DFLAGS)),

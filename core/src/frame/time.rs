@@ -3,6 +3,8 @@
 use core::num::{NonZeroU16, NonZeroU32, NonZeroU64};
 use core::ops::RangeInclusive;
 
+use super::compact::divide;
+
 /// The rate of the timebase that every stream shares.
 pub const TICKS_PER_SECOND: u64 = 100_000_000;
 
@@ -17,10 +19,12 @@ const WRAP_WINDOW: u64 = 1 << 40;
 #[inline]
 pub const fn ticks_between(earlier: u64, later: u64) -> i64 {
     let step = (later % TIMESTAMP_MODULUS) as i64 - (earlier % TIMESTAMP_MODULUS) as i64;
-    if step.unsigned_abs() > TIMESTAMP_MODULUS - WRAP_WINDOW {
-        step - step.signum() * TIMESTAMP_MODULUS as i64
-    } else {
+    if step.unsigned_abs() <= TIMESTAMP_MODULUS - WRAP_WINDOW {
         step
+    } else if step < 0 {
+        step + TIMESTAMP_MODULUS as i64
+    } else {
+        step - TIMESTAMP_MODULUS as i64
     }
 }
 
@@ -62,9 +66,8 @@ impl Cadence {
     /// to 2^48 ticks.
     pub fn periods(self, ticks: u64) -> u64 {
         let scaled = ticks.saturating_mul(self.tick_den().into());
-        let num = NonZeroU64::from(self.num);
-        let (whole, rest) = (scaled / num, scaled % num);
-        whole + u64::from(2 * rest + whole % 2 > num.get())
+        let (whole, rest) = divide(scaled, self.num);
+        whole + u64::from(2 * rest + whole % 2 > self.tick_num().into())
     }
 
     /// The contract's loss formula: the frames missing between two of one stream and one run that

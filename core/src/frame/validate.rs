@@ -56,18 +56,19 @@ pub(super) fn trailer_at(frame: &[u8]) -> usize {
 pub(super) fn check_structure(frame: &[u8]) -> Result<(), Reject> {
     use RejectReason::*;
 
-    let timestamp = u64_at(frame, header::TIMESTAMP);
+    let fields: &[u8; wire::HEADER_BYTES] = frame.first_chunk().ok_or(bad_length())?;
+    let timestamp = u64_at(fields, header::TIMESTAMP);
     require(
         timestamp < TIMESTAMP_MODULUS,
         TimestampTop16,
         header::TIMESTAMP,
     )?;
     require(
-        u16_at(frame, header::FLAGS) & !Flags::KNOWN == 0,
+        u16_at(fields, header::FLAGS) & !Flags::KNOWN == 0,
         ReservedBits,
         header::FLAGS,
     )?;
-    let desc_words = u16_at(frame, header::DESC_WORDS);
+    let desc_words = u16_at(fields, header::DESC_WORDS);
     require(
         desc_words >= wire::MIN_DESC_WORDS,
         DescWords,
@@ -76,8 +77,8 @@ pub(super) fn check_structure(frame: &[u8]) -> Result<(), Reject> {
 
     // Sums saturate, because two 16-bit counts can pass a 32-bit `usize`.
     let stride = usize::from(desc_words) * 2;
-    let sections = usize::from(u16_at(frame, header::N_SECTIONS));
-    let header_end = words_at(frame, header::HDR_WORDS);
+    let sections = usize::from(u16_at(fields, header::N_SECTIONS));
+    let header_end = words_at(fields, header::HDR_WORDS);
     let mut ids_end = sections
         .saturating_mul(stride)
         .saturating_add(wire::HEADER_BYTES);
@@ -90,11 +91,12 @@ pub(super) fn check_structure(frame: &[u8]) -> Result<(), Reject> {
     let mut overlong = None;
     for index in 0..sections {
         let at = wire::HEADER_BYTES + index * stride;
-        check_descriptor(frame, at)?;
-        let ids_bytes = words_at(frame, at + descriptor::N_LANES);
+        let section = tail(frame, at).first_chunk().ok_or(bad_length())?;
+        check_descriptor(section, at)?;
+        let ids_bytes = words_at(section, descriptor::N_LANES);
         check_lane_ids(frame, ids_end, ids_bytes)?;
         ids_end = ids_end.saturating_add(ids_bytes);
-        bodies_end = bodies_end.saturating_add(words_at(frame, at + descriptor::SECTION_WORDS));
+        bodies_end = bodies_end.saturating_add(words_at(section, descriptor::SECTION_WORDS));
         if bodies_end > trailer_at(frame) {
             overlong.get_or_insert(at + descriptor::SECTION_WORDS);
         }
@@ -103,11 +105,10 @@ pub(super) fn check_structure(frame: &[u8]) -> Result<(), Reject> {
     overlong.map_or(Ok(()), |offset| Err(BodyFitsFrame.at(offset)))
 }
 
-fn check_descriptor(frame: &[u8], at: usize) -> Result<(), Reject> {
+fn check_descriptor(fields: &[u8; wire::DESCRIPTOR_BYTES], at: usize) -> Result<(), Reject> {
     use RejectReason::*;
     use descriptor::*;
 
-    let fields = tail(frame, at);
     let dflags = u8_at(fields, DFLAGS);
     require(dflags & !WIDTH_MASK == 0, ReservedBits, at + DFLAGS)?;
     require(u16_at(fields, PAD) == 0, ReservedBits, at + PAD)?;
@@ -124,12 +125,9 @@ fn check_descriptor(frame: &[u8], at: usize) -> Result<(), Reject> {
 
 fn check_lane_ids(frame: &[u8], at: usize, bytes: usize) -> Result<(), Reject> {
     let mut previous = None;
-    for (index, id) in wire::span(frame, at, bytes)
-        .as_chunks()
-        .0
-        .iter()
-        .enumerate()
-    {
+    // Ids that run past the frame's end are still judged as far as they go.
+    let (ids, _) = tail(frame, at).as_chunks();
+    for (index, id) in ids.iter().take(bytes / 2).enumerate() {
         let id = Some(u16::from_le_bytes(*id));
         require(id > previous, RejectReason::LaneIds, at + index * 2)?;
         previous = id;

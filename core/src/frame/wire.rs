@@ -7,6 +7,7 @@ pub(crate) const FORMAT: u16 = 2;
 /// Magic, format and length end here in every format, present or future.
 pub(crate) const PREFIX_BYTES: usize = 20;
 pub(crate) const HEADER_BYTES: usize = 32;
+pub(crate) const DESCRIPTOR_BYTES: usize = 16;
 pub(crate) const TRAILER_BYTES: usize = 4;
 pub(crate) const MIN_FRAME_BYTES: usize = 40;
 /// Frames and headers are whole multiples of this.
@@ -44,12 +45,10 @@ pub(crate) mod descriptor {
 
 #[inline]
 pub(crate) fn element_bits(dflags: u8) -> u8 {
-    match (dflags & descriptor::WIDTH_MASK) >> 1 {
-        0 => 16,
-        1 => 1,
-        2 => 32,
-        _ => 64,
-    }
+    // A table in one word, because a table in memory brings firmware a whole pool of constants.
+    const WIDTHS: u32 = u32::from_le_bytes([16, 1, 32, 64]);
+    let code = (dflags & descriptor::WIDTH_MASK) >> 1;
+    (WIDTHS >> (8 * code)) as u8
 }
 
 #[inline]
@@ -112,7 +111,7 @@ pub(crate) fn put<const N: usize>(bytes: &mut [u8], at: usize, value: [u8; N]) {
 pub(crate) fn begins_like_anchor(bytes: &[u8]) -> bool {
     match bytes.first_chunk() {
         Some(first) => *first == MAGIC,
-        None => bytes.iter().zip(MAGIC).all(|(byte, magic)| *byte == magic),
+        None => bytes.iter().zip(&MAGIC).all(|(byte, magic)| byte == magic),
     }
 }
 

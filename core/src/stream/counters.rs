@@ -36,12 +36,7 @@ impl Counters {
 
     /// Whether anything was lost, rejected, passed over as noise or cut short.
     pub fn any_damage(&self) -> bool {
-        let others = [
-            self.lost_frames,
-            self.resync_bytes,
-            self.words_dropped,
-            self.tail_bytes,
-        ];
-        self.rejected.iter().chain(&others).any(|&count| count != 0)
+        let others = self.lost_frames | self.resync_bytes | self.words_dropped | self.tail_bytes;
+        others != 0 || self.rejected.iter().any(|&count| count != 0)
     }
 }

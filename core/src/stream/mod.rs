@@ -15,7 +15,7 @@ pub use continuity::Continuity;
 pub use counters::Counters;
 use scan::{Room, Scanner, Step};
 
-use crate::frame::{Frame, Reject, wire};
+use crate::frame::{Frame, Reject, compact, wire};
 
 /// The carry that hosts use, and so the longest frame that they accept. Today's longest is 2,360
 /// bytes. A false length costs a CRC of up to this many bytes, which is the reason for a limit.
@@ -91,7 +91,7 @@ impl<B: AsMut<[u8]>> Decoder<B> {
         input: &mut &'input [u8],
         max_frames: usize,
     ) -> Option<Event<'event>> {
-        self.decode_with(input, |_, _| max_frames.max(1))
+        self.decode_with(input, at_most(max_frames))
     }
 
     /// Like [`decode`](Self::decode), but `room` sees each block's first frame and says how many
@@ -103,14 +103,15 @@ impl<B: AsMut<[u8]>> Decoder<B> {
         input: &mut &'input [u8],
         mut room: impl FnMut(Frame, Continuity) -> usize,
     ) -> Option<Event<'event>> {
-        self.state.decode(self.carry.as_mut(), input, &mut room)
+        self.state
+            .next(self.carry.as_mut(), input, false, &mut room)
     }
 
     /// The next event once the input has ended, when a false length may still be hiding frames in
     /// the carry. Call it until it gives `None`, by when the carry is empty and the decoder can take
     /// a restarted stream. Each block has one frame.
     pub fn finish(&mut self) -> Option<Event<'_>> {
-        self.finish_with(|_, _| 1)
+        self.finish_with(at_most(1))
     }
 
     /// Like [`finish`](Self::finish), with the `room` of [`decode_with`](Self::decode_with).
@@ -118,7 +119,8 @@ impl<B: AsMut<[u8]>> Decoder<B> {
         &mut self,
         mut room: impl FnMut(Frame, Continuity) -> usize,
     ) -> Option<Event<'_>> {
-        self.state.finish(self.carry.as_mut(), &mut room)
+        self.state
+            .next(self.carry.as_mut(), &mut &[][..], true, &mut room)
     }
 
     /// The totals so far.
@@ -126,6 +128,12 @@ impl<B: AsMut<[u8]>> Decoder<B> {
     pub fn counters(&self) -> &Counters {
         &self.state.scanner.counters
     }
+}
+
+/// Room for that many frames, but never for none. Being one type, it costs firmware no call.
+#[inline]
+fn at_most(frames: usize) -> impl FnMut(Frame, Continuity) -> usize {
+    move |_, _| frames.max(1)
 }
 
 #[derive(Clone, Debug, Default)]
@@ -139,76 +147,55 @@ struct State {
 }
 
 impl State {
-    fn decode<'event, 'input: 'event>(
+    /// `ended` says that no bytes will follow, and then `input` is empty.
+    fn next<'event, 'input: 'event>(
         &mut self,
         carry: &'event mut [u8],
         input: &mut &'input [u8],
+        ended: bool,
         room: Room,
     ) -> Option<Event<'event>> {
         loop {
-            if self.held < self.needed {
+            if self.held < self.needed && !ended {
                 self.top_up(carry, input)?;
             }
-            let (start, held) = (self.start, self.held);
-            let window = if held > 0 {
-                wire::span(carry, start, held)
-            } else {
-                *input
+            let (start, held, unread) = (self.start, self.held, *input);
+            let window = undecided(carry, start, held, unread);
+            let step = match window.is_empty() {
+                true if ended => return self.scanner.report_skipped(),
+                true => return None,
+                false => self.scanner.step(window, carry.len(), room),
             };
-            if window.is_empty() {
-                return None;
-            }
-            match self.scanner.step(window, carry.len(), room) {
+            let step = match step {
+                Step::Need(_) if ended => self.scanner.give_up(window),
+                step => step,
+            };
+            match step {
                 Step::Declined => return None,
                 Step::Need(needed) => self.needed = needed,
-                Step::Took(bytes, event) if held > 0 => {
-                    self.release(bytes);
-                    if let Some(event) = event {
-                        return Some(event.over(wire::span(carry, start, bytes)));
-                    }
-                }
                 Step::Took(bytes, event) => {
-                    let taken = wire::span(input, 0, bytes);
-                    *input = wire::tail(input, bytes);
+                    match held {
+                        0 => *input = wire::tail(unread, bytes),
+                        _ => self.release(bytes),
+                    }
                     if let Some(event) = event {
-                        return Some(event.over(taken));
+                        let window = undecided(carry, start, held, unread);
+                        return Some(event.over(wire::span(window, 0, bytes)));
                     }
                 }
             }
         }
-    }
-
-    fn finish<'event>(&mut self, carry: &'event [u8], room: Room) -> Option<Event<'event>> {
-        while self.held > 0 {
-            let window = wire::span(carry, self.start, self.held);
-            let mut step = self.scanner.step(window, carry.len(), room);
-            if let Step::Need(_) = step {
-                step = self.scanner.give_up(window);
-            }
-            let Step::Took(bytes, event) = step else {
-                return None;
-            };
-            self.release(bytes);
-            if let Some(event) = event {
-                return Some(event.over(wire::span(window, 0, bytes)));
-            }
-        }
-        self.scanner.report_skipped()
     }
 
     /// Moves input to the carry until it holds what is needed; `None` if the input ends first.
     #[inline]
     fn top_up(&mut self, carry: &mut [u8], input: &mut &[u8]) -> Option<()> {
         if self.start + self.needed > carry.len() {
-            let used = carry.get_mut(..self.start + self.held)?;
-            if self.start <= used.len() {
-                used.copy_within(self.start.., 0);
-            }
+            compact::move_to_front(carry.get_mut(..self.start + self.held)?, self.start);
             self.start = 0;
         }
         let (moved, rest) = input.split_at_checked(input.len().min(self.needed - self.held))?;
-        let free = carry.get_mut(self.start + self.held..)?;
-        free.get_mut(..moved.len())?.copy_from_slice(moved);
+        compact::copy(moved, carry.get_mut(self.start + self.held..)?)?;
         self.held += moved.len();
         *input = rest;
         (self.held == self.needed).then_some(())
@@ -223,6 +210,15 @@ impl State {
             self.start + bytes
         };
         self.needed = 0;
+    }
+}
+
+/// The bytes to judge next: those that the carry holds, if any, else the input.
+#[inline]
+fn undecided<'a>(carry: &'a [u8], start: usize, held: usize, input: &'a [u8]) -> &'a [u8] {
+    match held {
+        0 => input,
+        _ => wire::span(carry, start, held),
     }
 }
 
@@ -242,6 +238,16 @@ impl<B> fmt::Debug for Decoder<B> {
         f.debug_struct("Decoder")
             .field("state", &self.state)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(all(feature = "defmt", target_os = "none"))]
+impl<B> defmt::Format for Decoder<B> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        let Scanner {
+            offset, counters, ..
+        } = &self.state.scanner;
+        defmt::write!(f, "Decoder(at byte {=u64}, {})", *offset, counters);
     }
 }
 

@@ -7,6 +7,7 @@ use super::continuity::Tracker;
 use super::repeat::Repeats;
 use super::{Block, Continuity, Counters, Event};
 use crate::crc;
+use crate::frame::compact::FIRMWARE;
 use crate::frame::wire::{self, header};
 use crate::frame::{Flags, Frame, ParseError, Reject, RejectReason, validate};
 
@@ -27,6 +28,7 @@ pub(super) enum Step {
 }
 
 #[derive(Clone, Debug, Default)]
+#[repr(C)] // With the totals first, firmware clears them in place and links no `memcpy`.
 pub(super) struct Scanner {
     pub(super) counters: Counters,
     /// Where the undecided bytes begin in the stream.
@@ -125,7 +127,9 @@ impl Scanner {
 
         let mut len = 1;
         let following = wire::tail(window, frame_bytes);
-        if let Some(cadence) = cadence
+        // Where the CRC is a table walk, the fast path would cost more flash than its time is worth.
+        if !FIRMWARE
+            && let Some(cadence) = cadence
             && max_frames > 1
             && following.len() >= frame_bytes
             && first.header().flags == Flags::NONE
@@ -212,7 +216,8 @@ fn may_have_another_trailer(claimed: &[u8]) -> bool {
 }
 
 /// Where the first magic begins, even one that the end of `bytes` cuts short; else their length.
-#[inline]
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline)]
 fn next_anchor(bytes: &[u8]) -> usize {
     let mut at = 0;
     while !wire::begins_like_anchor(wire::tail(bytes, at)) {
