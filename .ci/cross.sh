@@ -3,6 +3,8 @@
 # Whatever it fetches or builds stays in $KDI_CROSS_CACHE.
 
 cross_cache=${KDI_CROSS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/libkdi-cross}
+rust_version=$(rustc --version | cut -d' ' -f2)
+own_sysroot=$cross_cache/rust-$rust_version
 
 # need_targets TARGET...: lets cargo build for each target, with rustup's standard library if it can
 # be had, and otherwise with one built from source.
@@ -13,44 +15,41 @@ need_targets() {
     done
     ((${#missing[@]})) || return 0
 
-    local version sysroot
-    version=$(rustc --version | cut -d' ' -f2)
-    sysroot=$cross_cache/rust-$version
-    if [[ ! -d $sysroot ]] && RUSTUP_MAX_RETRIES=0 rustup target add "${missing[@]}"; then
+    if [[ ! -d $own_sysroot ]] && RUSTUP_MAX_RETRIES=0 rustup target add "${missing[@]}"; then
         return 0
     fi
-
-    link_toolchain "$sysroot"
-    export RUSTC=$sysroot/bin/rustc SYSROOT=$sysroot # Clippy reads the second.
-    missing=()
-    for target; do
-        [[ -d $sysroot/lib/rustlib/$target ]] || missing+=("$target")
-    done
-    ((${#missing[@]})) || return 0
-    echo "rustup has no standard library for ${missing[*]}: building it from source"
-    [[ -d $sysroot/lib/rustlib/src ]] ||
-        micromamba create -q -y -p "$sysroot/source" -c conda-forge --no-deps "rust-src=$version"
-    build_std "$sysroot" "${missing[@]}"
+    use_own_sysroot "$@"
 }
 
-# A rustc that is called through a link takes the link's folder as its sysroot, so targets can be
-# added there without touching the installed toolchain.
-link_toolchain() {
-    local sysroot=$1 installed
+# Makes cargo use a sysroot in the cache, which leaves the installed toolchain as it is.
+use_own_sysroot() {
+    local installed target missing=() rustlib=$own_sysroot/lib/rustlib
     installed=$(rustc --print sysroot)
-    mkdir -p "$sysroot/bin" "$sysroot/lib/rustlib"
-    ln -sfn "$installed/bin/rustc" "$sysroot/bin/rustc"
-    ln -sfn "$installed/lib/rustlib/$(rustc --print host-tuple)" "$sysroot/lib/rustlib/"
-    ln -sfn "$sysroot/source/lib/rustlib/src" "$sysroot/lib/rustlib/src"
+    mkdir -p "$rustlib"
+    ln -sfn "$installed/lib/rustlib/$(rustc --print host-tuple)" "$rustlib/"
+    ln -sfn "$own_sysroot/source/lib/rustlib/src" "$rustlib/src"
+    printf '#!/bin/sh\nexec "%s" --sysroot "%s" "$@"\n' "$installed/bin/rustc" "$own_sysroot" \
+        >"$own_sysroot/rustc"
+    chmod +x "$own_sysroot/rustc"
+    export RUSTC=$own_sysroot/rustc RUSTDOCFLAGS=--sysroot=$own_sysroot
+    export SYSROOT=$own_sysroot # For Clippy.
+
+    for target; do
+        [[ -d $rustlib/$target ]] || missing+=("$target")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Building the standard library from source for ${missing[*]}"
+    [[ -d $rustlib/src ]] || micromamba create -q -y -p "$own_sysroot/source" -c conda-forge \
+        --no-deps "rust-src=$rust_version"
+    build_std "${missing[@]}"
 }
 
 # The targets are either all freestanding or all hosted.
 build_std() (
-    local sysroot=$1 target crates=core optimise=3 flags=-Cembed-bitcode=yes
-    shift
+    local target crates=core optimise=3 flags=-Cembed-bitcode=yes
     # Freestanding targets are optimised as rustup's are, because their size is measured.
     [[ $1 == *-none* ]] || crates=std,panic_unwind optimise=0 flags=
-    work=$(mktemp -d "$sysroot/build.XXXXXX")
+    work=$(mktemp -d "$own_sysroot/build.XXXXXX")
     trap 'rm -rf "$work"' EXIT
     cd "$work" || exit
     printf '[package]\nname = "empty"\nedition = "2024"\n[lib]\npath = "lib.rs"\n[workspace]\n' >Cargo.toml
@@ -66,10 +65,10 @@ build_std() (
         if [[ $target == *-windows-gnu ]]; then
             for object in rsbegin rsend; do
                 "$RUSTC" --target "$target" --emit obj -o "$target/lib/$object.o" \
-                    "$sysroot/lib/rustlib/src/rust/library/rtstartup/$object.rs"
+                    "$own_sysroot/lib/rustlib/src/rust/library/rtstartup/$object.rs"
             done
         fi
-        mv "$target" "$sysroot/lib/rustlib/"
+        mv "$target" "$own_sysroot/lib/rustlib/"
     done
 )
 
@@ -92,4 +91,11 @@ need_qemu_system_arm() {
         chmod +x "$root/bin/qemu-system-arm"
     fi
     PATH=$root/bin:$PATH
+}
+
+# run_cortex_m MACHINE ELF [QEMU OPTION...]: runs a firmware, whose output and exit code become ours.
+run_cortex_m() {
+    timeout 120 qemu-system-arm -M "$1" -kernel "$2" "${@:3}" -display none -nodefaults \
+        -chardev stdio,id=console -semihosting-config enable=on,target=native,chardev=console \
+        </dev/null 2> >(grep -v 'nic .* has no peer' >&2)
 }
