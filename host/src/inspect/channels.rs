@@ -9,6 +9,7 @@ use crate::extract::{self, Order};
 use crate::frame::{LaneId, RhdMatrix};
 use crate::recording::Scale;
 use crate::stream::Block;
+use crate::timeline::channel_name;
 
 /// The most different lanes that are measured. An instrument has 32.
 pub(super) const MAX_LANES: usize = 1024;
@@ -225,7 +226,7 @@ impl Totals {
         let spread =
             u128::from(self.samples) * self.squares - u128::from(self.sum.unsigned_abs()).pow(2);
         Channel {
-            name: format!("s{}u{}c{channel:02}", lane.slot(), lane.unit()),
+            name: channel_name(&[lane], channel.into()),
             lane_id: lane.0,
             channel,
             samples: self.samples,

@@ -52,6 +52,7 @@ impl Survey {
         self.add_damage(bytes - tail_bytes, tail_bytes, "cut_frame");
         if let Some(recorded) = recorded {
             self.add_damage(bytes, recorded.bytes.saturating_sub(bytes), "missing");
+            self.add_gap_at_start(recorded.lost_at_start);
             if recorded.lost_at_end > 0 || (recorded.any_loss() && self.report.gap_count == 0) {
                 self.add_gap(bytes, recorded.lost_at_end, false);
             }
@@ -165,6 +166,27 @@ impl Survey {
         report.lost_frames = report.lost_frames.saturating_add(lost_frames);
         list(&mut report.gaps, gap);
         self.advance(lost_frames);
+    }
+
+    /// It takes no time, which counts from the first frame. That frame may have told of it too.
+    fn add_gap_at_start(&mut self, lost_frames: u64) {
+        let report = &mut self.report;
+        report.lost_frames = report.lost_frames.saturating_add(lost_frames);
+        match report.gaps.first_mut() {
+            _ if lost_frames == 0 => {}
+            Some(gap) if gap.start_seconds == 0.0 => gap.lost_frames = lost_frames,
+            _ => {
+                let gap = Gap {
+                    offset: 0,
+                    start_seconds: 0.0,
+                    lost_frames,
+                    words_dropped: false,
+                };
+                report.gap_count += 1;
+                report.gaps.insert(0, gap);
+                report.gaps.truncate(MAX_LISTED);
+            }
+        }
     }
 
     fn add_damage(&mut self, offset: u64, bytes: u64, reason: &'static str) {

@@ -60,10 +60,10 @@ pub struct Instrument {
 pub struct Settings {
     /// The nominal rate in samples a second, or `None` if the device's rate is fixed.
     pub nominal_rate: Option<u32>,
-    /// One bit for each lane that was enabled.
-    pub lane_mask: u32,
-    /// The MISO delay, four bits a port, or `None` if the device has no such setting.
-    pub miso_delay: Option<u32>,
+    /// One bit for each lane that was enabled, or `None` if the lanes were fixed, as in a replay.
+    pub lane_mask: Option<u32>,
+    /// The MISO delay of ports A to H, or `None` if the device has no such setting.
+    pub miso_delay: Option<[u8; 8]>,
     /// The slots that were made digital inputs.
     pub ttl_slots: Vec<u8>,
     /// The length in seconds of device time, or `None` to record until stopped.
@@ -110,6 +110,8 @@ pub struct End {
 pub struct StreamTotals {
     /// The size of the file.
     pub bytes: u64,
+    /// The fewest frames that can have been lost before the first one in the file.
+    pub lost_at_start: u64,
     /// Frames that were due after the last one in the file, and never came.
     pub lost_at_end: u64,
     /// Frames that the host dropped because its buffer was full.
@@ -120,7 +122,8 @@ pub struct StreamTotals {
 
 impl StreamTotals {
     pub(crate) fn any_loss(&self) -> bool {
-        self.lost_at_end > 0 || self.host_dropped_frames > 0 || self.device_overrun
+        let counts = [self.lost_at_start, self.lost_at_end, self.host_dropped_frames];
+ counts != [0; 3] || self.device_overrun
     }
 }
 

@@ -1,17 +1,23 @@
 //! Recordings: a folder with each stream's bytes as they were received, and `recording.json`.
 //!
-//! [`Input`] opens a recording or a bare capture, and its [`Reader`]s decode the streams.
+//! A [`Recorder`] writes one. [`Input`] opens a recording or a bare capture, and its [`Reader`]s
+//! decode the streams.
 
+mod folder;
 mod input;
 mod metadata;
 mod reader;
+mod recorder;
 mod replay;
+mod session;
+mod track;
 
 pub use input::{Input, InputError};
 pub use metadata::{
     End, FORMAT_VERSION, Instrument, Metadata, MetadataError, Scale, Settings, StreamTotals,
 };
 pub use reader::Reader;
+pub use recorder::{RecordError, RecordOptions, Recorder, Status};
 pub(crate) use replay::replay;
 
 use crate::contract::Stream;

@@ -32,7 +32,7 @@ fn a_version_1_recording_opens() {
         assert_eq!(facts.format_version, 1);
         assert!(!input.has_recorded_loss());
         assert_eq!(facts.settings.nominal_rate, Some(30000));
-        assert_eq!(facts.settings.lane_mask, 1);
+        assert_eq!(facts.settings.lane_mask, Some(1));
         assert_eq!(facts.end.as_ref().unwrap().samples.bytes, 30 * FRAME as u64);
         assert_eq!(input.microvolts_per_code(), 0.195);
         assert_eq!(

@@ -1,0 +1,312 @@
+//! Records both streams of a device to a folder.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant, SystemTime};
+
+use super::folder::Folder;
+use super::session::{Session, Shared};
+use super::{FORMAT_VERSION, Instrument, Metadata, Scale, Settings};
+use crate::acquire::{self, Lanes, Layout, Loss, Reader};
+use crate::contract::{Capability, Stream};
+use crate::device::{self, ChannelMode, Device, lock};
+use crate::inspect::Report;
+use crate::link::Pace;
+
+/// What to record. The rate and the MISO delay are set on the [`Device`] beforehand.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecordOptions {
+    /// The length in seconds of device time, lost frames included. `None` records until stopped.
+    pub seconds: Option<f64>,
+    /// The lanes to record.
+    pub lanes: Lanes,
+    /// The slots whose two channels become digital inputs. No other pin's mode is touched.
+    pub ttl_slots: Vec<u8>,
+    /// How long the disk may stall before frames are lost: 10 s by default. Memory is used only as
+    /// far as the buffer fills.
+    pub buffer: Duration,
+}
+
+impl Default for RecordOptions {
+    fn default() -> Self {
+        Self {
+            seconds: None,
+            lanes: Lanes::Auto,
+            ttl_slots: Vec::new(),
+            buffer: Duration::from_secs(10),
+        }
+    }
+}
+
+/// Why a recording could not start, or ended early.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RecordError {
+    /// The folder's name is taken by a file, or by a folder with something in it.
+    #[error("{} already exists and is never overwritten: name a new or empty folder", .0.display())]
+    Exists(PathBuf),
+    /// The device refused or failed, or an option does not suit it.
+    #[error(transparent)]
+    Device(#[from] device::Error),
+    /// A slot could not be made an input.
+    #[error("cannot make slot {slot} a digital input")]
+    Ttl {
+        /// The slot.
+        slot: u8,
+        /// The device's reason.
+        source: device::Error,
+    },
+    /// The disk refused.
+    #[error("cannot write {}", path.display())]
+    Write {
+        /// The file or folder.
+        path: PathBuf,
+        /// The system's reason.
+        source: io::Error,
+    },
+    /// The system would not start a thread.
+    #[error("cannot start the recorder's thread")]
+    Thread(#[source] io::Error),
+    /// A thread of the recorder died of a bug.
+    #[error("the recorder's thread panicked; what it had written still opens")]
+    Panicked,
+    /// A recording was under way when something failed. What it holds is sound.
+    #[error("the recording ended early, with {seconds:.3} s kept in {}", folder.display())]
+    EndedEarly {
+        /// The recording.
+        folder: PathBuf,
+        /// The time that its samples cover.
+        seconds: f64,
+        /// What failed.
+        source: Box<RecordError>,
+    },
+}
+
+impl RecordError {
+    pub(super) fn writing(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Write {
+            path: path.to_owned(),
+            source,
+        }
+    }
+}
+
+/// A recording so far.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The device time that the samples cover, lost frames included.
+    pub seconds: f64,
+    /// Frames of samples written.
+    pub frames: u64,
+    /// Bytes written, to both files.
+    pub bytes: u64,
+    /// How full the fuller of the host's two buffers is, from 0 to 1.
+    pub buffer_fill: f64,
+    /// Frames lost from either stream.
+    pub lost: Loss,
+    /// Whether nothing is lost or damaged. A device's overrun shows here before it can be counted.
+    pub is_clean: bool,
+    /// The bytes of samples that the link has carried each second, on average.
+    pub link_bytes_per_second: f64,
+}
+
+/// A recording in progress, on threads of its own. Dropping it is like [`finish`](Self::finish).
+///
+/// Commands to the device still work meanwhile. Dropping the device ends the recording cleanly.
+pub struct Recorder {
+    shared: Arc<Shared>,
+    layout: Layout,
+    settings: Settings,
+    started: Instant,
+    /// Disconnects when the thread ends.
+    running: Mutex<Receiver<()>>,
+    thread: Option<JoinHandle<Result<Report, RecordError>>>,
+}
+
+impl Recorder {
+    /// Starts both streams and records them to `folder`, which must be new or empty.
+    ///
+    /// It returns once frames arrive. If none do, no recording is left behind.
+    pub fn start(
+        device: &Device,
+        folder: impl AsRef<Path>,
+        options: &RecordOptions,
+    ) -> Result<Self, RecordError> {
+        Folder::check_free(folder.as_ref())?;
+        let settings = set_up(device, options)?;
+        let metadata = describe(device, settings.clone());
+        let folder = Folder::create(folder.as_ref(), &metadata)?;
+        let (samples, digital) = match start_streams(device, &settings, options.buffer) {
+            Ok(readers) => readers,
+            Err(error) => {
+                folder.discard();
+                return Err(error.into());
+            }
+        };
+        let layout = samples.layout().clone();
+        let shared = Arc::new(Shared {
+            samples: samples.handle(),
+            digital: digital.handle(),
+            bytes: 0.into(),
+        });
+        let session = Session {
+            folder,
+            metadata,
+            samples,
+            digital,
+            shared: shared.clone(),
+        };
+        let (alive, running) = mpsc::channel();
+        let thread = thread::Builder::new().name("kdi-record".into());
+        let thread = thread.spawn(move || {
+            let _alive = alive;
+            session.run()
+        });
+        Ok(Self {
+            shared,
+            layout,
+            settings,
+            started: Instant::now(),
+            running: running.into(),
+            thread: Some(thread.map_err(RecordError::Thread)?),
+        })
+    }
+
+    /// The lanes and the true rate of the samples.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// What the device was asked for, with the mask that [`Lanes::Auto`] chose.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// How far the recording has come.
+    pub fn status(&self) -> Status {
+        let Shared {
+            samples,
+            digital,
+            bytes,
+        } = &*self.shared;
+        let buffer_fill = samples.buffer_fill().max(digital.buffer_fill());
+        let (samples, digital) = (samples.totals(), digital.totals());
+        let periods = samples.frames.saturating_add(samples.lost.total());
+        let seconds = periods as f64 / self.layout.cadence.rate_hz();
+        // The frames' time lags behind a link that is too slow, and the clock behind a replay.
+        let elapsed = seconds.max(self.started.elapsed().as_secs_f64());
+        let mut lost = samples.lost;
+        lost += digital.lost;
+        Status {
+            seconds,
+            frames: samples.frames,
+            bytes: bytes.load(Ordering::Relaxed),
+            buffer_fill,
+            lost,
+            is_clean: samples.is_clean() && digital.is_clean(),
+            link_bytes_per_second: samples.received_bytes as f64 / elapsed.max(1e-9),
+        }
+    }
+
+    /// Waits at most `timeout`, and says whether the recording has ended: by reaching its length or
+    /// the end of a replay, by a stop, or by a failure.
+    pub fn wait(&self, timeout: Duration) -> bool {
+        lock(&self.running).recv_timeout(timeout) == Err(RecvTimeoutError::Disconnected)
+    }
+
+    /// Stops both streams. Everything that the device has made until now is still written.
+    pub fn stop(&self) {
+        self.shared.stop();
+    }
+
+    /// Stops the recording if it is still running, closes it, and gives what `kdi inspect` would.
+    ///
+    /// Loss is not an error: see [`Report::is_damaged`].
+    pub fn finish(mut self) -> Result<Report, RecordError> {
+        self.close().unwrap_or(Err(RecordError::Panicked))
+    }
+
+    fn close(&mut self) -> Option<Result<Report, RecordError>> {
+        self.stop();
+        self.thread.take()?.join().ok()
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// Chooses the lanes and sets the pins.
+fn set_up(device: &Device, options: &RecordOptions) -> Result<Settings, RecordError> {
+    let refuse = |why: &str| Err(device::Error::Argument(why.into()).into());
+    if options.seconds.is_some_and(|seconds| !(seconds.is_finite() && seconds > 0.0)) {
+        return refuse("a recording's length must be more than 0 seconds");
+    }
+    drop(device.prepare(Stream::Samples)?);
+    let is_replay = device.worker().pace() == Pace::Recorded;
+    let lane_mask = match (options.lanes, is_replay) {
+        (Lanes::Mask(_), true) => return refuse("a replay's lanes are fixed, so give no mask"),
+        (_, true) => None,
+        (Lanes::Auto, _) => Some(device.live_lanes()?),
+        (Lanes::All, _) => Some(u32::MAX),
+        (Lanes::Mask(mask), _) => Some(mask),
+    };
+    for &slot in &options.ttl_slots {
+        make_input(device, slot).map_err(|source| RecordError::Ttl { slot, source })?;
+    }
+    Ok(Settings {
+        nominal_rate: device.nominal_rate(),
+        lane_mask,
+        miso_delay: device.miso_delay().filter(|_| !is_replay),
+        ttl_slots: options.ttl_slots.clone(),
+        seconds: options.seconds,
+    })
+}
+
+fn make_input(device: &Device, slot: u8) -> Result<(), device::Error> {
+    if !device.has(Capability::TtlIn) {
+        return Err(device::Error::Unsupported(Capability::TtlIn));
+    }
+    device.adio_mode(slot, ChannelMode::In, ChannelMode::In).map(drop)
+}
+
+fn describe(device: &Device, settings: Settings) -> Metadata {
+    let identity = device.identity().clone();
+    Metadata {
+        format_version: FORMAT_VERSION,
+        software: concat!("libkdi ", env!("CARGO_PKG_VERSION")).into(),
+        start_time: SystemTime::now(),
+        device: Instrument {
+            link: identity.link,
+            serial: identity.serial,
+            contract: identity.contract.to_string(),
+            gateware_sha: format!("{:08x}", identity.gateware_sha),
+            capabilities: identity.capabilities,
+        },
+        settings,
+        scale: Scale::RHD2000,
+        end: None,
+    }
+}
+
+/// The digital stream starts first, so that it covers every sample.
+fn start_streams(
+    device: &Device,
+    settings: &Settings,
+    buffer: Duration,
+) -> Result<(Reader, Reader), device::Error> {
+    let settings = acquire::Settings {
+        lanes: settings.lane_mask.map_or(Lanes::All, Lanes::Mask),
+        buffer,
+        ..acquire::Settings::default()
+    };
+    let digital = device.start(Stream::Digital, &settings)?;
+    Ok((device.start(Stream::Samples, &settings)?, digital))
+}

@@ -1,0 +1,127 @@
+//! The work of a recorder's threads: one copies both streams to their files, one syncs them.
+//!
+//! The device's thread fills the host's buffer meanwhile, so a slow write or sync loses nothing.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use super::folder::Folder;
+use super::track::Track;
+use super::{End, Metadata, RecordError};
+use crate::acquire::{Reader, StreamHandle};
+use crate::contract::Stream;
+use crate::frame::{TICKS_PER_SECOND, ticks_between};
+use crate::inspect::Report;
+
+/// Samples are written at least this often, which bounds what a killed process loses.
+const WRITE_EVERY: Duration = Duration::from_millis(50);
+/// The rest between syncs. With the sync itself it bounds what a power cut loses.
+const SYNC_EVERY: Duration = Duration::from_millis(250);
+
+/// What a recorder shares with its threads.
+pub(super) struct Shared {
+    pub(super) samples: StreamHandle,
+    pub(super) digital: StreamHandle,
+    pub(super) bytes: AtomicU64,
+}
+
+impl Shared {
+    /// The digital stream stops last, so that it covers every sample.
+    pub(super) fn stop(&self) {
+        self.samples.stop();
+        self.digital.stop();
+    }
+}
+
+pub(super) struct Session {
+    pub(super) folder: Folder,
+    pub(super) metadata: Metadata,
+    pub(super) samples: Reader,
+    pub(super) digital: Reader,
+    pub(super) shared: Arc<Shared>,
+}
+
+impl Session {
+    pub(super) fn run(self) -> Result<Report, RecordError> {
+        let (mut folder, mut metadata, shared) = (self.folder, self.metadata, &*self.shared);
+        let mut samples = Track::new(self.samples, folder.file(Stream::Samples));
+        let mut digital = Track::new(self.digital, folder.file(Stream::Digital));
+        let synced = thread::scope(|scope| {
+            let (copying, copied) = mpsc::channel();
+            let syncer = thread::Builder::new()
+                .name("kdi-sync".into())
+                .spawn_scoped(scope, || keep_syncing(&folder, copied, shared))
+                .map_err(RecordError::Thread)?;
+            if let Some(seconds) = metadata.settings.seconds {
+                limit(&mut samples, &mut digital, seconds);
+            }
+            copy(&mut samples, &mut digital, shared);
+            drop(copying);
+            syncer.join().unwrap_or(Err(RecordError::Panicked))
+        });
+        let failure = samples.error.take().or(digital.error.take());
+        let (samples, digital) = (samples.close(), digital.close());
+        let failure = failure.or(synced.err()).or(folder.sync().err());
+
+        metadata.end = Some(End {
+            error: failure.as_ref().map(with_causes),
+            samples: samples.0,
+            digital: digital.0,
+        });
+        let described = folder.describe(&metadata);
+        match failure.or(described.err()) {
+            Some(cause) => Err(RecordError::EndedEarly {
+                folder: folder.path().to_owned(),
+                seconds: samples.1.duration_seconds,
+                source: cause.into(),
+            }),
+            None => Ok(Report::Recording {
+                recording: metadata.into(),
+                samples: samples.1.into(),
+                digital: digital.1.into(),
+            }),
+        }
+    }
+}
+
+/// Ends the samples after `seconds`, and the digital stream, which began earlier, along with them.
+fn limit(samples: &mut Track, digital: &mut Track, seconds: f64) {
+    let frames = samples.frames_in(seconds);
+    samples.reader.limit(frames);
+    let first = [&mut *samples, digital].map(|track| track.copy(1, Duration::ZERO));
+    let (lead_ticks, lost) = match first {
+        [Some(sample), Some(level)] => (ticks_between(level.timestamp, sample.timestamp), level.lost.total()),
+        _ => (0, 0),
+    };
+    let seconds = frames as f64 / samples.rate_hz() + lead_ticks as f64 / TICKS_PER_SECOND as f64;
+    digital.reader.limit(digital.frames_in(seconds).saturating_add(lost));
+}
+
+/// One thread serves both streams, and waits for only one. Were it to wait for each, a link on
+/// virtual time would run ahead for one and overflow the other.
+fn copy(samples: &mut Track, digital: &mut Track, shared: &Shared) {
+    while !(samples.has_ended && digital.has_ended) {
+        let awaited = if samples.has_ended { &mut *digital } else { &mut *samples };
+        awaited.copy(awaited.frames_in(WRITE_EVERY.as_secs_f64()) as usize, WRITE_EVERY);
+        while digital.copy(usize::MAX, Duration::ZERO).is_some_and(|chunk| chunk.frames > 0) {}
+        shared.bytes.store(samples.bytes() + digital.bytes(), Ordering::Relaxed);
+        if samples.error.is_some() || digital.error.is_some() {
+            shared.stop();
+        }
+    }
+}
+
+fn keep_syncing(folder: &Folder, copied: Receiver<()>, shared: &Shared) -> Result<(), RecordError> {
+    while copied.recv_timeout(SYNC_EVERY) == Err(RecvTimeoutError::Timeout) {
+        folder.sync().inspect_err(|_| shared.stop())?;
+    }
+    Ok(())
+}
+
+fn with_causes(error: &RecordError) -> String {
+    let chain = std::iter::successors(Some(error as &dyn std::error::Error), |one| one.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
