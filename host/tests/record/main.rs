@@ -1,8 +1,12 @@
 //! Recordings: reading, inspecting, writing and replaying them.
 
 mod channels;
-#[cfg(feature = "cli")]
-mod command;
 mod input;
 mod inspect;
+#[cfg(feature = "cli")]
+mod inspect_command;
+#[cfg(all(feature = "cli", feature = "sim"))]
+mod record_command;
+#[cfg(feature = "sim")]
+mod recorder;
 mod support;

@@ -127,3 +127,16 @@ pub fn message(error: &dyn std::error::Error) -> String {
         None => error.to_string(),
     }
 }
+
+/// Far longer than anything takes, even on a loaded machine.
+#[cfg(feature = "sim")]
+pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(120);
+
+#[cfg(feature = "sim")]
+pub fn wait_until(done: impl Fn() -> bool) {
+    let started = std::time::Instant::now();
+    while !done() {
+        assert!(started.elapsed() < PATIENCE);
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+}

@@ -1,0 +1,275 @@
+//! The recorder and replay, through the library.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use kdi::acquire::{Lanes, Settings};
+use kdi::contract::Stream;
+use kdi::device::{Device, Options};
+use kdi::extract::{self, Order};
+use kdi::inspect::{Report, StreamReport};
+use kdi::recording::{Input, RecordError, RecordOptions, Recorder};
+use kdi::sim::Simulator;
+use kdi::stream::Event;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::support::{Capture, FRAME, PATIENCE, message, report_on, saved, version_1, wait_until};
+
+/// The frames in [`options`]' 0.2 s.
+const FRAMES: u64 = 5926;
+
+fn options() -> RecordOptions {
+    RecordOptions {
+        seconds: Some(0.2),
+        lanes: Lanes::Mask(1),
+        ..RecordOptions::default()
+    }
+}
+
+fn simulated(options: &str) -> (Simulator, Device) {
+    let simulator = Simulator::new(options.parse().unwrap());
+    let device = Device::from_link(Box::new(simulator.link()), &Options::default());
+    (simulator, device.unwrap())
+}
+
+fn new_folder() -> (TempDir, PathBuf) {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("recording");
+    (root, folder)
+}
+
+fn record(device: &Device, folder: &Path, options: &RecordOptions) -> Result<Report, RecordError> {
+    let recorder = Recorder::start(device, folder, options)?;
+    assert!(recorder.wait(PATIENCE));
+    recorder.finish()
+}
+
+/// Records with these faults, and checks that the summary is what a later inspection finds.
+fn record_with(faults: &str, options: &RecordOptions) -> Report {
+    let (_root, folder) = new_folder();
+    let (_, device) = simulated(&format!("speed=max,{faults}"));
+    let report = record(&device, &folder, options).unwrap();
+    assert_eq!(json!(report), json!(report_on(&folder)), "{faults}");
+    report
+}
+
+fn samples_in(folder: &Path) -> Vec<i16> {
+    let mut reader = Input::open(folder).unwrap().samples().unwrap();
+    let mut samples = Vec::new();
+    while let Some(event) = reader.next_event(usize::MAX).unwrap() {
+        if let Event::Frames(block) = event {
+            let at = samples.len();
+            samples.resize(at + block.len() * block.first().rhd_matrix().unwrap().channels(), 0);
+            extract::amplifier_i16(&block, Order::Interleaved, &mut samples[at..]).unwrap();
+        }
+    }
+    samples
+}
+
+/// The ticks at which a stream's first frame begins and its last ends.
+fn span(stream: &StreamReport) -> (f64, f64) {
+    let start = stream.segments[0].first_timestamp as f64;
+    (start, start + stream.duration_seconds * 1e8)
+}
+
+#[test]
+fn auto_records_exactly_the_live_lanes_for_exactly_the_device_time() {
+    let (_root, folder) = new_folder();
+    let (simulator, device) = simulated("speed=max,dead=0x7fffffde");
+    let lanes = Lanes::Auto;
+    let report = record(&device, &folder, &RecordOptions { lanes, ..options() }).unwrap();
+    assert!(!report.is_damaged());
+    assert!(samples_in(&folder) == simulator.truth().amplifiers(0x8000_0021, 0..FRAMES));
+
+    let (samples, digital) = (span(report.samples()), span(report.digital().unwrap()));
+    assert!(digital.0 <= samples.0 && (digital.1 - samples.1).abs() < 3400.0);
+    let facts = json!(Input::open(&folder).unwrap().metadata());
+    let settings = json!({
+        "nominal_rate": 30000, "lane_mask": 0x8000_0021_u32, "miso_delay": [4, 4, 4, 4, 4, 4, 4, 4],
+        "ttl_slots": [], "seconds": 0.2,
+    });
+    assert_eq!(facts["settings"], settings);
+    assert_eq!(facts["device"]["serial"], json!(device.identity().serial));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
+}
+
+#[test]
+fn every_lost_frame_is_counted_wherever_it_falls() {
+    let cases = [
+        ("drop=100+7", 7),
+        ("corrupt=100+2", 2),
+        ("drop=0+1", 1),
+        ("corrupt=0+1", 1),
+        ("drop=5900+500", 26),
+        ("corrupt=5925+1", 1),
+        ("drop=5000+999999999", 926),
+        ("drop=5926+500", 0),
+        ("corrupt=5926+1", 0),
+    ];
+    for (faults, lost) in cases {
+        let report = record_with(faults, &options());
+        let samples = report.samples();
+        assert_eq!((samples.frames, samples.lost_frames), (FRAMES - lost, lost), "{faults}");
+        assert_eq!(report.is_damaged(), lost > 0, "{faults}");
+        assert_eq!(samples.gap_count, u64::from(lost > 0), "{faults}");
+        assert!(!report.digital().unwrap().is_damaged(), "{faults}");
+    }
+    let report = record_with("drop_digital=100+7", &options());
+    assert!(report.is_damaged() && !report.samples().is_damaged());
+    assert_eq!(report.digital().unwrap().lost_frames, 7);
+}
+
+#[test]
+fn old_gateware_a_failed_rate_and_the_wrap_record_cleanly() {
+    for faults in ["gateware=0.4", "rate_fail=1", "inherited", "start=0xffffff000000"] {
+        let report = record_with(faults, &options());
+        assert!(!report.is_damaged() && report.samples().frames >= FRAMES, "{faults}");
+        assert!(report.digital().unwrap().duration_seconds >= 0.2, "{faults}");
+    }
+}
+
+#[test]
+fn only_the_slots_asked_for_become_inputs() {
+    let moved = |ttl_slots| {
+        let report = record_with("", &RecordOptions { ttl_slots, ..options() });
+        let lines = report.digital().unwrap().moved_lines.iter();
+        lines.map(|line| line.line_id).collect::<Vec<_>>()
+    };
+    assert_eq!(moved(vec![]), [0; 0]);
+    assert_eq!(moved(vec![2]), [0x1020, 0x1021]);
+}
+
+#[test]
+fn a_recording_that_cannot_start_leaves_nothing() {
+    let cases = [
+        ("dead=0xffffffff", RecordOptions::default(), "no headstage"),
+        ("slots=1", RecordOptions { ttl_slots: vec![3], ..options() }, "slot 3"),
+        ("without=clean_frame", options(), "clean_frame"),
+        ("", RecordOptions { seconds: Some(f64::NAN), ..options() }, "more than 0"),
+        ("", RecordOptions { lanes: Lanes::Mask(0), ..options() }, "mask of 0"),
+    ];
+    for (faults, options, cause) in cases {
+        let (_root, folder) = new_folder();
+        let (_, device) = simulated(&format!("speed=max,{faults}"));
+        let refusal = message(&record(&device, &folder, &options).unwrap_err());
+        assert!(refusal.contains(cause) && !folder.exists(), "{refusal}");
+    }
+}
+
+#[test]
+fn an_empty_folder_is_used_and_nothing_is_ever_overwritten() {
+    let root = tempfile::tempdir().unwrap();
+    let (_, device) = simulated("speed=max");
+    record(&device, root.path(), &options()).unwrap();
+    let file = root.path().join("samples.kdi");
+    let before = fs::read(&file).unwrap();
+    for taken in [root.path(), &file] {
+        assert!(matches!(record(&device, taken, &options()), Err(RecordError::Exists(_))));
+    }
+    assert!(fs::read(&file).unwrap() == before);
+}
+
+#[test]
+fn an_unplugged_device_leaves_all_that_it_sent_and_an_error() {
+    let (_root, folder) = new_folder();
+    let (simulator, device) = simulated("speed=max,unplug=100ms");
+    let error = message(&record(&device, &folder, &options()).unwrap_err());
+    assert!(error.contains("ended early") && error.contains("disconnected"), "{error}");
+    let report = report_on(&folder);
+    let sent = simulator.runs(Stream::Samples).last().unwrap().sent;
+    assert!(sent > 1000 && sent - report.samples().frames <= 1);
+    assert!(!report.is_damaged() && report.to_string().contains("disconnected"));
+}
+
+#[test]
+fn a_stop_a_drop_and_a_dropped_device_all_end_cleanly() {
+    let ends: [fn(Device, Recorder); 3] = [
+        |_device, recorder| assert!(!recorder.finish().unwrap().is_damaged()),
+        |_device, recorder| drop(recorder),
+        |device, recorder| {
+            drop(device);
+            assert!(recorder.wait(PATIENCE));
+        },
+    ];
+    for end in ends {
+        let (_root, folder) = new_folder();
+        let (_, device) = simulated("");
+        let options = RecordOptions { seconds: None, ..options() };
+        let recorder = Recorder::start(&device, &folder, &options).unwrap();
+        wait_until(|| recorder.status().frames > 0);
+        device.hello().unwrap();
+        assert!(Input::open(&folder).unwrap().metadata().unwrap().end.is_none());
+        end(device, recorder);
+        let report = report_on(&folder);
+        assert!(!report.is_damaged() && !report.to_string().contains("not closed"));
+    }
+}
+
+#[test]
+fn a_full_host_buffer_is_counted_and_named() {
+    let (_root, folder) = new_folder();
+    let (_, device) = simulated("speed=max");
+    let options = RecordOptions {
+        seconds: Some(2.0),
+        lanes: Lanes::All,
+        buffer: Duration::ZERO,
+        ..options()
+    };
+    let recorder = Recorder::start(&device, &folder, &options).unwrap();
+    // Virtual time now runs whether or not the recorder keeps up.
+    while !recorder.wait(Duration::ZERO) {
+        device.wait(Duration::from_secs(1)).unwrap();
+    }
+    let status = recorder.status();
+    let report = recorder.finish().unwrap();
+    assert_eq!(report.samples().frames + report.samples().lost_frames, 59_260);
+    assert_eq!(status.lost.host, status.lost.total());
+    assert_eq!(report.to_string().contains("host's buffer"), status.lost.host > 0);
+}
+
+#[test]
+fn a_replay_records_again_to_the_same_bytes_damage_included() {
+    let (root, first) = new_folder();
+    let (_, device) = simulated("speed=max,corrupt=50+1,drop=99+3,drop_digital=7+1");
+    record(&device, &first, &options()).unwrap();
+    let replay = Device::open(&format!("replay:{}", first.display())).unwrap();
+    assert_eq!(replay.gateware_sha(), device.gateware_sha());
+    for name in ["second", "third"] {
+        let again = root.path().join(name);
+        let report = record(&replay, &again, &RecordOptions::default()).unwrap();
+        assert_eq!(report.samples().lost_frames, 4);
+        for file in ["samples.kdi", "digital.kdi"] {
+            assert!(fs::read(first.join(file)).unwrap() == fs::read(again.join(file)).unwrap());
+        }
+    }
+}
+
+#[test]
+fn a_replay_waits_for_a_slow_caller_and_ends_cleanly() {
+    let frames = (12 << 20) / FRAME;
+    let (_root, path) = saved(&Capture::new().frames(frames).bytes);
+    let device = Device::open(&format!("replay:{}", path.display())).unwrap();
+    let mut reader = device.start(Stream::Samples, &Settings::default()).unwrap();
+    wait_until(|| reader.handle().buffer_fill() > 0.5);
+    device.wait(Duration::from_millis(50)).unwrap();
+    while reader.read_frames(1000, PATIENCE, |_| {}).unwrap().is_some() {}
+    assert!(reader.totals().is_clean());
+    assert_eq!(reader.totals().frames, frames as u64);
+}
+
+#[test]
+fn a_bare_capture_replays_on_its_own_stream_and_other_files_are_refused() {
+    for (file, stream) in [("samples.kdi", Stream::Samples), ("digital.kdi", Stream::Digital)] {
+        let device = Device::open(&format!("replay:{}", version_1().join(file).display())).unwrap();
+        for started in Stream::ALL {
+            let mut reader = device.start(started, &Settings::default()).unwrap();
+            while reader.read_frames(1000, PATIENCE, |_| {}).unwrap().is_some() {}
+            assert_eq!(reader.totals().frames > 0, started == stream);
+        }
+    }
+    let (_root, path) = saved(b"plain text");
+    let refusal = Device::open(&format!("replay:{}", path.display())).unwrap_err();
+    assert!(message(&refusal).contains("not KDI"));
+}
