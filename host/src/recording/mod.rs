@@ -10,6 +10,7 @@ mod reader;
 mod recorder;
 mod replay;
 mod session;
+mod start;
 mod track;
 
 pub use input::{Input, InputError};

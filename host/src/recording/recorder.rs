@@ -6,16 +6,13 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use super::folder::Folder;
-use super::session::{Session, Shared};
-use super::{FORMAT_VERSION, Instrument, Metadata, Scale, Settings};
-use crate::acquire::{self, Lanes, Layout, Loss, Reader};
-use crate::contract::{Capability, Stream};
-use crate::device::{self, ChannelMode, Device, lock};
+use super::session::Shared;
+use super::{Settings, start};
+use crate::acquire::{Lanes, Layout, Loss};
+use crate::device::{self, Device, lock};
 use crate::inspect::Report;
-use crate::link::Pace;
 
 /// What to record. The rate and the MISO delay are set on the [`Device`] beforehand.
 #[derive(Clone, Debug, PartialEq)]
@@ -137,30 +134,10 @@ impl Recorder {
         folder: impl AsRef<Path>,
         options: &RecordOptions,
     ) -> Result<Self, RecordError> {
-        Folder::check_free(folder.as_ref())?;
-        let settings = set_up(device, options)?;
-        let metadata = describe(device, settings.clone());
-        let folder = Folder::create(folder.as_ref(), &metadata)?;
-        let (samples, digital) = match start_streams(device, &settings, options.buffer) {
-            Ok(readers) => readers,
-            Err(error) => {
-                folder.discard();
-                return Err(error.into());
-            }
-        };
-        let layout = samples.layout().clone();
-        let shared = Arc::new(Shared {
-            samples: samples.handle(),
-            digital: digital.handle(),
-            bytes: 0.into(),
-        });
-        let session = Session {
-            folder,
-            metadata,
-            samples,
-            digital,
-            shared: shared.clone(),
-        };
+        let session = start::begin(device, folder.as_ref(), options)?;
+        let shared = session.shared.clone();
+        let layout = session.samples.layout().clone();
+        let settings = session.metadata.settings.clone();
         let (alive, running) = mpsc::channel();
         let thread = thread::Builder::new().name("kdi-record".into());
         let thread = thread.spawn(move || {
@@ -241,72 +218,4 @@ impl Drop for Recorder {
     fn drop(&mut self) {
         self.close();
     }
-}
-
-/// Chooses the lanes and sets the pins.
-fn set_up(device: &Device, options: &RecordOptions) -> Result<Settings, RecordError> {
-    let refuse = |why: &str| Err(device::Error::Argument(why.into()).into());
-    if options.seconds.is_some_and(|seconds| !(seconds.is_finite() && seconds > 0.0)) {
-        return refuse("a recording's length must be more than 0 seconds");
-    }
-    drop(device.prepare(Stream::Samples)?);
-    let is_replay = device.worker().pace() == Pace::Recorded;
-    let lane_mask = match (options.lanes, is_replay) {
-        (Lanes::Mask(_), true) => return refuse("a replay's lanes are fixed, so give no mask"),
-        (_, true) => None,
-        (Lanes::Auto, _) => Some(device.live_lanes()?),
-        (Lanes::All, _) => Some(u32::MAX),
-        (Lanes::Mask(mask), _) => Some(mask),
-    };
-    for &slot in &options.ttl_slots {
-        make_input(device, slot).map_err(|source| RecordError::Ttl { slot, source })?;
-    }
-    Ok(Settings {
-        nominal_rate: device.nominal_rate(),
-        lane_mask,
-        miso_delay: device.miso_delay().filter(|_| !is_replay),
-        ttl_slots: options.ttl_slots.clone(),
-        seconds: options.seconds,
-    })
-}
-
-fn make_input(device: &Device, slot: u8) -> Result<(), device::Error> {
-    if !device.has(Capability::TtlIn) {
-        return Err(device::Error::Unsupported(Capability::TtlIn));
-    }
-    device.adio_mode(slot, ChannelMode::In, ChannelMode::In).map(drop)
-}
-
-fn describe(device: &Device, settings: Settings) -> Metadata {
-    let identity = device.identity().clone();
-    Metadata {
-        format_version: FORMAT_VERSION,
-        software: concat!("libkdi ", env!("CARGO_PKG_VERSION")).into(),
-        start_time: SystemTime::now(),
-        device: Instrument {
-            link: identity.link,
-            serial: identity.serial,
-            contract: identity.contract.to_string(),
-            gateware_sha: format!("{:08x}", identity.gateware_sha),
-            capabilities: identity.capabilities,
-        },
-        settings,
-        scale: Scale::RHD2000,
-        end: None,
-    }
-}
-
-/// The digital stream starts first, so that it covers every sample.
-fn start_streams(
-    device: &Device,
-    settings: &Settings,
-    buffer: Duration,
-) -> Result<(Reader, Reader), device::Error> {
-    let settings = acquire::Settings {
-        lanes: settings.lane_mask.map_or(Lanes::All, Lanes::Mask),
-        buffer,
-        ..acquire::Settings::default()
-    };
-    let digital = device.start(Stream::Digital, &settings)?;
-    Ok((device.start(Stream::Samples, &settings)?, digital))
 }

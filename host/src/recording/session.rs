@@ -125,3 +125,45 @@ fn with_causes(error: &RecordError) -> String {
     let chain = std::iter::successors(Some(error as &dyn std::error::Error), |one| one.source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
+
+#[cfg(all(test, feature = "sim"))]
+mod tests {
+    use super::*;
+    use crate::acquire::Lanes;
+    use crate::device::Device;
+    use crate::recording::{RecordOptions, start};
+
+    /// Records 9 s of one lane, with the disk taking nothing for the first `stall` seconds.
+    fn record_after_stall(stall: u64, buffer: Duration) -> Report {
+        let folder = tempfile::tempdir().unwrap();
+        let device = Device::open("sim:speed=max").unwrap();
+        let options = RecordOptions {
+            seconds: Some(9.0),
+            lanes: Lanes::Mask(1),
+            buffer,
+            ..RecordOptions::default()
+        };
+        let session = start::begin(&device, folder.path(), &options).unwrap();
+        device.wait(Duration::from_secs(stall)).unwrap();
+        let report = session.run().unwrap();
+        assert_eq!(report.samples().frames + report.samples().lost_frames, 266_667);
+        report
+    }
+
+    #[test]
+    fn a_stalled_disk_loses_nothing() {
+        assert!(!record_after_stall(8, RecordOptions::default().buffer).is_damaged());
+    }
+
+    #[test]
+    fn a_stall_longer_than_the_buffer_is_counted_against_the_host() {
+        for stall in [8, 20] {
+            let report = record_after_stall(stall, Duration::from_secs(1));
+            let Report::Recording { recording, samples, .. } = report else {
+                unreachable!()
+            };
+            assert!(samples.lost_frames > 0);
+            assert_eq!(recording.end.unwrap().samples.host_dropped_frames, samples.lost_frames);
+        }
+    }
+}

@@ -208,28 +208,6 @@ fn a_stop_a_drop_and_a_dropped_device_all_end_cleanly() {
 }
 
 #[test]
-fn a_full_host_buffer_is_counted_and_named() {
-    let (_root, folder) = new_folder();
-    let (_, device) = simulated("speed=max");
-    let options = RecordOptions {
-        seconds: Some(2.0),
-        lanes: Lanes::All,
-        buffer: Duration::ZERO,
-        ..options()
-    };
-    let recorder = Recorder::start(&device, &folder, &options).unwrap();
-    // Virtual time now runs whether or not the recorder keeps up.
-    while !recorder.wait(Duration::ZERO) {
-        device.wait(Duration::from_secs(1)).unwrap();
-    }
-    let status = recorder.status();
-    let report = recorder.finish().unwrap();
-    assert_eq!(report.samples().frames + report.samples().lost_frames, 59_260);
-    assert_eq!(status.lost.host, status.lost.total());
-    assert_eq!(report.to_string().contains("host's buffer"), status.lost.host > 0);
-}
-
-#[test]
 fn a_replay_records_again_to_the_same_bytes_damage_included() {
     let (root, first) = new_folder();
     let (_, device) = simulated("speed=max,corrupt=50+1,drop=99+3,drop_digital=7+1");
