@@ -122,8 +122,12 @@ pub struct StreamTotals {
 
 impl StreamTotals {
     pub(crate) fn any_loss(&self) -> bool {
-        let counts = [self.lost_at_start, self.lost_at_end, self.host_dropped_frames];
- counts != [0; 3] || self.device_overrun
+        let counts = [
+            self.lost_at_start,
+            self.lost_at_end,
+            self.host_dropped_frames,
+        ];
+        counts != [0; 3] || self.device_overrun
     }
 }
 

@@ -88,26 +88,43 @@ impl Session {
 }
 
 /// Ends the samples after `seconds`, and the digital stream, which began earlier, along with them.
-fn limit(samples: &mut Track, digital: &mut Track, seconds: f64) {
+fn limit<'a>(samples: &mut Track<'a>, digital: &mut Track<'a>, seconds: f64) {
     let frames = samples.frames_in(seconds);
     samples.reader.limit(frames);
     let first = [&mut *samples, digital].map(|track| track.copy(1, Duration::ZERO));
     let (lead_ticks, lost) = match first {
-        [Some(sample), Some(level)] => (ticks_between(level.timestamp, sample.timestamp), level.lost.total()),
+        [Some(sample), Some(level)] => (
+            ticks_between(level.timestamp, sample.timestamp),
+            level.lost.total(),
+        ),
         _ => (0, 0),
     };
     let seconds = frames as f64 / samples.rate_hz() + lead_ticks as f64 / TICKS_PER_SECOND as f64;
-    digital.reader.limit(digital.frames_in(seconds).saturating_add(lost));
+    digital
+        .reader
+        .limit(digital.frames_in(seconds).saturating_add(lost));
 }
 
 /// One thread serves both streams, and waits for only one. Were it to wait for each, a link on
 /// virtual time would run ahead for one and overflow the other.
-fn copy(samples: &mut Track, digital: &mut Track, shared: &Shared) {
+fn copy<'a>(samples: &mut Track<'a>, digital: &mut Track<'a>, shared: &Shared) {
     while !(samples.has_ended && digital.has_ended) {
-        let awaited = if samples.has_ended { &mut *digital } else { &mut *samples };
-        awaited.copy(awaited.frames_in(WRITE_EVERY.as_secs_f64()) as usize, WRITE_EVERY);
-        while digital.copy(usize::MAX, Duration::ZERO).is_some_and(|chunk| chunk.frames > 0) {}
-        shared.bytes.store(samples.bytes() + digital.bytes(), Ordering::Relaxed);
+        let awaited = if samples.has_ended {
+            &mut *digital
+        } else {
+            &mut *samples
+        };
+        awaited.copy(
+            awaited.frames_in(WRITE_EVERY.as_secs_f64()) as usize,
+            WRITE_EVERY,
+        );
+        while digital
+            .copy(usize::MAX, Duration::ZERO)
+            .is_some_and(|chunk| chunk.frames > 0)
+        {}
+        shared
+            .bytes
+            .store(samples.bytes() + digital.bytes(), Ordering::Relaxed);
         if samples.error.is_some() || digital.error.is_some() {
             shared.stop();
         }
@@ -123,7 +140,10 @@ fn keep_syncing(folder: &Folder, copied: Receiver<()>, shared: &Shared) -> Resul
 
 fn with_causes(error: &RecordError) -> String {
     let chain = std::iter::successors(Some(error as &dyn std::error::Error), |one| one.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 #[cfg(all(test, feature = "sim"))]
@@ -146,7 +166,10 @@ mod tests {
         let session = start::begin(&device, folder.path(), &options).unwrap();
         device.wait(Duration::from_secs(stall)).unwrap();
         let report = session.run().unwrap();
-        assert_eq!(report.samples().frames + report.samples().lost_frames, 266_667);
+        assert_eq!(
+            report.samples().frames + report.samples().lost_frames,
+            266_667
+        );
         report
     }
 
@@ -159,11 +182,17 @@ mod tests {
     fn a_stall_longer_than_the_buffer_is_counted_against_the_host() {
         for stall in [8, 20] {
             let report = record_after_stall(stall, Duration::from_secs(1));
-            let Report::Recording { recording, samples, .. } = report else {
+            let Report::Recording {
+                recording, samples, ..
+            } = report
+            else {
                 unreachable!()
             };
             assert!(samples.lost_frames > 0);
-            assert_eq!(recording.end.unwrap().samples.host_dropped_frames, samples.lost_frames);
+            assert_eq!(
+                recording.end.unwrap().samples.host_dropped_frames,
+                samples.lost_frames
+            );
         }
     }
 }

@@ -13,7 +13,11 @@ use crate::device::{self, ChannelMode, Device};
 use crate::link::Pace;
 
 /// Sets the device up, writes `recording.json`, and only then starts the streams.
-pub(super) fn begin(device: &Device, path: &Path, options: &RecordOptions) -> Result<Session, RecordError> {
+pub(super) fn begin(
+    device: &Device,
+    path: &Path,
+    options: &RecordOptions,
+) -> Result<Session, RecordError> {
     Folder::check_free(path)?;
     let metadata = describe(device, set_up(device, options)?);
     let folder = Folder::create(path, &metadata)?;
@@ -39,7 +43,10 @@ pub(super) fn begin(device: &Device, path: &Path, options: &RecordOptions) -> Re
 /// Chooses the lanes and sets the pins.
 fn set_up(device: &Device, options: &RecordOptions) -> Result<Settings, RecordError> {
     let refuse = |why: &str| Err(device::Error::Argument(why.into()).into());
-    if options.seconds.is_some_and(|seconds| !(seconds.is_finite() && seconds > 0.0)) {
+    if options
+        .seconds
+        .is_some_and(|seconds| !(seconds.is_finite() && seconds > 0.0))
+    {
         return refuse("a recording's length must be more than 0 seconds");
     }
     drop(device.prepare(Stream::Samples)?);
@@ -67,7 +74,9 @@ fn make_input(device: &Device, slot: u8) -> Result<(), device::Error> {
     if !device.has(Capability::TtlIn) {
         return Err(device::Error::Unsupported(Capability::TtlIn));
     }
-    device.adio_mode(slot, ChannelMode::In, ChannelMode::In).map(drop)
+    device
+        .adio_mode(slot, ChannelMode::In, ChannelMode::In)
+        .map(drop)
 }
 
 fn describe(device: &Device, settings: Settings) -> Metadata {

@@ -66,9 +66,9 @@ impl<'a> Track<'a> {
         let chunk = read.unwrap_or_else(|error| {
             self.error = Some(match error {
                 device::Error::Write(source) => {
- self.file.has_failed = true;
- RecordError::writing(self.path)(source)
-}
+                    self.file.has_failed = true;
+                    RecordError::writing(self.path)(source)
+                }
                 other => other.into(),
             });
             None

@@ -9,7 +9,11 @@ use crate::inspect_command::{inspect_json, kdi, text};
 fn record(arguments: &str) -> (i32, String) {
     let root = tempfile::tempdir().unwrap();
     let mut command = kdi(&["record", "out"]);
-    let output = command.args(arguments.split(' ')).current_dir(&root).output().unwrap();
+    let output = command
+        .args(arguments.split(' '))
+        .current_dir(&root)
+        .output()
+        .unwrap();
     (output.status.code().unwrap(), text(&output))
 }
 
@@ -22,13 +26,28 @@ fn without_a_folder_it_makes_one_by_date_and_says_what_it_took() {
         let output = command.current_dir(&root).output().unwrap();
         let text = text(&output);
         assert!(output.status.success(), "{text}");
-        for said in ["64 channels", "--lanes 0x5", "9876.54 Hz", "No digital line moved", "--ttl"] {
+        for said in [
+            "64 channels",
+            "--lanes 0x5",
+            "9876.54 Hz",
+            "No digital line moved",
+            "--ttl",
+        ] {
             assert!(text.contains(said), "{said}: {text}");
         }
     }
-    let folders: Vec<_> = fs::read_dir(&root).unwrap().map(|one| one.unwrap()).collect();
+    let folders: Vec<_> = fs::read_dir(&root)
+        .unwrap()
+        .map(|one| one.unwrap())
+        .collect();
     assert_eq!(folders.len(), 2);
-    assert!(folders[0].file_name().to_str().unwrap().starts_with("kdi-2"));
+    assert!(
+        folders[0]
+            .file_name()
+            .to_str()
+            .unwrap()
+            .starts_with("kdi-2")
+    );
     let (code, report) = inspect_json(&folders[0].path());
     assert_eq!((code, &report["samples"]["frames"]), (0, &json!(988)));
 }
@@ -38,19 +57,32 @@ fn ttl_makes_inputs_and_the_summary_names_the_lines_that_moved() {
     let (code, text) = record("--device sim:speed=max --lanes 1 --seconds 0.2 --ttl 0,6-7");
     assert_eq!(code, 0, "{text}");
     assert_eq!(text.matches(" edges").count(), 6, "{text}");
-    assert!(text.contains("slot 6") && !text.contains("No digital line"), "{text}");
+    assert!(
+        text.contains("slot 6") && !text.contains("No digital line"),
+        "{text}"
+    );
 }
 
 #[test]
 fn loss_exits_3_and_says_what_the_link_sustained() {
     let (code, text) = record("--device sim:speed=max,drop=0.5 --lanes 0xff --seconds 0.2");
     assert_eq!(code, 3, "{text}");
-    assert!(text.contains("has sustained") && text.contains("fewer --lanes"), "{text}");
+    assert!(
+        text.contains("has sustained") && text.contains("fewer --lanes"),
+        "{text}"
+    );
 }
 
 #[test]
 fn bad_options_are_usage_errors() {
-    for bad in ["--seconds 0", "--seconds -1", "--lanes 0", "--ttl 8", "--ttl 3-1", "--cable 1,2"] {
+    for bad in [
+        "--seconds 0",
+        "--seconds -1",
+        "--lanes 0",
+        "--ttl 8",
+        "--ttl 3-1",
+        "--cable 1,2",
+    ] {
         assert_eq!(record(&format!("--device sim {bad}")).0, 2, "{bad}");
     }
     let (code, text) = record("--device sim --rate 44100");
@@ -68,7 +100,10 @@ mod unix {
     /// A real-time recording that has written some frames.
     fn under_way(folder: &Path) -> Child {
         let mut command = kdi(&["record", "--device", "sim", "--lanes", "1"]);
-        command.arg(folder).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .arg(folder)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let child = command.spawn().unwrap();
         let size = |name| fs::metadata(folder.join(name)).map_or(0, |file| file.len());
         wait_until(|| size("samples.kdi") > 3000 * FRAME as u64 && size("digital.kdi") > 0);
@@ -81,12 +116,21 @@ mod unix {
             let folder = tempfile::tempdir().unwrap();
             let child = under_way(folder.path());
             let kill = format!("kill -s {signal} {}", child.id());
-            assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+            assert!(
+                Command::new("sh")
+                    .args(["-c", &kill])
+                    .status()
+                    .unwrap()
+                    .success()
+            );
             let output = child.wait_with_output().unwrap();
             assert!(output.status.success(), "{}", text(&output));
             let (code, report) = inspect_json(folder.path());
             assert_eq!(code, 0);
-            assert_eq!(report["recording"]["end"]["samples"]["bytes"], report["samples"]["bytes"]);
+            assert_eq!(
+                report["recording"]["end"]["samples"]["bytes"],
+                report["samples"]["bytes"]
+            );
         }
     }
 
@@ -100,7 +144,10 @@ mod unix {
         assert!(report["recording"]["end"].is_null());
         assert!(report["samples"]["frames"].as_u64().unwrap() >= 3000);
         for stream in [&report["samples"], &report["digital"]] {
-            assert_eq!((&stream["lost_frames"], &stream["resync_bytes"]), (&json!(0), &json!(0)));
+            assert_eq!(
+                (&stream["lost_frames"], &stream["resync_bytes"]),
+                (&json!(0), &json!(0))
+            );
         }
     }
 
@@ -109,12 +156,22 @@ mod unix {
         let folder = tempfile::tempdir().unwrap();
         let script = r#"ulimit -f 2000; exec "$0" record "$1" --device sim:speed=max --lanes 0xff"#;
         let mut command = Command::new("bash");
-        command.args(["-c", script, env!("CARGO_BIN_EXE_kdi")]).arg(folder.path());
+        command
+            .args(["-c", script, env!("CARGO_BIN_EXE_kdi")])
+            .arg(folder.path());
         let output = command.output().unwrap();
         assert_eq!(output.status.code(), Some(1), "{}", text(&output));
         assert!(text(&output).contains("ended early") && text(&output).contains("cannot write"));
         let (code, report) = inspect_json(folder.path());
-        assert_eq!((code, &report["samples"]["frames"]), (0, &json!(2000 * 1024 / 632)));
-        assert!(report["recording"]["end"]["error"].as_str().unwrap().contains("samples.kdi"));
+        assert_eq!(
+            (code, &report["samples"]["frames"]),
+            (0, &json!(2000 * 1024 / 632))
+        );
+        assert!(
+            report["recording"]["end"]["error"]
+                .as_str()
+                .unwrap()
+                .contains("samples.kdi")
+        );
     }
 }

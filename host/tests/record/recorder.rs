@@ -61,7 +61,10 @@ fn samples_in(folder: &Path) -> Vec<i16> {
     while let Some(event) = reader.next_event(usize::MAX).unwrap() {
         if let Event::Frames(block) = event {
             let at = samples.len();
-            samples.resize(at + block.len() * block.first().rhd_matrix().unwrap().channels(), 0);
+            samples.resize(
+                at + block.len() * block.first().rhd_matrix().unwrap().channels(),
+                0,
+            );
             extract::amplifier_i16(&block, Order::Interleaved, &mut samples[at..]).unwrap();
         }
     }
@@ -111,7 +114,11 @@ fn every_lost_frame_is_counted_wherever_it_falls() {
     for (faults, lost) in cases {
         let report = record_with(faults, &options());
         let samples = report.samples();
-        assert_eq!((samples.frames, samples.lost_frames), (FRAMES - lost, lost), "{faults}");
+        assert_eq!(
+            (samples.frames, samples.lost_frames),
+            (FRAMES - lost, lost),
+            "{faults}"
+        );
         assert_eq!(report.is_damaged(), lost > 0, "{faults}");
         assert_eq!(samples.gap_count, u64::from(lost > 0), "{faults}");
         assert!(!report.digital().unwrap().is_damaged(), "{faults}");
@@ -123,17 +130,34 @@ fn every_lost_frame_is_counted_wherever_it_falls() {
 
 #[test]
 fn old_gateware_a_failed_rate_and_the_wrap_record_cleanly() {
-    for faults in ["gateware=0.4", "rate_fail=1", "inherited", "start=0xffffff000000"] {
+    for faults in [
+        "gateware=0.4",
+        "rate_fail=1",
+        "inherited",
+        "start=0xffffff000000",
+    ] {
         let report = record_with(faults, &options());
-        assert!(!report.is_damaged() && report.samples().frames >= FRAMES, "{faults}");
-        assert!(report.digital().unwrap().duration_seconds >= 0.2, "{faults}");
+        assert!(
+            !report.is_damaged() && report.samples().frames >= FRAMES,
+            "{faults}"
+        );
+        assert!(
+            report.digital().unwrap().duration_seconds >= 0.2,
+            "{faults}"
+        );
     }
 }
 
 #[test]
 fn only_the_slots_asked_for_become_inputs() {
     let moved = |ttl_slots| {
-        let report = record_with("", &RecordOptions { ttl_slots, ..options() });
+        let report = record_with(
+            "",
+            &RecordOptions {
+                ttl_slots,
+                ..options()
+            },
+        );
         let lines = report.digital().unwrap().moved_lines.iter();
         lines.map(|line| line.line_id).collect::<Vec<_>>()
     };
@@ -145,10 +169,31 @@ fn only_the_slots_asked_for_become_inputs() {
 fn a_recording_that_cannot_start_leaves_nothing() {
     let cases = [
         ("dead=0xffffffff", RecordOptions::default(), "no headstage"),
-        ("slots=1", RecordOptions { ttl_slots: vec![3], ..options() }, "slot 3"),
+        (
+            "slots=1",
+            RecordOptions {
+                ttl_slots: vec![3],
+                ..options()
+            },
+            "slot 3",
+        ),
         ("without=clean_frame", options(), "clean_frame"),
-        ("", RecordOptions { seconds: Some(f64::NAN), ..options() }, "more than 0"),
-        ("", RecordOptions { lanes: Lanes::Mask(0), ..options() }, "mask of 0"),
+        (
+            "",
+            RecordOptions {
+                seconds: Some(f64::NAN),
+                ..options()
+            },
+            "more than 0",
+        ),
+        (
+            "",
+            RecordOptions {
+                lanes: Lanes::Mask(0),
+                ..options()
+            },
+            "mask of 0",
+        ),
     ];
     for (faults, options, cause) in cases {
         let (_root, folder) = new_folder();
@@ -166,7 +211,10 @@ fn an_empty_folder_is_used_and_nothing_is_ever_overwritten() {
     let file = root.path().join("samples.kdi");
     let before = fs::read(&file).unwrap();
     for taken in [root.path(), &file] {
-        assert!(matches!(record(&device, taken, &options()), Err(RecordError::Exists(_))));
+        assert!(matches!(
+            record(&device, taken, &options()),
+            Err(RecordError::Exists(_))
+        ));
     }
     assert!(fs::read(&file).unwrap() == before);
 }
@@ -176,7 +224,10 @@ fn an_unplugged_device_leaves_all_that_it_sent_and_an_error() {
     let (_root, folder) = new_folder();
     let (simulator, device) = simulated("speed=max,unplug=100ms");
     let error = message(&record(&device, &folder, &options()).unwrap_err());
-    assert!(error.contains("ended early") && error.contains("disconnected"), "{error}");
+    assert!(
+        error.contains("ended early") && error.contains("disconnected"),
+        "{error}"
+    );
     let report = report_on(&folder);
     let sent = simulator.runs(Stream::Samples).last().unwrap().sent;
     assert!(sent > 1000 && sent - report.samples().frames <= 1);
@@ -196,11 +247,21 @@ fn a_stop_a_drop_and_a_dropped_device_all_end_cleanly() {
     for end in ends {
         let (_root, folder) = new_folder();
         let (_, device) = simulated("");
-        let options = RecordOptions { seconds: None, ..options() };
+        let options = RecordOptions {
+            seconds: None,
+            ..options()
+        };
         let recorder = Recorder::start(&device, &folder, &options).unwrap();
         wait_until(|| recorder.status().frames > 0);
         device.hello().unwrap();
-        assert!(Input::open(&folder).unwrap().metadata().unwrap().end.is_none());
+        assert!(
+            Input::open(&folder)
+                .unwrap()
+                .metadata()
+                .unwrap()
+                .end
+                .is_none()
+        );
         end(device, recorder);
         let report = report_on(&folder);
         assert!(!report.is_damaged() && !report.to_string().contains("not closed"));
@@ -232,18 +293,29 @@ fn a_replay_waits_for_a_slow_caller_and_ends_cleanly() {
     let mut reader = device.start(Stream::Samples, &Settings::default()).unwrap();
     wait_until(|| reader.handle().buffer_fill() > 0.5);
     device.wait(Duration::from_millis(50)).unwrap();
-    while reader.read_frames(1000, PATIENCE, |_| {}).unwrap().is_some() {}
+    while reader
+        .read_frames(1000, PATIENCE, |_| {})
+        .unwrap()
+        .is_some()
+    {}
     assert!(reader.totals().is_clean());
     assert_eq!(reader.totals().frames, frames as u64);
 }
 
 #[test]
 fn a_bare_capture_replays_on_its_own_stream_and_other_files_are_refused() {
-    for (file, stream) in [("samples.kdi", Stream::Samples), ("digital.kdi", Stream::Digital)] {
+    for (file, stream) in [
+        ("samples.kdi", Stream::Samples),
+        ("digital.kdi", Stream::Digital),
+    ] {
         let device = Device::open(&format!("replay:{}", version_1().join(file).display())).unwrap();
         for started in Stream::ALL {
             let mut reader = device.start(started, &Settings::default()).unwrap();
-            while reader.read_frames(1000, PATIENCE, |_| {}).unwrap().is_some() {}
+            while reader
+                .read_frames(1000, PATIENCE, |_| {})
+                .unwrap()
+                .is_some()
+            {}
             assert_eq!(reader.totals().frames > 0, started == stream);
         }
     }

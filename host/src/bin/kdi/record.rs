@@ -79,7 +79,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     if args.json {
         terminal::print_json(&report)?;
     } else {
-        terminal::print(format_args!("{:<10} {}\n{report}", "recording", folder.display()))?;
+        terminal::print(format_args!(
+            "{:<10} {}\n{report}",
+            "recording",
+            folder.display()
+        ))?;
         if let Some(why) = why_no_line_moved(&report, &options) {
             terminal::print(format_args!("\nNo digital line moved. {why}"))?;
         }
@@ -107,7 +111,9 @@ fn open(args: &Args) -> anyhow::Result<Device> {
 }
 
 fn dated_folder() -> PathBuf {
-    let date = jiff::ZonedDateTime::now().strftime("kdi-%Y-%m-%d_%H-%M-%S").to_string();
+    let date = jiff::ZonedDateTime::now()
+        .strftime("kdi-%Y-%m-%d_%H-%M-%S")
+        .to_string();
     let mut folder = PathBuf::from(&date);
     let mut number = 1;
     while folder.exists() {
@@ -130,7 +136,9 @@ fn selection(recorder: &Recorder, lanes: Lanes) -> String {
 /// Shows the status line until the recording ends or Ctrl-C comes, and tells of trouble at once.
 fn watch(recorder: &Recorder, interrupted: &AtomicBool) {
     let style = ProgressStyle::with_template("{wide_msg}").expect("the template is fixed");
-    let line = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let line = ProgressBar::no_length()
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear);
     let (mut before, mut last_frame) = (recorder.status(), Instant::now());
     let (mut told_loss, mut told_silence) = (false, false);
     loop {
@@ -139,9 +147,15 @@ fn watch(recorder: &Recorder, interrupted: &AtomicBool) {
         if status.frames > before.frames {
             (last_frame, told_silence) = (Instant::now(), false);
         } else if last_frame.elapsed() > SILENCE && !std::mem::replace(&mut told_silence, true) {
-            let cause = if status.buffer_fill > 0.01 { "disk" } else { "device" };
+            let cause = if status.buffer_fill > 0.01 {
+                "disk"
+            } else {
+                "device"
+            };
             let seconds = status.seconds;
-            line.suspend(|| terminal::tell(format_args!("The {cause} has stalled at {seconds:.1} s.")));
+            line.suspend(|| {
+                terminal::tell(format_args!("The {cause} has stalled at {seconds:.1} s."))
+            });
         }
         if !status.is_clean && !std::mem::replace(&mut told_loss, true) {
             line.suspend(|| terminal::tell(loss_warning(&status, recorder.layout())));
@@ -172,7 +186,10 @@ fn status_line(status: &Status, layout: &Layout) -> String {
 
 fn loss_warning(status: &Status, layout: &Layout) -> String {
     let rate = layout.cadence.rate_hz();
-    let (carried, needed) = (status.link_bytes_per_second, layout.frame_bytes as f64 * rate);
+    let (carried, needed) = (
+        status.link_bytes_per_second,
+        layout.frame_bytes as f64 * rate,
+    );
     let fits = |&lanes: &u16| RhdMatrix::frame_bytes(lanes) as f64 * rate <= carried;
     let advice = if status.lost.host > 0 {
         "The disk is not keeping up: use a faster one, a longer --buffer or fewer --lanes.".into()
