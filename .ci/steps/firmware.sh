@@ -11,7 +11,7 @@ need_qemu_system_arm
 
 target_dir=$PWD/target
 out=$target_dir/firmware
-c=tests/firmware/c
+c=tests/firmware
 rm -rf "$out" && mkdir -p "$out"
 
 fail() {
@@ -46,13 +46,13 @@ symbols() {
     readelf --syms --wide "$1" | awk '$5 == "GLOBAL" || $4 == "FUNC" { print $8, $7 }' | sort -u
 }
 
-# link_only TARGET LIBRARY PATTERN: links $out/only.elf from the functions whose names match, and
-# what they reach. Nothing defines kdi_panic or malloc, so the link fails if they reach those.
+# link_only TARGET LIBRARY PATTERN [OPTION...]: links $out/only.elf from the functions whose names
+# match. Nothing defines kdi_panic or malloc, so the link fails if they can reach either.
 link_only() {
     local names
     mapfile -t names < <(symbols "$out/$2.a" | awk '/^kdi_/ && $2 != "UND" { print $1 }' | grep -P "$3")
     ((${#names[@]} > 0)) || fail "no function of $2.a matches $3"
-    link "$1" -o "$out/only.elf" "-Wl,--entry=${names[0]}" "${names[@]/#/-Wl,-u,}" "$out/$2.a"
+    link "$1" -o "$out/only.elf" "-Wl,--entry=${names[0]}" "${names[@]/#/-Wl,-u,}" "$out/$2.a" "${@:4}"
 }
 
 cannot_panic='^kdi_(?!descriptor_|words_)'
@@ -107,12 +107,12 @@ prove_that_the_proof_can_fail() {
 footprint() {
     local figures
     link_only $m4 $m4 "$2"
-    figures=$(tests/firmware/footprint.py "$out/only.elf")
+    figures=$($c/footprint.py "$out/only.elf")
     read -r flash stack <<<"$figures"
     echo "| $1 | $flash | $stack |"
 }
 
-tests/firmware/vectors.py "$KDI_SHARED/kdi-0.7/descriptor.json" vectors/golden_frame.json \
+$c/vectors.py "$KDI_SHARED/kdi-0.7/descriptor.json" vectors/golden_frame.json \
     "$KDI_SHARED/kdi-0.4/vectors/golden_frame.json" >"$out/vectors.c"
 for target in $m4 $m0 $riscv; do
     build_library "$target" "$target"
@@ -130,7 +130,8 @@ footprint "extraction" '^kdi_extract_'
 footprint "the encoder" '^kdi_frame_(encode|seal)'
 footprint "the command codec and JSON" '^kdi_(request|reply|rx|tx|json)_'
 footprint "all but descriptors" "$cannot_panic"
+link_only $m4 $m4 . -Wl,--defsym=kdi_panic=0
+arm-none-eabi-size "$out/only.elf" | awk 'NR == 2 { print "| everything | " $1 + $2 " | |" }'
 
-echo "Instructions a frame:"
-link $m4 -o "$out/measure.elf" $c/{board,measure,rig}.c "$out/$m4.a"
+link $m4 -o "$out/measure.elf" $c/{board,measure,rig}.c "$out/vectors.c" "$out/$m4.a"
 run_cortex_m mps2-an386 "$out/measure.elf" -icount shift=0

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints vector bundles and a descriptor as the C tables that c/vectors.h declares.
+"""Prints vector bundles and a descriptor as the C tables that vectors.h declares.
 
 usage: vectors.py DESCRIPTOR_JSON GOLDEN_FRAME_JSON...
 """

@@ -8,7 +8,7 @@ use kdi_core::stream::{Decoder, Event};
 use semihosting::process::exit;
 
 /// Eight frames of 136 bytes, one of which has a flipped bit in its length.
-static RECEIVED: &[u8] = include_bytes!("../../../../vectors/stream_length_flipped.bin");
+static RECEIVED: &[u8] = include_bytes!("../../../../../vectors/stream_length_flipped.bin");
 
 #[cortex_m_rt::entry]
 fn main() -> ! {

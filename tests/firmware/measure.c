@@ -1,7 +1,8 @@
-/* Counts the instructions that a frame costs on a Cortex-M4. With -icount, QEMU's clock advances
- * by a fixed time for each instruction, so SysTick counts them. */
+/* Measures the instructions that a frame costs on a Cortex-M4, and the stack that a descriptor
+ * does. With -icount, QEMU's clock advances evenly with each instruction, so SysTick counts them. */
 #include "board.h"
 #include "rig.h"
+#include "vectors.h"
 
 enum { FRAMES = 40, LONGEST_FRAME = 2360, TICK_MASK = 0xffffff };
 
@@ -16,9 +17,14 @@ static bool extracting;
 static void require(bool holds)
 {
     if (!holds) {
-        board_print("the measured frames were not decoded cleanly\n");
+        board_print("what was measured did not succeed\n");
         board_exit(1);
     }
+}
+
+void kdi_panic(void)
+{
+    require(false);
 }
 
 void on_frame(const kdi_block *block)
@@ -90,8 +96,8 @@ static void print_cost(size_t size, size_t read_size)
         require(rig_receive(capture + at, size - at < read_size ? size - at : read_size) == KDI_OK);
     uint32_t ticks = ticks_since(start);
     require(frames_seen == FRAMES);
-    board_print_number(ticks * instructions_a_tick / FRAMES);
     board_print(" | ");
+    board_print_number(ticks * instructions_a_tick / FRAMES);
 }
 
 static void print_row(const char *name, uint8_t kind, size_t lanes)
@@ -101,20 +107,41 @@ static void print_row(const char *name, uint8_t kind, size_t lanes)
     board_print(name);
     board_print(" | ");
     board_print_number(size / FRAMES);
-    board_print(" | ");
     extracting = false;
     print_cost(size, size);
     print_cost(size, 512);
     extracting = kind == KDI_KIND_RHD_MATRIX;
     if (extracting)
         print_cost(size, size);
-    board_print(extracting ? "\n" : "|\n");
+    board_print(extracting ? " |\n" : " | |\n");
+}
+
+/* The parser is recursive, so it has no static bound: paint the stack and see how much is left. */
+static void print_descriptor_stack(void)
+{
+    enum { PAINTED_WORDS = 60 * 1024 / 4, PAINT = 0x5aa5c33c };
+    static kdi_descriptor descriptor;
+    volatile uint32_t *top;
+    __asm__ volatile("mov %0, sp" : "=r"(top));
+    for (volatile uint32_t *word = top - PAINTED_WORDS; word < top; word++)
+        *word = PAINT;
+    kdi_status status =
+        kdi_descriptor_parse(vectors.descriptor, vectors.descriptor_size, &descriptor, NULL);
+    volatile uint32_t *deepest = top - PAINTED_WORDS;
+    while (*deepest == PAINT)
+        deepest++;
+    require(status == KDI_OK);
+    board_print("Parsing the descriptor used ");
+    board_print_number((uint32_t)(top - deepest) * 4);
+    board_print(" bytes of stack\n");
 }
 
 int main(void)
 {
+    print_descriptor_stack();
     calibrate();
-    board_print("| frame | bytes | in place | in reads of 512 B | in place, with kdi_extract_i16 |\n");
+    board_print("Instructions a frame:\n");
+    board_print("| frame | bytes | in one read | in reads of 512 B | with extraction |\n");
     print_row("16 digital lines", KDI_KIND_ADIO_DIG, 16);
     print_row("32 channels", KDI_KIND_RHD_MATRIX, 1);
     print_row("128 channels", KDI_KIND_RHD_MATRIX, 4);

@@ -16,7 +16,7 @@ void fail(const char *condition, const char *file, uint32_t line)
     board_exit(1);
 }
 
-/* Only the descriptor parser makes the link need this. */
+/* Only the descriptor functions make the link need this. */
 void kdi_panic(void)
 {
     fail("libkdi does not panic", __FILE__, __LINE__);
