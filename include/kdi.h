@@ -14,17 +14,19 @@
 // Ownership
 //   Blocks, frames, sections, descriptors and kdi_text are views: they may be copied, need no
 //   freeing, and last as long as the bytes that they were made from. A host handle is made through
-//   a `**` output and freed by its own close function, which accepts NULL. Handles may be closed in
-//   any order. A string that the library returns is never yours to free.
+//   a `**` output, which is NULL on failure, and freed by its own close function, which accepts
+//   NULL. Handles may be closed in any order. A string from the library is never yours to free.
 //
 // Threads
 //   There is no global state. Calls that take a const pointer may run at the same time, from any
-//   thread. A call that takes a non-const pointer needs that object to itself.
+//   thread. A call that takes a non-const pointer, as each close does, needs that object to itself.
+//   A callback runs on the caller's thread, and must return: no longjmp and no exception.
 //
 // Growth
 //   Within one KDI_ABI no struct changes its size or moves a field: new fields come out of
-//   `reserved`. So zero a struct that you fill, which also selects its defaults, and leave `opaque`
-//   alone. Expect statuses, event types and bits that this header does not list.
+//   `reserved`. So zero a struct that you fill, and leave `opaque` alone. In options and settings, 0
+//   selects a field's default, and NULL every default. Expect statuses, event types and bits that
+//   this header does not list.
 //
 // Firmware
 //   The freestanding library has all that comes before "The host". It allocates nothing and keeps
@@ -52,6 +54,9 @@ typedef int32_t kdi_status;
 #define KDI_OK 0
 // There is no more.
 #define KDI_END 1
+// Your timeout ran out first.
+#define KDI_TIMEOUT 2
+// A pointer that is needed is NULL.
 #define KDI_ERR_NULL -1
 // A value is out of its range.
 #define KDI_ERR_ARGUMENT -2
@@ -59,9 +64,9 @@ typedef int32_t kdi_status;
 #define KDI_ERR_CAPACITY -3
 // Another call must come first.
 #define KDI_ERR_ORDER -4
-// Nothing has that name or index.
+// Nothing has that name or index, or no device or headstage is there.
 #define KDI_ERR_NOT_FOUND -5
-// JSON, a descriptor, a request or a reply cannot be read.
+// JSON, a descriptor, a request or a reply breaks the contract.
 #define KDI_ERR_MALFORMED -6
 // A word of a command is empty or outside [A-Za-z0-9_.-].
 #define KDI_ERR_UNSAFE_ARG -7
@@ -87,6 +92,24 @@ typedef int32_t kdi_status;
 #define KDI_REJECT_DESC_WORDS -28
 #define KDI_REJECT_HDR_WORDS_FITS -29
 #define KDI_REJECT_BODY_FITS_FRAME -30
+// The USB driver is missing, broken or too old, or may not use the board.
+#define KDI_ERR_DRIVER -40
+// Another program has the device.
+#define KDI_ERR_BUSY -41
+// The device is not KDI, has another major version, or lacks a capability.
+#define KDI_ERR_UNSUPPORTED -42
+// A manifest is bad, or an image or a flashed board does not match it.
+#define KDI_ERR_MANIFEST -43
+// The device refused a command: see kdi_last_token.
+#define KDI_ERR_REFUSED -44
+// The device did not answer, or did not become ready, in the time that the contract allows.
+#define KDI_ERR_SILENT -45
+// The device has gone.
+#define KDI_ERR_DISCONNECTED -46
+// A file or a socket failed.
+#define KDI_ERR_IO -47
+// kdi_stream_cancel was called.
+#define KDI_ERR_CANCELLED -48
 
 // The status as one word, such as "crc_err". Never NULL.
 const char *kdi_status_name(kdi_status status);
@@ -588,6 +611,423 @@ void kdi_panic(void);
 
 // What caused this thread's latest error, and what to do about it. It lasts until the next one.
 const char *kdi_last_error(void);
+
+// The contract's token for a device's error, such as "not_present", or "". It lasts as long.
+const char *kdi_last_token(void);
+
+// 1 if the contract says that the same request may succeed later.
+uint8_t kdi_last_retryable(void);
+
+// ==== Devices ====================================================================================
+//
+// A link is "usb3[:SERIAL]", "udp://HOST:PORT", "tcp://HOST:PORT", "sim[:OPTIONS]" for the
+// simulator, or "replay:PATH" for a recording or a capture.
+
+// Bits of kdi_device_info.caps.
+#define KDI_CAP_CLEAN_FRAME 1
+#define KDI_CAP_COMMAND_PROTOCOL 2
+#define KDI_CAP_DDR3 4
+#define KDI_CAP_ADIO 8
+#define KDI_CAP_GROUNDING 16
+#define KDI_CAP_TTL_IN 32
+#define KDI_CAP_SLOT_HEALTH 64
+#define KDI_CAP_FIELD_UPDATE 128
+#define KDI_CAP_RATE_CONTROL 256
+
+typedef struct kdi_device kdi_device;
+
+typedef struct {
+    // The path of a descriptor.json, in place of the built-in table.
+    const char *descriptor;
+    // The folder of the FrontPanel library, in place of $KDI_DRIVER_DIR.
+    const char *driver_dir;
+    uint64_t reserved[6];
+} kdi_options;
+
+typedef struct {
+    const char *link;
+    const char *serial;
+    uint64_t reserved[4];
+} kdi_found;
+
+// The devices that were found, and why there may be others, such as a missing driver.
+typedef struct {
+    const kdi_found *devices;
+    size_t device_count;
+    const char *const *errors;
+    size_t error_count;
+    uint64_t reserved[2];
+} kdi_discovery;
+
+// A gateware release: either the path of its manifest.json, which has the image beside it, or that
+// file's text and the image.
+typedef struct {
+    const char *path;
+    const char *manifest;
+    const uint8_t *image;
+    size_t image_size;
+    uint64_t reserved[2];
+} kdi_release;
+
+typedef struct {
+    uint64_t size;
+    uint8_t sha256[32];
+    uint32_t gateware_sha;
+    uint16_t major;
+    uint16_t minor;
+    uint64_t reserved[2];
+} kdi_manifest;
+
+// Its strings last until the device is closed.
+typedef struct {
+    // The link that opens it again.
+    const char *link;
+    // Empty if the link knows none.
+    const char *serial;
+    uint16_t major;
+    uint16_t minor;
+    uint32_t gateware_sha;
+    uint32_t caps;
+    // 0 if the rate is fixed. The true rate is about 1% lower: take it from kdi_stream_layout.
+    uint32_t nominal_rate;
+    // The MISO taps of ports A to H, or zeros if the device has none.
+    uint8_t miso_taps[8];
+    uint64_t reserved[4];
+} kdi_device_info;
+
+// Lists the boards on USB and the announced software devices, without disturbing any.
+kdi_status kdi_discover(const kdi_options *options, kdi_discovery **discovery);
+
+void kdi_discovery_close(kdi_discovery *discovery);
+
+// Binds to a device and takes its lease.
+kdi_status kdi_device_open(const char *link, const kdi_options *options, kdi_device **device);
+
+// Checks an image's size, hash and contract against its manifest.
+kdi_status kdi_release_verify(const kdi_release *release, kdi_manifest *manifest);
+
+// Verifies a release, loads it onto a usb3 board, opens the board and checks its gateware_sha.
+kdi_status kdi_device_flash(const char *link, const kdi_release *release,
+                            const kdi_options *options, kdi_device **device);
+
+// Stops the device's streams, which can still be read to their end, and releases the lease.
+void kdi_device_close(kdi_device *device);
+
+kdi_status kdi_device_describe(const kdi_device *device, kdi_device_info *info);
+
+// The nominal rate, which is 30000 unless this is called. The samples stream must be stopped.
+kdi_status kdi_device_set_rate(const kdi_device *device, uint32_t samples_per_second);
+
+// Sets the MISO delay from cable lengths, one for all ports or one for each of the 8. It follows
+// the rate. The default is 0.9 m.
+kdi_status kdi_device_set_cables(const kdi_device *device, const double *metres, size_t count);
+
+// Sets it as taps from 0 to 15 instead, whatever the rate.
+kdi_status kdi_device_set_miso_taps(const kdi_device *device, const uint8_t *taps, size_t count);
+
+// ==== Commands ===================================================================================
+//
+// Arguments are checked before anything is sent, and streams keep flowing meanwhile. A slot is 0
+// to 7.
+
+// What an ADIO channel does. Only an input shows on its digital line.
+#define KDI_MODE_OFF 0
+#define KDI_MODE_IN 1
+#define KDI_MODE_OUT 2
+#define KDI_MODE_ADC 3
+#define KDI_MODE_DAC 4
+// For kdi_device_boards, in place of a slot.
+#define KDI_MAIN_BUS 255
+// What an unlock can reach.
+#define KDI_TIER_SERVICE 1
+#define KDI_TIER_FACTORY 2
+
+// Writes the grant's Ed25519 signature, which fills the capacity of 64, and returns 0.
+typedef int32_t (*kdi_signer)(void *context, const uint8_t *grant, size_t size, uint8_t *signature,
+                              size_t capacity);
+
+typedef struct {
+    uint32_t board_id;
+    uint32_t proto;
+    char cmdset[64];
+    char contract[64];
+    // The git hashes of the firmware and the gateware.
+    char fw[64];
+    char gw[64];
+    // Joined by commas. Contract 0.4 leaves it empty.
+    char tiers[64];
+    uint64_t reserved[8];
+} kdi_hello;
+
+typedef struct {
+    char serial[64];
+    // Its EEPROM's I2C address.
+    uint8_t addr;
+    uint8_t reserved[15];
+} kdi_board;
+
+typedef struct {
+    // Bit n is set if slot n holds a module.
+    uint8_t present;
+    // From power_status: 1 if the rails are checked again from time to time.
+    uint8_t reverify;
+    // From power_up: 1 if every rail came up.
+    uint8_t ok;
+    uint8_t reserved[13];
+} kdi_power;
+
+typedef struct {
+    uint16_t code;
+    uint16_t valid;
+} kdi_conversion;
+
+// Runs any command. Each argument is a value or "NAME=VALUE". The reply's JSON, a refusal's too,
+// goes to out with a NUL. So that none is lost, out must hold KDI_MAX_REPLY_BYTES.
+kdi_status kdi_device_call(const kdi_device *device, const char *name, const char *const *args,
+                           size_t arg_count, char *out, size_t capacity, kdi_text *reply);
+
+// Gets a challenge, has it signed and unlocks a KDI_TIER_*, which takes a board about 7 s.
+kdi_status kdi_device_unlock(const kdi_device *device, uint8_t tier, kdi_signer sign,
+                             void *context);
+
+kdi_status kdi_device_hello(const kdi_device *device, kdi_hello *hello);
+
+// The boards on a slot's I2C bus.
+kdi_status kdi_device_boards(const kdi_device *device, uint8_t slot, kdi_board *out,
+                             size_t capacity, size_t *count);
+
+kdi_status kdi_device_power_status(const kdi_device *device, kdi_power *power);
+
+// Runs the rail sequence, which is safe to repeat.
+kdi_status kdi_device_power_up(const kdi_device *device, kdi_power *power);
+
+// Gives each of a slot's two channels a KDI_MODE_*.
+kdi_status kdi_device_adio_mode(const kdi_device *device, uint8_t slot, uint8_t ch1, uint8_t ch2);
+
+// Ties a slot's channels to each other, or with 0 to their jacks.
+kdi_status kdi_device_adio_fb(const kdi_device *device, uint8_t slot, uint8_t on);
+
+// Drives a slot's outputs, and gives the levels on its pads. In both, bit 0 is channel 1.
+kdi_status kdi_device_adio_dout(const kdi_device *device, uint8_t slot, uint8_t levels,
+                                uint8_t *pads);
+
+// Fills out with 1 to 16 conversions from channel 0 or 1 of a slot.
+kdi_status kdi_device_adio_adc(const kdi_device *device, uint8_t slot, uint8_t channel,
+                               kdi_conversion *out, size_t count);
+
+// ==== Acquisition ================================================================================
+//
+// A thread of the library drains the device into a buffer, and reads take gapless chunks from it.
+// A read waits until its arrays are full or its time is up, but stops at a gap, so that the next
+// chunk can say what was lost. It gives KDI_TIMEOUT and an empty chunk if nothing came, and KDI_END
+// once the stream has ended and all is read. If the link fails, what had arrived comes first.
+
+// The two streams. They can run at once, and share a timebase.
+#define KDI_SAMPLES 1
+#define KDI_DIGITAL 2
+// A lane mask. The default, 0, takes the lanes that have a chip.
+#define KDI_ALL_LANES 4294967295u
+// A timeout_ms that never runs out.
+#define KDI_FOREVER 4294967295u
+
+typedef struct kdi_stream kdi_stream;
+
+typedef struct {
+    // The lane mask of KDI_SAMPLES.
+    uint32_t lanes;
+    // How long you may stay away before frames are lost. The default is 4000.
+    uint32_t buffer_ms;
+    // Ends the stream after this many frames, lost ones included. The default is never.
+    uint64_t frames;
+    uint64_t reserved[4];
+} kdi_stream_settings;
+
+// What a stream's frames hold, as they themselves declare.
+typedef struct {
+    size_t lanes;
+    // Amplifier channels, or digital lines.
+    size_t channels;
+    // The true rate.
+    double rate_hz;
+    kdi_cadence cadence;
+    uint64_t reserved[4];
+} kdi_layout;
+
+// The arrays for a read to fill, as kdi_extract_* would. Give at least one, and leave the others
+// NULL. The one with room for the fewest frames sets the size of the chunk.
+typedef struct {
+    int16_t *codes;
+    size_t codes_capacity;
+    float *microvolts;
+    size_t microvolts_capacity;
+    // For those two. The default is KDI_INTERLEAVED.
+    size_t stride;
+    kdi_aux *aux;
+    size_t aux_capacity;
+    uint16_t *digital;
+    size_t digital_capacity;
+    uint64_t *timestamps;
+    size_t timestamps_capacity;
+    size_t reserved[5];
+} kdi_buffers;
+
+// Lost frames: in all, then those that never arrived, arrived damaged, or found our buffer full.
+typedef struct {
+    uint64_t total;
+    uint64_t device;
+    uint64_t damage;
+    uint64_t host;
+} kdi_loss;
+
+typedef struct {
+    // 0 if only a loss is left to report.
+    size_t frames;
+    size_t channels;
+    // The first frame's.
+    uint64_t timestamp;
+    // What was lost just before the first frame, and KDI_BREAK_* bits for what else happened.
+    kdi_loss lost;
+    uint32_t breaks;
+    // 1 if the lanes or the cadence differ from the last chunk's.
+    uint32_t layout_changed;
+    uint64_t reserved[4];
+} kdi_chunk;
+
+// The block lasts until the function returns.
+typedef void (*kdi_visitor)(void *context, const kdi_block *block);
+
+// Frames and losses are counted as you read.
+typedef struct {
+    uint64_t frames;
+    kdi_loss lost;
+    uint64_t damaged_bytes;
+    uint64_t received_bytes;
+    // How full our buffer is, from 0 to 1.
+    double buffer_fill;
+    // 1 if the device says that it dropped data, the only sign of a loss just before a stop.
+    uint32_t overrun;
+    // 1 if anything was lost or damaged, by any of these signs.
+    uint32_t any_damage;
+    uint64_t reserved[4];
+} kdi_totals;
+
+// Starts KDI_SAMPLES or KDI_DIGITAL, and returns once its first frame has shown the layout.
+kdi_status kdi_stream_start(const kdi_device *device, uint32_t which,
+                            const kdi_stream_settings *settings, kdi_stream **stream);
+
+kdi_status kdi_stream_layout(const kdi_stream *stream, kdi_layout *layout);
+
+kdi_status kdi_stream_lanes(const kdi_stream *stream, kdi_lane *out, size_t capacity,
+                            size_t *count);
+
+// One read at a time: a second is KDI_ERR_ORDER. After KDI_ERR_CAPACITY the frames are still there.
+kdi_status kdi_stream_read(const kdi_stream *stream, const kdi_buffers *buffers,
+                           uint32_t timeout_ms, kdi_chunk *chunk);
+
+// A read without a copy: lends up to max_frames frames to visit, a block at a time.
+kdi_status kdi_stream_visit(const kdi_stream *stream, size_t max_frames, uint32_t timeout_ms,
+                            kdi_visitor visit, void *context, kdi_chunk *chunk);
+
+kdi_status kdi_stream_totals(const kdi_stream *stream, kdi_totals *totals);
+
+// Makes the read under way, or else the next, KDI_ERR_CANCELLED. One that already holds frames
+// returns them first. The stream runs on, and nothing is lost.
+kdi_status kdi_stream_cancel(const kdi_stream *stream);
+
+// Stops the stream. Reads still give all that the device made until now, and then KDI_END.
+kdi_status kdi_stream_stop(const kdi_stream *stream);
+
+// Stops it too, and drops what is unread.
+void kdi_stream_close(kdi_stream *stream);
+
+// ==== Recording ==================================================================================
+//
+// Both streams go to a folder, on threads of the library, while commands still work. To replay it,
+// open the link "replay:FOLDER".
+
+typedef struct kdi_recorder kdi_recorder;
+
+typedef struct {
+    // The length in device time. The default is until it is stopped.
+    double seconds;
+    // As in kdi_stream_settings, but the default buffer is 10000.
+    uint32_t lanes;
+    uint32_t buffer_ms;
+    // Bit n makes both channels of slot n digital inputs. No other pin's mode is touched.
+    uint8_t ttl_slots;
+    uint8_t reserved[31];
+} kdi_recorder_settings;
+
+typedef struct {
+    // The device time that the samples cover, and the frames of them that are written.
+    double seconds;
+    uint64_t frames;
+    size_t channels;
+    // Of both streams.
+    uint64_t bytes;
+    kdi_loss lost;
+    double buffer_fill;
+    // 1 if anything was lost or damaged. That is not an error.
+    uint32_t any_damage;
+    uint32_t reserved[9];
+} kdi_progress;
+
+// The folder must be new or empty. It returns once frames arrive.
+kdi_status kdi_recorder_start(const kdi_device *device, const char *folder,
+                              const kdi_recorder_settings *settings, kdi_recorder **recorder);
+
+kdi_status kdi_recorder_progress(const kdi_recorder *recorder, kdi_progress *progress);
+
+// KDI_OK once it has ended, else KDI_TIMEOUT. Whether it ended well, kdi_recorder_close tells.
+kdi_status kdi_recorder_wait(const kdi_recorder *recorder, uint32_t timeout_ms);
+
+// All that the device made until now is still written.
+kdi_status kdi_recorder_stop(const kdi_recorder *recorder);
+
+// Stops and frees it. An error, such as a full disk, means that the recording ended early; what it
+// holds is sound. summary may be NULL, and is written after an error too.
+kdi_status kdi_recorder_close(kdi_recorder *recorder, kdi_progress *summary);
+
+// ==== Detecting spikes as they come ==============================================================
+
+typedef struct kdi_detector kdi_detector;
+
+typedef struct {
+    // The pass band. The default is 300 to 6000.
+    double low_hz;
+    double high_hz;
+    // How far below zero a trough must reach, in standard deviations of the noise: 5.
+    double threshold;
+    // Of a channel's troughs this close together, only the deepest counts: 1000.
+    uint64_t dead_time_us;
+    uint64_t reserved[4];
+} kdi_detector_settings;
+
+typedef struct {
+    uint64_t timestamp;
+    // The lane's id * 32 + the channel in the lane.
+    uint64_t node_id;
+    // The filtered signal at the trough, in codes.
+    float amplitude;
+    uint32_t reserved[3];
+} kdi_spike;
+
+// Takes a stream's lanes and its true rate.
+kdi_status kdi_detector_open(const kdi_lane *lanes, size_t lane_count, double rate_hz,
+                             const kdi_detector_settings *settings, kdi_detector **detector);
+
+// Takes interleaved codes and each frame's timestamp, by which it sees gaps. The spikes do not
+// depend on how the frames are divided into calls.
+kdi_status kdi_detector_push(kdi_detector *detector, const int16_t *codes, size_t code_count,
+                             const uint64_t *timestamps, size_t frames);
+
+// Judges the troughs that still wait for later frames. Call it at the end of the stream.
+kdi_status kdi_detector_finish(kdi_detector *detector);
+
+// The earliest spike not yet taken, or KDI_END.
+kdi_status kdi_detector_next(kdi_detector *detector, kdi_spike *spike);
+
+void kdi_detector_close(kdi_detector *detector);
 
 #endif // KDI_FREESTANDING
 

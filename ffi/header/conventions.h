@@ -14,17 +14,19 @@
 // Ownership
 //   Blocks, frames, sections, descriptors and kdi_text are views: they may be copied, need no
 //   freeing, and last as long as the bytes that they were made from. A host handle is made through
-//   a `**` output and freed by its own close function, which accepts NULL. Handles may be closed in
-//   any order. A string that the library returns is never yours to free.
+//   a `**` output, which is NULL on failure, and freed by its own close function, which accepts
+//   NULL. Handles may be closed in any order. A string from the library is never yours to free.
 //
 // Threads
 //   There is no global state. Calls that take a const pointer may run at the same time, from any
-//   thread. A call that takes a non-const pointer needs that object to itself.
+//   thread. A call that takes a non-const pointer, as each close does, needs that object to itself.
+//   A callback runs on the caller's thread, and must return: no longjmp and no exception.
 //
 // Growth
 //   Within one KDI_ABI no struct changes its size or moves a field: new fields come out of
-//   `reserved`. So zero a struct that you fill, which also selects its defaults, and leave `opaque`
-//   alone. Expect statuses, event types and bits that this header does not list.
+//   `reserved`. So zero a struct that you fill, and leave `opaque` alone. In options and settings, 0
+//   selects a field's default, and NULL every default. Expect statuses, event types and bits that
+//   this header does not list.
 //
 // Firmware
 //   The freestanding library has all that comes before "The host". It allocates nothing and keeps

@@ -17,12 +17,19 @@ pub(crate) struct Failure(kdi_status);
 
 impl Failure {
     pub(crate) const END: Self = Self(KDI_END);
+    #[cfg(feature = "host")]
+    pub(crate) const TIMEOUT: Self = Self(KDI_TIMEOUT);
+
+    #[inline]
+    pub(crate) fn status(self) -> kdi_status {
+        self.0
+    }
 
     /// The freestanding build drops `cause` unread, and so links no formatting code.
     #[inline]
     pub(crate) fn new(status: kdi_status, cause: impl Display) -> Self {
         #[cfg(feature = "host")]
-        message::set(&cause);
+        crate::host::error::remember(&cause);
         let _ = cause;
         Self(status)
     }
@@ -59,7 +66,7 @@ pub(crate) fn call(body: impl FnOnce() -> Result) -> kdi_status {
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(body))
             .unwrap_or_else(|panic| Err(panicked(&*panic)))
     };
-    body().map_or_else(|failure| failure.0, |()| KDI_OK)
+    body().map_or_else(Failure::status, |()| KDI_OK)
 }
 
 #[cfg(panic = "unwind")]
@@ -74,29 +81,6 @@ fn panicked(panic: &dyn core::any::Any) -> Failure {
             cause.unwrap_or("a panic")
         ),
     )
-}
-
-#[cfg(feature = "host")]
-pub(crate) mod message {
-    use std::cell::RefCell;
-    use std::ffi::{CString, c_char};
-    use std::fmt::Display;
-
-    thread_local! {
-        // Reached with `try_with`, because a C++ destructor may call in while its thread ends.
-        static LAST: RefCell<CString> = RefCell::default();
-    }
-
-    #[cold]
-    pub(super) fn set(cause: &dyn Display) {
-        let text = CString::new(cause.to_string().replace('\0', "\\0")).unwrap_or_default();
-        let _ = LAST.try_with(|last| last.replace(text));
-    }
-
-    pub(crate) fn get() -> *const c_char {
-        LAST.try_with(|last| last.borrow().as_ptr())
-            .unwrap_or(c"".as_ptr())
-    }
 }
 
 pub(crate) const fn reject_status(reason: RejectReason) -> kdi_status {
@@ -179,7 +163,8 @@ mod tests {
         for (body, ending) in bodies {
             assert_eq!(call(body), KDI_ERR_INTERNAL);
             // SAFETY: the message lasts until this thread's next failure.
-            let message = unsafe { CStr::from_ptr(message::get()) }.to_string_lossy();
+            let message =
+                unsafe { CStr::from_ptr(crate::host::error::kdi_last_error()) }.to_string_lossy();
             assert!(message.ends_with(ending), "{message}");
         }
     }

@@ -17,7 +17,10 @@ pub const KDI_ABI: u32 = 1;
 pub const KDI_OK: kdi_status = 0;
 /// There is no more.
 pub const KDI_END: kdi_status = 1;
+/// Your timeout ran out first.
+pub const KDI_TIMEOUT: kdi_status = 2;
 
+/// A pointer that is needed is NULL.
 pub const KDI_ERR_NULL: kdi_status = -1;
 /// A value is out of its range.
 pub const KDI_ERR_ARGUMENT: kdi_status = -2;
@@ -25,9 +28,9 @@ pub const KDI_ERR_ARGUMENT: kdi_status = -2;
 pub const KDI_ERR_CAPACITY: kdi_status = -3;
 /// Another call must come first.
 pub const KDI_ERR_ORDER: kdi_status = -4;
-/// Nothing has that name or index.
+/// Nothing has that name or index, or no device or headstage is there.
 pub const KDI_ERR_NOT_FOUND: kdi_status = -5;
-/// JSON, a descriptor, a request or a reply cannot be read.
+/// JSON, a descriptor, a request or a reply breaks the contract.
 pub const KDI_ERR_MALFORMED: kdi_status = -6;
 /// A word of a command is empty or outside [A-Za-z0-9_.-].
 pub const KDI_ERR_UNSAFE_ARG: kdi_status = -7;
@@ -53,6 +56,24 @@ pub const KDI_REJECT_FIRST_OF_RUN_DUP: kdi_status = -27;
 pub const KDI_REJECT_DESC_WORDS: kdi_status = -28;
 pub const KDI_REJECT_HDR_WORDS_FITS: kdi_status = -29;
 pub const KDI_REJECT_BODY_FITS_FRAME: kdi_status = -30;
+/// The USB driver is missing, broken or too old, or may not use the board.
+pub const KDI_ERR_DRIVER: kdi_status = -40;
+/// Another program has the device.
+pub const KDI_ERR_BUSY: kdi_status = -41;
+/// The device is not KDI, has another major version, or lacks a capability.
+pub const KDI_ERR_UNSUPPORTED: kdi_status = -42;
+/// A manifest is bad, or an image or a flashed board does not match it.
+pub const KDI_ERR_MANIFEST: kdi_status = -43;
+/// The device refused a command: see kdi_last_token.
+pub const KDI_ERR_REFUSED: kdi_status = -44;
+/// The device did not answer, or did not become ready, in the time that the contract allows.
+pub const KDI_ERR_SILENT: kdi_status = -45;
+/// The device has gone.
+pub const KDI_ERR_DISCONNECTED: kdi_status = -46;
+/// A file or a socket failed.
+pub const KDI_ERR_IO: kdi_status = -47;
+/// kdi_stream_cancel was called.
+pub const KDI_ERR_CANCELLED: kdi_status = -48;
 
 const fn named(status: kdi_status, name: &str) -> (kdi_status, Name) {
     (status, Name::new(name))
@@ -66,6 +87,7 @@ const fn reject(status: kdi_status, reason: RejectReason) -> (kdi_status, Name) 
 static NAMES: &[(kdi_status, Name)] = &[
     named(KDI_OK, "ok"),
     named(KDI_END, "end"),
+    named(KDI_TIMEOUT, "timeout"),
     named(KDI_ERR_NULL, "null"),
     named(KDI_ERR_ARGUMENT, "argument"),
     named(KDI_ERR_CAPACITY, "capacity"),
@@ -91,6 +113,15 @@ static NAMES: &[(kdi_status, Name)] = &[
     reject(KDI_REJECT_DESC_WORDS, RejectReason::DescWords),
     reject(KDI_REJECT_HDR_WORDS_FITS, RejectReason::HdrWordsFits),
     reject(KDI_REJECT_BODY_FITS_FRAME, RejectReason::BodyFitsFrame),
+    named(KDI_ERR_DRIVER, "driver"),
+    named(KDI_ERR_BUSY, "busy"),
+    named(KDI_ERR_UNSUPPORTED, "unsupported"),
+    named(KDI_ERR_MANIFEST, "manifest"),
+    named(KDI_ERR_REFUSED, "refused"),
+    named(KDI_ERR_SILENT, "silent"),
+    named(KDI_ERR_DISCONNECTED, "disconnected"),
+    named(KDI_ERR_IO, "io"),
+    named(KDI_ERR_CANCELLED, "cancelled"),
 ];
 
 /// The status as one word, such as "crc_err". Never NULL.

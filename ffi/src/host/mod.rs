@@ -1,9 +1,54 @@
-//! The host
+//! What needs an operating system, and the conventions that its handles share.
 
-use std::ffi::c_char;
+mod commands;
+mod detector;
+mod device;
+pub(crate) mod error;
+mod recorder;
+mod stream;
 
-/// What caused this thread's latest error, and what to do about it. It lasts until the next one.
-#[unsafe(no_mangle)]
-pub extern "C" fn kdi_last_error() -> *const c_char {
-    crate::failure::message::get()
+use std::ffi::CString;
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::time::Duration;
+
+use crate::failure::{Failure, Result, call};
+use crate::status::kdi_status;
+use stream::KDI_FOREVER;
+
+/// Runs the body of a function that makes a handle.
+fn open<T>(
+    handle: Option<&mut MaybeUninit<*mut T>>,
+    name: &str,
+    make: impl FnOnce() -> Result<T>,
+) -> kdi_status {
+    call(|| {
+        let handle = handle.ok_or_else(|| Failure::null(name))?;
+        let handle = handle.write(ptr::null_mut());
+        *handle = Box::into_raw(Box::new(make()?));
+        Ok(())
+    })
+}
+
+fn close<T>(handle: Option<Box<T>>) {
+    call(|| {
+        drop(handle);
+        Ok(())
+    });
+}
+
+fn timeout(milliseconds: u32) -> Duration {
+    match milliseconds {
+        KDI_FOREVER => Duration::MAX,
+        _ => Duration::from_millis(milliseconds.into()),
+    }
+}
+
+/// A setting, unless it was left at 0 for the default.
+fn given<T: Default + PartialEq>(setting: T) -> Option<T> {
+    (setting != T::default()).then_some(setting)
+}
+
+fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', "\\0")).unwrap_or_default()
 }

@@ -1,0 +1,97 @@
+//! The host
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char};
+use std::fmt::Display;
+use std::iter;
+
+use kdi::device::{Error, ErrorKind};
+
+use super::c_string;
+use crate::failure::Failure;
+use crate::status::*;
+
+/// What caused this thread's latest error, and what to do about it. It lasts until the next one.
+#[unsafe(no_mangle)]
+pub extern "C" fn kdi_last_error() -> *const c_char {
+    last(|last| last.message.as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+/// The contract's token for a device's error, such as "not_present", or "". It lasts as long.
+#[unsafe(no_mangle)]
+pub extern "C" fn kdi_last_token() -> *const c_char {
+    last(|last| last.token.as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+/// 1 if the contract says that the same request may succeed later.
+#[unsafe(no_mangle)]
+pub extern "C" fn kdi_last_retryable() -> u8 {
+    last(|last| last.retryable.into()).unwrap_or(0)
+}
+
+#[derive(Default)]
+struct LastError {
+    message: CString,
+    token: CString,
+    retryable: bool,
+}
+
+/// `None` while the thread ends, when a C++ destructor may still call in.
+fn last<T>(visit: impl FnOnce(&mut LastError) -> T) -> Option<T> {
+    thread_local! {
+        static LAST: RefCell<LastError> = RefCell::default();
+    }
+    LAST.try_with(|last| visit(&mut last.borrow_mut())).ok()
+}
+
+#[cold]
+pub(crate) fn remember(cause: &dyn Display) {
+    let error = LastError {
+        message: c_string(&cause.to_string()),
+        ..LastError::default()
+    };
+    last(|last| *last = error);
+}
+
+/// An error's text, followed by that of each of its causes.
+pub(super) fn explain(error: &dyn std::error::Error) -> String {
+    let chain = iter::successors(Some(error), |&error| error.source());
+    Vec::from_iter(chain.map(ToString::to_string)).join(": ")
+}
+
+fn device_status(error: &Error) -> kdi_status {
+    match (error, error.kind()) {
+        (Error::Running(_), _) => KDI_ERR_ORDER,
+        (Error::Descriptor(_), _) => KDI_ERR_MALFORMED,
+        (Error::Extract(error), _) => Failure::from(*error).status(),
+        (Error::UnsafeArgument(error), _) => Failure::from(*error).status(),
+        (_, ErrorKind::Argument) => KDI_ERR_ARGUMENT,
+        (_, ErrorKind::NotFound) => KDI_ERR_NOT_FOUND,
+        (_, ErrorKind::Driver) => KDI_ERR_DRIVER,
+        (_, ErrorKind::Busy) => KDI_ERR_BUSY,
+        (_, ErrorKind::Unsupported) => KDI_ERR_UNSUPPORTED,
+        (_, ErrorKind::Manifest) => KDI_ERR_MANIFEST,
+        (_, ErrorKind::Refused) => KDI_ERR_REFUSED,
+        (_, ErrorKind::Timeout) => KDI_ERR_SILENT,
+        (_, ErrorKind::Disconnected) => KDI_ERR_DISCONNECTED,
+        (_, ErrorKind::Protocol) => KDI_ERR_MALFORMED,
+        (_, ErrorKind::Io) => KDI_ERR_IO,
+        (_, ErrorKind::Cancelled) => KDI_ERR_CANCELLED,
+    }
+}
+
+/// `whole` is `error` itself, or an error that it caused.
+pub(super) fn device_failure(error: &Error, whole: &dyn std::error::Error) -> Failure {
+    let failure = Failure::new(device_status(error), explain(whole));
+    last(|last| {
+        last.token = c_string(error.token().unwrap_or_default());
+        last.retryable = error.is_retryable();
+    });
+    failure
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        device_failure(&error, &error)
+    }
+}

@@ -1,0 +1,448 @@
+// libkdi for C++17. It wraps kdi.h, whose comments say what each call does.
+//
+// Handles close themselves and can be moved, errors are thrown as kdi::Error, timeouts are any
+// std::chrono duration, and a buffer is any contiguous container. Const methods may run at the same
+// time on several threads. What is not wrapped, such as the command codec, takes get() and check().
+//
+// SPDX-License-Identifier: Apache-2.0
+#ifndef KDI_HPP
+#define KDI_HPP
+
+#include <chrono>
+#include <cmath>
+#include <exception>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "kdi.h"
+
+namespace kdi {
+
+/// what() names the cause.
+class Error : public std::runtime_error {
+public:
+    /// Takes the rest from this thread's latest error.
+    explicit Error(kdi_status status)
+        : std::runtime_error(kdi_last_error()), status_(status), token_(kdi_last_token()),
+          retryable_(kdi_last_retryable() != 0) {}
+
+    kdi_status status() const noexcept { return status_; }
+    const std::string &token() const noexcept { return token_; }
+    bool retryable() const noexcept { return retryable_; }
+
+private:
+    kdi_status status_;
+    std::string token_;
+    bool retryable_;
+};
+
+/// Throws an error, and passes on any other status.
+inline kdi_status check(kdi_status status) {
+    if (status < 0)
+        throw Error(status);
+    return status;
+}
+
+using Timeout = std::chrono::duration<double, std::milli>;
+inline constexpr Timeout forever = Timeout::max();
+
+/// A view of an array, a vector or the like. It cannot be made from one that is about to vanish.
+template <class T> struct Span {
+    Span(T *first, std::size_t count) : data(first), size(count) {}
+    template <class C, class = std::enable_if_t<
+                           std::is_convertible_v<decltype(std::data(std::declval<C &>())), T *>>>
+    Span(C &container) : Span(std::data(container), std::size(container)) {}
+
+    T *data;
+    std::size_t size;
+};
+
+namespace detail {
+
+/// Calls a C function whose last parameter is its result.
+template <class Result, class Function, class... Args> Result get(Function function, Args... args) {
+    Result result;
+    check(function(args..., &result));
+    return result;
+}
+
+/// Calls one that fills an array, with more room for as long as it asks for more.
+template <class T, class Function, class... Args>
+std::vector<T> list(Function function, Args... args) {
+    std::vector<T> items(32);
+    for (std::size_t count = 0;; items.resize(count)) {
+        kdi_status status = function(args..., items.data(), items.size(), &count);
+        if (status != KDI_ERR_CAPACITY || count <= items.size()) {
+            check(status);
+            items.resize(count);
+            return items;
+        }
+    }
+}
+
+/// Rounds up, so that a short wait is still a wait.
+inline std::uint32_t milliseconds(Timeout timeout) {
+    double whole = std::ceil(timeout.count());
+    return whole >= KDI_FOREVER ? KDI_FOREVER : whole > 0 ? static_cast<std::uint32_t>(whole) : 0;
+}
+
+/// Walks owner[0], owner[1] and so on.
+template <class Owner, class Item> struct Iterator {
+    using iterator_category = std::input_iterator_tag;
+    using value_type = Item;
+    using difference_type = std::ptrdiff_t;
+    using pointer = void;
+    using reference = Item;
+
+    Item operator*() const { return (*owner)[index]; }
+    Iterator &operator++() { return ++index, *this; }
+    Iterator operator++(int) { return {owner, index++}; }
+    bool operator==(const Iterator &other) const { return index == other.index; }
+    bool operator!=(const Iterator &other) const { return index != other.index; }
+
+    const Owner *owner;
+    std::size_t index;
+};
+
+/// Carries a callback's exception around the library, which it must not cross.
+template <class Function> struct Callback {
+    template <class Call> bool run(Call call) noexcept {
+        try {
+            if (!thrown)
+                call(function);
+        } catch (...) {
+            thrown = std::current_exception();
+        }
+        return !thrown;
+    }
+    kdi_status rethrow(kdi_status status) const {
+        if (thrown)
+            std::rethrow_exception(thrown);
+        return status;
+    }
+
+    Function &function;
+    std::exception_ptr thrown;
+};
+
+struct Close {
+    void operator()(kdi_discovery *handle) const { kdi_discovery_close(handle); }
+    void operator()(kdi_device *handle) const { kdi_device_close(handle); }
+    void operator()(kdi_stream *handle) const { kdi_stream_close(handle); }
+    void operator()(kdi_recorder *handle) const { kdi_recorder_close(handle, nullptr); }
+    void operator()(kdi_detector *handle) const { kdi_detector_close(handle); }
+};
+
+template <class T> class Handle {
+public:
+    /// The C handle, which is null after a move.
+    T *get() const noexcept { return handle_.get(); }
+
+protected:
+    template <class Function, class... Args>
+    explicit Handle(Function open, Args... args) : handle_(detail::get<T *>(open, args...)) {}
+
+    std::unique_ptr<T, Close> handle_;
+};
+
+} // namespace detail
+
+// ==== Frames and the stream decoder ==============================================================
+
+struct Section : kdi_section {
+    kdi_lane lane(std::size_t position) const {
+        return detail::get<kdi_lane>(kdi_section_lane, this, position);
+    }
+    std::uint64_t value(std::size_t row, std::size_t position) const {
+        return detail::get<std::uint64_t>(kdi_section_value, this, row, position);
+    }
+    double rate_hz() const { return kdi_rate_hz(cadence); }
+};
+
+/// A range of its sections.
+struct Frame : kdi_frame {
+    static Frame parse(Span<const std::uint8_t> bytes) {
+        Frame frame;
+        check(kdi_frame_parse(bytes.data, bytes.size, &frame, nullptr));
+        return frame;
+    }
+    Section find(std::uint8_t kind) const { return detail::get<Section>(kdi_frame_find, this, kind); }
+    Section operator[](std::size_t index) const {
+        return detail::get<Section>(kdi_frame_section, this, index);
+    }
+    detail::Iterator<Frame, Section> begin() const { return {this, 0}; }
+    detail::Iterator<Frame, Section> end() const { return {this, sections}; }
+};
+
+/// A range of its frames.
+struct Block : kdi_block {
+    Block(const kdi_block &block) : kdi_block(block) {}
+
+    void extract(Span<std::int16_t> codes, std::size_t stride = KDI_INTERLEAVED) const {
+        check(kdi_extract_i16(this, stride, codes.data, codes.size));
+    }
+    void extract(Span<float> out, std::size_t stride = KDI_INTERLEAVED,
+                 float scale = static_cast<float>(KDI_AMPLIFIER_MICROVOLTS)) const {
+        check(kdi_extract_f32(this, stride, scale, out.data, out.size));
+    }
+    void aux(Span<kdi_aux> out) const { check(kdi_extract_aux(this, out.data, out.size)); }
+    void digital(Span<std::uint16_t> out) const {
+        check(kdi_extract_digital(this, out.data, out.size));
+    }
+    void timestamps(Span<std::uint64_t> out) const {
+        check(kdi_extract_timestamps(this, out.data, out.size));
+    }
+    Frame operator[](std::size_t index) const {
+        return detail::get<Frame>(kdi_block_frame, this, index);
+    }
+    detail::Iterator<Block, Frame> begin() const { return {this, 0}; }
+    detail::Iterator<Block, Frame> end() const { return {this, frames}; }
+};
+
+/// A range of a decoder's events, each of them frames or damage.
+class Events {
+public:
+    struct End {};
+    struct Iterator {
+        const kdi_event &operator*() const { return event; }
+        void operator++() { status = check(kdi_decoder_next(decoder, max_frames, &event)); }
+        bool operator!=(End) const { return status == KDI_OK; }
+
+        kdi_decoder *decoder;
+        std::size_t max_frames;
+        kdi_status status;
+        kdi_event event;
+    };
+
+    Events(kdi_decoder *decoder, std::size_t max_frames) : first_{decoder, max_frames, KDI_OK, {}} {}
+    Iterator begin() const {
+        Iterator iterator = first_;
+        ++iterator;
+        return iterator;
+    }
+    End end() const { return {}; }
+
+private:
+    Iterator first_;
+};
+
+/// `for (const kdi_event &event : decoder.feed(bytes))`, and the same with finish() at the end.
+class Decoder {
+public:
+    /// No block has more than max_frames frames.
+    explicit Decoder(std::size_t max_frames = 64, std::size_t carry = KDI_HOST_CARRY_BYTES)
+        : max_frames_(max_frames), carry_(new std::uint8_t[carry]), decoder_(new kdi_decoder) {
+        check(kdi_decoder_init(get(), carry_.get(), carry));
+    }
+    [[nodiscard]] Events feed(Span<const std::uint8_t> bytes) {
+        check(kdi_decoder_feed(get(), bytes.data, bytes.size));
+        return events();
+    }
+    [[nodiscard]] Events finish() {
+        check(kdi_decoder_finish(get()));
+        return events();
+    }
+    /// Those that a loop left behind.
+    [[nodiscard]] Events events() { return {get(), max_frames_}; }
+    kdi_counters counters() const { return detail::get<kdi_counters>(kdi_decoder_counters, get()); }
+    kdi_decoder *get() const noexcept { return decoder_.get(); }
+
+private:
+    std::size_t max_frames_;
+    std::unique_ptr<std::uint8_t[]> carry_;
+    std::unique_ptr<kdi_decoder> decoder_;
+};
+
+/// A JSON value, such as a reply: `reply["codes"][0].integer()`.
+struct Json {
+    Json operator[](const std::string &key) const {
+        return of(detail::get<kdi_text>(kdi_json_member, view(), key.c_str()));
+    }
+    Json operator[](std::size_t index) const {
+        return of(detail::get<kdi_text>(kdi_json_element, view(), index));
+    }
+    std::uint64_t integer() const { return detail::get<std::uint64_t>(kdi_json_integer, view()); }
+    std::string string() const {
+        std::string out(text.size(), '\0');
+        check(kdi_json_string(view(), out.data(), out.size()));
+        return out.c_str();
+    }
+    static Json of(kdi_text view) { return {std::string(view.data, view.size)}; }
+    kdi_text view() const { return {text.data(), text.size()}; }
+
+    std::string text;
+};
+
+// ==== The host ===================================================================================
+
+/// A range of the devices that were found.
+struct Discovery : detail::Handle<kdi_discovery> {
+    explicit Discovery(const kdi_options &options = {}) : Handle(kdi_discover, &options) {}
+
+    const kdi_found *begin() const { return get() ? get()->devices : nullptr; }
+    const kdi_found *end() const { return get() ? get()->devices + get()->device_count : nullptr; }
+    std::vector<std::string> errors() const {
+        return get() ? std::vector<std::string>(get()->errors, get()->errors + get()->error_count)
+                     : std::vector<std::string>();
+    }
+};
+
+inline kdi_manifest verify(const kdi_release &release) {
+    return detail::get<kdi_manifest>(kdi_release_verify, &release);
+}
+
+struct Device : detail::Handle<kdi_device> {
+    explicit Device(const std::string &link = "usb3", const kdi_options &options = {})
+        : Handle(kdi_device_open, link.c_str(), &options) {}
+    static Device flash(const std::string &link, const kdi_release &release,
+                        const kdi_options &options = {}) {
+        return Device(link, release, options);
+    }
+
+    kdi_device_info info() const { return detail::get<kdi_device_info>(kdi_device_describe, get()); }
+    void set_rate(std::uint32_t rate) const { check(kdi_device_set_rate(get(), rate)); }
+    void set_cables(const std::vector<double> &metres) const {
+        check(kdi_device_set_cables(get(), metres.data(), metres.size()));
+    }
+    void set_miso_taps(const std::vector<std::uint8_t> &taps) const {
+        check(kdi_device_set_miso_taps(get(), taps.data(), taps.size()));
+    }
+
+    Json call(const std::string &name, const std::vector<std::string> &args = {}) const {
+        std::vector<const char *> words;
+        for (const std::string &arg : args)
+            words.push_back(arg.c_str());
+        char out[KDI_MAX_REPLY_BYTES];
+        return Json::of(detail::get<kdi_text>(kdi_device_call, get(), name.c_str(), words.data(),
+                                              words.size(), out, sizeof out));
+    }
+    /// `sign(std::string_view grant, kdi::Span<uint8_t> signature)` fills the signature, or throws.
+    template <class Sign> void unlock(std::uint8_t tier, Sign sign) const {
+        detail::Callback<Sign> callback{sign, {}};
+        auto relay = [](void *context, const std::uint8_t *grant, std::size_t size,
+                        std::uint8_t *signature, std::size_t capacity) -> std::int32_t {
+            return !static_cast<detail::Callback<Sign> *>(context)->run([&](Sign &function) {
+                function(std::string_view(reinterpret_cast<const char *>(grant), size),
+                         Span<std::uint8_t>(signature, capacity));
+            });
+        };
+        check(callback.rethrow(kdi_device_unlock(get(), tier, relay, &callback)));
+    }
+    kdi_hello hello() const { return detail::get<kdi_hello>(kdi_device_hello, get()); }
+    std::vector<kdi_board> boards(std::uint8_t slot = KDI_MAIN_BUS) const {
+        return detail::list<kdi_board>(kdi_device_boards, get(), slot);
+    }
+    kdi_power power_status() const { return detail::get<kdi_power>(kdi_device_power_status, get()); }
+    kdi_power power_up() const { return detail::get<kdi_power>(kdi_device_power_up, get()); }
+    void adio_mode(std::uint8_t slot, std::uint8_t ch1, std::uint8_t ch2) const {
+        check(kdi_device_adio_mode(get(), slot, ch1, ch2));
+    }
+    void adio_fb(std::uint8_t slot, bool on) const { check(kdi_device_adio_fb(get(), slot, on)); }
+    std::uint8_t adio_dout(std::uint8_t slot, std::uint8_t levels) const {
+        return detail::get<std::uint8_t>(kdi_device_adio_dout, get(), slot, levels);
+    }
+    void adio_adc(std::uint8_t slot, std::uint8_t channel, Span<kdi_conversion> out) const {
+        check(kdi_device_adio_adc(get(), slot, channel, out.data, out.size));
+    }
+
+private:
+    Device(const std::string &link, const kdi_release &release, const kdi_options &options)
+        : Handle(kdi_device_flash, link.c_str(), &release, &options) {}
+};
+
+/// The arrays for a read, each known by its type: codes, microvolts, aux, digital or timestamps.
+struct Buffers : kdi_buffers {
+    template <class... Arrays> explicit Buffers(Arrays &&...arrays) : kdi_buffers{} {
+        (add(std::forward<Arrays>(arrays)), ...);
+    }
+    /// Channel-major: sample `frame` of a channel is at [channel * frames + frame].
+    Buffers &by_channel(std::size_t frames) { return stride = frames, *this; }
+
+private:
+    void add(Span<std::int16_t> to) { codes = to.data, codes_capacity = to.size; }
+    void add(Span<float> to) { microvolts = to.data, microvolts_capacity = to.size; }
+    void add(Span<kdi_aux> to) { aux = to.data, aux_capacity = to.size; }
+    void add(Span<std::uint16_t> to) { digital = to.data, digital_capacity = to.size; }
+    void add(Span<std::uint64_t> to) { timestamps = to.data, timestamps_capacity = to.size; }
+};
+
+/// A read gives no chunk once the stream has ended, and a chunk of 0 frames if its time ran out.
+struct Stream : detail::Handle<kdi_stream> {
+    explicit Stream(const Device &device, std::uint32_t which = KDI_SAMPLES,
+                    const kdi_stream_settings &settings = {})
+        : Handle(kdi_stream_start, device.get(), which, &settings) {}
+
+    kdi_layout layout() const { return detail::get<kdi_layout>(kdi_stream_layout, get()); }
+    std::vector<kdi_lane> lanes() const { return detail::list<kdi_lane>(kdi_stream_lanes, get()); }
+
+    [[nodiscard]] std::optional<kdi_chunk> read(const kdi_buffers &buffers, Timeout timeout) const {
+        kdi_chunk chunk;
+        return unless_ended(kdi_stream_read(get(), &buffers, detail::milliseconds(timeout), &chunk),
+                            chunk);
+    }
+    /// `visit(const kdi::Block &)` borrows each block. If it throws, the chunk's other frames are
+    /// passed over.
+    template <class Visit>
+    [[nodiscard]] std::optional<kdi_chunk> visit(std::size_t max_frames, Timeout timeout,
+                                                 Visit visitor) const {
+        detail::Callback<Visit> callback{visitor, {}};
+        auto relay = [](void *context, const kdi_block *block) {
+            static_cast<detail::Callback<Visit> *>(context)->run(
+                [&](Visit &function) { function(Block(*block)); });
+        };
+        kdi_chunk chunk;
+        kdi_status status = kdi_stream_visit(get(), max_frames, detail::milliseconds(timeout), relay,
+                                             &callback, &chunk);
+        return unless_ended(callback.rethrow(status), chunk);
+    }
+    kdi_totals totals() const { return detail::get<kdi_totals>(kdi_stream_totals, get()); }
+    void cancel() const { check(kdi_stream_cancel(get())); }
+    void stop() const { check(kdi_stream_stop(get())); }
+
+private:
+    static std::optional<kdi_chunk> unless_ended(kdi_status status, const kdi_chunk &chunk) {
+        return check(status) == KDI_END ? std::nullopt : std::optional(chunk);
+    }
+};
+
+/// The destructor also ends the recording cleanly, but only finish() can report a failure.
+struct Recorder : detail::Handle<kdi_recorder> {
+    Recorder(const Device &device, const std::string &folder,
+             const kdi_recorder_settings &settings = {})
+        : Handle(kdi_recorder_start, device.get(), folder.c_str(), &settings) {}
+
+    kdi_progress progress() const { return detail::get<kdi_progress>(kdi_recorder_progress, get()); }
+    /// Whether it has ended.
+    bool wait(Timeout timeout = forever) const {
+        return check(kdi_recorder_wait(get(), detail::milliseconds(timeout))) == KDI_OK;
+    }
+    void stop() const { check(kdi_recorder_stop(get())); }
+    kdi_progress finish() { return detail::get<kdi_progress>(kdi_recorder_close, handle_.release()); }
+};
+
+struct Detector : detail::Handle<kdi_detector> {
+    Detector(const std::vector<kdi_lane> &lanes, double rate_hz,
+             const kdi_detector_settings &settings = {})
+        : Handle(kdi_detector_open, lanes.data(), lanes.size(), rate_hz, &settings) {}
+
+    void push(Span<const std::int16_t> codes, Span<const std::uint64_t> timestamps) {
+        check(kdi_detector_push(get(), codes.data, codes.size, timestamps.data, timestamps.size));
+    }
+    void finish() { check(kdi_detector_finish(get())); }
+    std::optional<kdi_spike> next() {
+        kdi_spike spike;
+        return check(kdi_detector_next(get(), &spike)) == KDI_OK ? std::optional(spike)
+                                                                 : std::nullopt;
+    }
+};
+
+} // namespace kdi
+
+#endif // KDI_HPP
