@@ -9,7 +9,7 @@
 #include <kdi.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
-#define CHECK(condition) check_that((condition), #condition, __FILE__, __LINE__)
+#define CHECK(condition) check_that(!!(condition), #condition, __FILE__, __LINE__)
 #define FAILS(call, status) check_status((call), (status), "", #call, __FILE__, __LINE__)
 // The message must name the cause too.
 #define FAILS_SAYING(call, status, words)                                                          \
@@ -36,10 +36,16 @@ static inline int text_is(kdi_text text, const char *wanted) {
     return text.size == strlen(wanted) && memcmp(text.data, wanted, text.size) == 0;
 }
 
+// The result lasts until the next call.
+static inline const char *in_folder(const char *folder, const char *name) {
+    static char path[4096];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return path;
+}
+
 // The caller frees the result. It is not a byte too long, so that a sanitizer sees any overrun.
 static inline uint8_t *read_file(const char *folder, const char *name, size_t *size) {
-    char path[4096];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
+    const char *path = in_folder(folder, name);
     FILE *file = fopen(path, "rb");
     check_that(file && fseek(file, 0, SEEK_END) == 0, path, __FILE__, __LINE__);
     *size = (size_t)ftell(file);

@@ -1,0 +1,50 @@
+# Installs libkdi with CMake, and builds and runs the examples in each way that a user might.
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export MAKEFLAGS=--silent CARGO_TERM_QUIET=true
+# The release build is of the whole workspace, so asking cargo for the same compiles nothing.
+reuse=(-DKDI_CARGO_TARGET_DIR="$PWD/target" -DKDI_CARGO_ARGS=--workspace)
+
+# build NAME SOURCE CMAKE_ARGUMENTS...
+build() {
+    cmake -S "$2" -B "$work/$1" "${@:3}" >/dev/null
+    cmake --build "$work/$1" --parallel 2 >/dev/null
+}
+
+build build ffi "${reuse[@]}"
+cmake --install "$work/build" --prefix "$work/installed" >/dev/null
+rm -r "$work/build"
+mv "$work/installed" "$work/prefix"
+PKG_CONFIG_PATH=$(dirname "$(find "$work/prefix" -name kdi.pc)")
+export PKG_CONFIG_PATH
+libdir=$(pkg-config --variable=libdir kdi)
+
+mkdir "$work/pkg-config"
+for compiler in "c cc -std=c99" "cpp c++ -std=c++17"; do
+    read -r language compiler <<<"$compiler"
+    program=$work/pkg-config/acquire_$language
+    $compiler -Wall -Wextra -Wpedantic -Werror $(pkg-config --cflags kdi) \
+        -c "ffi/examples/acquire.$language" -o "$work/acquire.o"
+    $compiler "$work/acquire.o" $(pkg-config --libs kdi) -Wl,-rpath,"$libdir" -o "${program}_kdi"
+    $compiler "$work/acquire.o" $(pkg-config --libs kdi-static) -o "${program}_static"
+done
+build find_package tests/c/consumer -DWAY=find_package -DCMAKE_PREFIX_PATH="$work/prefix"
+
+for program in "$work"/{pkg-config,find_package}/acquire_{c,cpp}_{kdi,static}; do
+    echo "${program#"$work/"}:"
+    loaded=$(ldd "$program" | grep -F libkdi || true)
+    case $program in
+        *_static) [[ -z $loaded ]] ;;
+        *) [[ $loaded == *"=> $work/prefix/"* ]] ;;
+    esac
+    timeout 60 "$program" sim | grep -E '^[0-9]{5} frames of [0-9]+ channels at 29629.6.* Hz, 0 lost$'
+done
+
+build add_subdirectory tests/c/consumer -DWAY=add_subdirectory "${reuse[@]}"
+"$work/add_subdirectory/decode" vectors/capture.kdi | grep -F ' frames, 0 lost'
+
+# This one is compiled from a fresh clone, so it takes the core alone, which is quick.
+build fetch tests/c/consumer -DWAY=FetchContent -DURL="file://$PWD" -DCOMMIT="$(git rev-parse HEAD)" \
+    -DKDI_FREESTANDING=ON
+"$work/fetch/core_only"
+echo "add_subdirectory and FetchContent work"

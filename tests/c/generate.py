@@ -1,0 +1,102 @@
+"""Prints a C program that covers the whole of kdi.h, so that nothing new can be forgotten.
+
+generate.py abi     prints every macro's value, struct's layout and function's type
+generate.py nulls   passes NULL for each pointer of each function in turn
+generate.py names   is no program: it lists the functions that the library must export
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+HEADER = re.sub(r"//.*", "", (Path(__file__).parents[2] / "include/kdi.h").read_text())
+
+# The pointers that kdi.h allows to be NULL.
+OPTIONAL = {"offset", "options", "settings", "context", "summary"}
+# Each parameter gets the first of these that matches its name or its type. nulls.h declares them.
+VALID = {
+    "name": '"sys.hello"',
+    "link": '"sim"',
+    "args": "words",
+    "const char *": '"{}"',
+    "kdi_text": "json",
+    "kdi_signer": "sign",
+    "kdi_visitor": "visit",
+    "kdi_decoder *": "&decoder",
+    "const kdi_decoder *": "&decoder",
+    "const kdi_descriptor *": "&descriptor",
+    "const kdi_device *": "device",
+    "const kdi_stream *": "stream",
+    "const kdi_recorder *": "recorder",
+    "kdi_detector *": "detector",
+}
+
+
+class Parameter(NamedTuple):
+    type: str
+    name: str
+
+    def is_pointer(self) -> bool:
+        return "*" in self.type or self.type in ("kdi_signer", "kdi_visitor")
+
+    def valid(self) -> str:
+        fallback = f"({self.type})zeros()" if self.is_pointer() else "1"
+        return VALID.get(self.name, VALID.get(self.type, fallback))
+
+
+class Function(NamedTuple):
+    result: str
+    name: str
+    parameters: list[Parameter]
+
+
+def functions() -> Iterator[Function]:
+    for result, name, listed in re.findall(r"^(\w[\w ]*?[ *])(kdi_\w+)\(([^)]*)\);", HEADER, re.M):
+        pairs = re.findall(r"(\w[\w *]*?[ *])(\w+)(?:,|$)", listed)
+        parameters = [Parameter(kind.strip(), word) for kind, word in pairs]
+        if name != "kdi_panic":
+            yield Function(result.strip(), name, parameters)
+
+
+def abi() -> Iterator[str]:
+    yield '#include "check.h"\nint main(void) {'
+    for name in re.findall(r"^#define (KDI_\w+) \S", HEADER, re.M):
+        yield f'printf("{name} %.15g", (double)({name}));'
+        if re.match(r"KDI_(OK$|END$|TIMEOUT$|ERR_|REJECT_(?!REASONS))", name):
+            yield f'CHECK(strcmp(kdi_status_name({name}), "unknown") != 0);'
+            yield f'printf(" %s", kdi_status_name({name}));'
+        yield 'puts("");'
+    for body, name in re.findall(r"typedef struct \{(.*?)\} (\w+);", HEADER, re.S):
+        yield f'printf("{name} %zu:", sizeof({name}));'
+        for field in re.findall(r"(\w+)(?:\[\d+\])?;", body):
+            size = f"sizeof((({name} *)0)->{field})"
+            yield f'printf(" {field} %zu+%zu", offsetof({name}, {field}), {size});'
+        yield 'puts("");'
+    for result, name, parameters in functions():
+        yield f'puts("{name}({", ".join(each.type for each in parameters)}) {result}");'
+    yield "CHECK(kdi_abi() == KDI_ABI);\n}"
+
+
+def nulls() -> Iterator[str]:
+    yield '#include "nulls.h"\nstatic void pass_each_null(void) {'
+    for result, name, parameters in functions():
+        if name.endswith("_close"):
+            yield f"{name}({', '.join('NULL' for _ in parameters)});"
+            continue
+        for null in parameters:
+            if null.is_pointer() and null.name not in OPTIONAL:
+                values = ("NULL" if each is null else each.valid() for each in parameters)
+                call = f"{name}({', '.join(values)})"
+                assert result == "kdi_status", f"{name} cannot report a NULL"
+                yield f'FAILS_SAYING({call}, KDI_ERR_NULL, "`{null.name}`");'
+    yield "}"
+
+
+def names() -> Iterator[str]:
+    return iter(sorted(function.name for function in functions()))
+
+
+if __name__ == "__main__":
+    print(*{"abi": abi, "nulls": nulls, "names": names}[sys.argv[1]](), sep="\n")

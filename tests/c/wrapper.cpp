@@ -1,0 +1,206 @@
+// What kdi.hpp adds to kdi.h: wrapper VECTORS_FOLDER SCRATCH_FOLDER
+#include <array>
+#include <thread>
+
+#include <kdi.hpp>
+
+#include "check.h"
+
+using namespace std::chrono_literals;
+
+#define THROWS(statement, wanted)                                                                  \
+    CHECK(thrown([&] { (void)(statement); }).status() == (wanted))
+
+namespace {
+
+template <class Action> kdi::Error thrown(Action action) {
+    try {
+        action();
+    } catch (const kdi::Error &error) {
+        CHECK(*error.what());
+        return error;
+    }
+    return kdi::Error(KDI_OK);
+}
+
+std::vector<std::uint8_t> load(const char *folder, const char *name) {
+    std::size_t size;
+    std::unique_ptr<std::uint8_t, void (*)(void *)> bytes(read_file(folder, name, &size), free);
+    return {bytes.get(), bytes.get() + size};
+}
+
+kdi_stream_settings one_lane(std::uint64_t frames) {
+    kdi_stream_settings settings{};
+    settings.lanes = 1;
+    settings.frames = frames;
+    return settings;
+}
+
+static_assert(!std::is_copy_constructible_v<kdi::Device>);
+static_assert(std::is_nothrow_move_constructible_v<kdi::Stream>);
+static_assert(!std::is_convertible_v<std::vector<std::uint8_t>, kdi::Span<const std::uint8_t>>,
+              "a view of a temporary would dangle");
+
+void ranges_reach_every_frame_and_section(const char *vectors) {
+    const std::vector<std::uint8_t> bytes = load(vectors, "capture.kdi");
+    std::vector<std::int16_t> codes(64 * 128);
+    std::size_t sections = 0;
+    kdi::Decoder decoder;
+    for (const kdi_event &event : decoder.feed(bytes)) {
+        const kdi::Block block = event.block;
+        block.extract(codes);
+        for (kdi::Frame frame : block)
+            for (kdi::Section section : frame)
+                sections += section.kind == KDI_KIND_RHD_MATRIX;
+        kdi::Section last = block[block.frames - 1].find(KDI_KIND_RHD_MATRIX);
+        CHECK(codes[block.frames * 128 - 1] + 32768 == static_cast<int>(last.value(32, 3)));
+    }
+    for ([[maybe_unused]] const kdi_event &event : decoder.finish())
+        CHECK(false);
+    CHECK(sections > 1000 && sections == decoder.counters().frames);
+
+    const kdi::Frame frame = kdi::Frame::parse(bytes);
+    std::array<float, 128> microvolts;
+    kdi::Block(frame.block).extract(microvolts);
+    CHECK(microvolts[0] == (static_cast<float>(frame[0].value(1, 0)) - 32768) * 0.195f);
+    CHECK(std::distance(frame.begin(), frame.end()) == 1 && frame[0].rate_hz() > 29629);
+    THROWS(kdi::Block(frame.block).extract({codes.data(), 127}), KDI_ERR_CAPACITY);
+    THROWS(frame[1], KDI_ERR_NOT_FOUND);
+    THROWS(kdi::Frame::parse({nullptr, 40}), KDI_ERR_NULL);
+}
+
+void a_loop_can_be_left_and_resumed(const char *vectors) {
+    const std::vector<std::uint8_t> bytes = load(vectors, "stream_length_past_end.bin");
+    kdi::Decoder first(1);
+    std::size_t frames = 0;
+    for (const kdi_event &event : first.feed(bytes)) {
+        frames += event.block.frames;
+        break;
+    }
+    THROWS(first.feed(bytes), KDI_ERR_ORDER);
+    kdi::Decoder second = std::move(first);
+    THROWS(first.counters(), KDI_ERR_NULL);
+    for (const kdi_event &event : second.events())
+        frames += event.block.frames;
+    for (const kdi_event &event : second.finish())
+        frames += event.block.frames;
+    CHECK(frames == 7);
+}
+
+void commands_give_values_or_throw() {
+    kdi::Device device("sim:speed=max,slots=1");
+    device.set_rate(10000);
+    device.set_cables({1.8});
+    CHECK(device.info().nominal_rate == 10000 && device.hello().board_id == 0xa75);
+    CHECK(device.power_up().ok && device.power_status().present == 1 && !device.boards().empty());
+    device.adio_mode(0, KDI_MODE_ADC, KDI_MODE_OFF);
+    CHECK(device.call("adio.adc", {"0", "0", "n=2"})["valid"][1].integer() == 1);
+    CHECK(device.call("sys.hello")["kdi"].string() == "0.7");
+
+    kdi::Error error = thrown([&] { device.adio_fb(1, true); });
+    THROWS(device.set_miso_taps({1, 2}), KDI_ERR_ARGUMENT);
+    CHECK(error.status() == KDI_ERR_REFUSED && error.token() == "not_present");
+    CHECK(strstr(error.what(), "adio.fb"));
+
+    try {
+        device.unlock(KDI_TIER_SERVICE, [](std::string_view grant, kdi::Span<std::uint8_t>) {
+            throw std::logic_error(std::string(grant));
+        });
+        CHECK(false);
+    } catch (const std::logic_error &own) {
+        CHECK(strstr(own.what(), "\"tier\":\"service\""));
+    }
+    kdi::Device moved = std::move(device);
+    THROWS(device.hello(), KDI_ERR_NULL);
+    THROWS(kdi::Device("nonsense"), KDI_ERR_ARGUMENT);
+    THROWS(kdi::Device::flash("usb3", kdi_release{}), KDI_ERR_NULL);
+}
+
+void reads_fill_containers() {
+    kdi::Device device("sim:speed=max");
+    kdi::Stream stream(device, KDI_SAMPLES, one_lane(3000));
+    std::array<std::int16_t, 32 * 100> codes;
+    std::vector<float> microvolts(32 * 100);
+    std::uint64_t times[100];
+    auto chunk = stream.read(kdi::Buffers(codes, microvolts, times).by_channel(100), kdi::forever);
+    CHECK(chunk && chunk->frames == 100 && microvolts[3199] == codes[3199] * 0.195f);
+    THROWS(stream.read(kdi::Buffers(kdi::Span<float>(microvolts.data(), 31)), 1h), KDI_ERR_CAPACITY);
+
+    std::size_t visited = 0;
+    chunk = stream.visit(100, 1min, [&](const kdi::Block &block) { visited += block.frames; });
+    CHECK(chunk && chunk->frames == 100 && visited == 100);
+    THROWS(stream.visit(100, 1min, [](const kdi::Block &block) { block[block.frames]; }),
+           KDI_ERR_NOT_FOUND);
+
+    kdi::Detector detector(stream.lanes(), stream.layout().rate_hz);
+    while ((chunk = stream.read(kdi::Buffers(codes, times), 1min)))
+        detector.push({codes.data(), chunk->frames * 32}, {times, chunk->frames});
+    detector.finish();
+    CHECK(detector.next().value().node_id < 32 && stream.totals().frames == 3000);
+}
+
+void timeouts_round_up_and_saturate() {
+    using kdi::detail::milliseconds;
+    CHECK(milliseconds(1ns) == 1 && milliseconds(1.5s) == 1500 && milliseconds(-1s) == 0);
+    CHECK(milliseconds(std::chrono::hours::max()) == KDI_FOREVER);
+}
+
+void another_thread_cancels_a_read() {
+    kdi::Device device("sim");
+    device.set_rate(1000);
+    kdi::Stream stream(device, KDI_SAMPLES, one_lane(0));
+    std::vector<std::uint64_t> times(1'000'000);
+    std::thread reader([&] {
+        auto read_for_ever = [&] {
+            while (stream.read(kdi::Buffers(times), kdi::forever)) {
+            }
+        };
+        THROWS(read_for_ever(), KDI_ERR_CANCELLED);
+    });
+    stream.cancel();
+    reader.join();
+    stream.stop();
+    while (stream.read(kdi::Buffers(times), kdi::forever)) {
+    }
+    CHECK(stream.totals().frames > 0 && !stream.totals().any_damage);
+}
+
+void a_recorder_closes_itself(const std::string &scratch) {
+    kdi::Device device("sim");
+    device.set_rate(1000);
+    kdi_recorder_settings settings{};
+    settings.lanes = 1;
+    kdi::Recorder(device, scratch + "/dropped", settings);
+    kdi::Recorder recorder(device, scratch + "/finished", settings);
+    CHECK(!recorder.wait(10ms) && recorder.progress().channels == 32);
+    CHECK(recorder.finish().frames > 0);
+    THROWS(recorder.finish(), KDI_ERR_NULL);
+
+    kdi::Device replay("replay:" + scratch + "/dropped");
+    CHECK(kdi::Stream(replay).layout().channels == 32);
+}
+
+void discovery_is_a_range(const std::string &scratch) {
+    const std::string driver = scratch + "/driver";
+    setenv("KDI_DISCOVERY_DIR", driver.c_str(), 1);
+    kdi_options options{};
+    options.driver_dir = driver.c_str();
+    kdi::Discovery discovery(options);
+    CHECK(discovery.end() - discovery.begin() == 1 && discovery.errors().empty());
+    for (const kdi_found &found : discovery)
+        CHECK(strcmp(kdi::Device(found.link, options).info().serial, found.serial) == 0);
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+    CHECK(argc == 3);
+    discovery_is_a_range(argv[2]);
+    ranges_reach_every_frame_and_section(argv[1]);
+    a_loop_can_be_left_and_resumed(argv[1]);
+    commands_give_values_or_throw();
+    reads_fill_containers();
+    timeouts_round_up_and_saturate();
+    another_thread_cancels_a_read();
+    a_recorder_closes_itself(argv[2]);
+}
