@@ -1,3 +1,4 @@
+#!/usr/bin/env bash
 # The built-in table, the decoder and the manifest checks against Keyvast's published files, and
 # our own vectors against their generator.
 set -euo pipefail

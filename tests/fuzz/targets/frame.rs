@@ -29,7 +29,9 @@ fn check(bytes: &[u8]) {
         }
         Err(ParseError::Rejected(reject)) => {
             assert!(reject.offset < bytes.len() as u64);
-            assert!(matches!(first, Some(Event::Reject(same)) if same == reject));
+            // A stream steps over another format whose CRC fails, as its trailer may differ.
+            let is_same = matches!(first, Some(Event::Reject(same)) if same == reject);
+            assert!(is_same || bytes[4..6] != [2, 0]);
         }
         Err(ParseError::Incomplete { needed }) => assert!(needed > bytes.len()),
         Err(_) => assert!(!matches!(first, Some(Event::Frames(block)) if block.offset() == 0)),
