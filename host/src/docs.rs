@@ -2,3 +2,9 @@
 
 #[doc = include_str!("../../docs/decoding.md")]
 struct Decoding;
+
+#[doc = include_str!("../../docs/manifests.md")]
+struct Manifests;
+
+#[doc = include_str!("../../docs/vectors.md")]
+struct Vectors;

@@ -32,7 +32,7 @@ pub enum ManifestError {
     #[error("the manifest is not UTF-8 text; name the manifest.json, saved as UTF-8")]
     NotText(#[source] Utf8Error),
     /// The manifest is not JSON, or lacks a key.
-    #[error("not the manifest of a gateware release or a contract bundle")]
+    #[error("not the JSON of a release or bundle manifest; download it again")]
     Json(#[from] serde_json::Error),
     /// A value has the wrong form.
     #[error("the manifest's `{key}` is {found:?}, but must be {expected}")]

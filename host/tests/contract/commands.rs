@@ -92,3 +92,19 @@ fn dump_tells_clean_damaged_and_foreign_input_apart() {
         run(kdi("dump", vectors_folder().join("capture.kdi")).stdout(closed_pipe()));
     assert_eq!((code, &*said), (0, ""));
 }
+
+#[test]
+#[cfg(feature = "sim")]
+fn dump_gives_a_recordings_samples_and_then_its_digital_stream() {
+    let parent = TempDir::new().unwrap();
+    let folder = parent.path().join("recording");
+    let settings = "--device sim:speed=max --seconds 0.01 --lanes 1";
+    assert_eq!(run(kdi("record", &folder).args(settings.split(' '))).0, 0);
+
+    let (code, both, _) = run(&mut kdi("dump", &folder));
+    let [samples, digital] =
+        ["samples.kdi", "digital.kdi"].map(|file| run(&mut kdi("dump", folder.join(file))).1);
+    assert_eq!(frames(&samples)[0]["sections"][0]["kind"], 0x20);
+    assert_eq!(frames(&digital)[0]["sections"][0]["kind"], 0x10);
+    assert!(code == 0 && both == samples + &digital);
+}
