@@ -25,7 +25,7 @@ const CAPTURE_GRACE: Duration = Duration::from_secs(2);
 /// The device thread's side of a running stream.
 pub(crate) struct Drain {
     stream: Stream,
-    inbox: Arc<Inbox>,
+    pub(crate) inbox: Arc<Inbox>,
     /// Takes what the inbox has no room for.
     overflow: Box<[u8]>,
     /// The longest cycle that leaves a shallow device buffer three quarters empty.
@@ -46,14 +46,14 @@ impl Drain {
     pub(super) fn new(
         stream: Stream,
         inbox: Arc<Inbox>,
-        bytes_per_second: f64,
         claims_depth: bool,
     ) -> Self {
+        let seconds_to_fill = SHALLOW_BYTES as f64 / inbox.bytes_per_second;
         Self {
             stream,
             inbox,
             overflow: vec![0; MAX_READ_BYTES].into(),
-            cautious_cycle: Duration::from_secs_f64((SHALLOW_BYTES / 4) as f64 / bytes_per_second),
+            cautious_cycle: Duration::from_secs_f64(seconds_to_fill / 4.0),
             cycle: Duration::ZERO,
             claims_depth,
             is_deep: false,

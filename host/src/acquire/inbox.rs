@@ -9,11 +9,13 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use super::Totals;
+use super::{MAX_BUFFER, Totals};
 use crate::device::{Error, SharedError, lock};
 use crate::link::{MAX_READ_BYTES, Pace};
 
 const SEGMENT_BYTES: usize = 4 * MAX_READ_BYTES;
+/// A segment is not read into again once it holds more than this.
+const LEAST_USED_BYTES: usize = SEGMENT_BYTES - MAX_READ_BYTES;
 /// One with the reader, one short at the front of the queue, one being filled, and one to spare.
 const WORKING_SEGMENTS: usize = 4;
 
@@ -42,7 +44,7 @@ impl Segment {
     }
 
     fn has_room(&self) -> bool {
-        self.len + MAX_READ_BYTES <= SEGMENT_BYTES
+        self.len <= LEAST_USED_BYTES
     }
 }
 
@@ -83,6 +85,7 @@ struct State {
     filled: VecDeque<Segment>,
     /// Used last in, first out, so that a reader that keeps up stays in the cache.
     free: Vec<Segment>,
+    segments: usize,
     queued: usize,
     /// Bytes thrown away since the last one that was kept.
     dropped: u64,
@@ -103,40 +106,63 @@ impl State {
     }
 }
 
-pub(super) struct Inbox {
+pub(crate) struct Inbox {
     state: Mutex<State>,
     changed: Condvar,
-    capacity: usize,
+    pub(super) bytes_per_second: f64,
+    depth: Duration,
     pub(super) pace: Pace,
     drain_thread: Thread,
 }
 
 impl Inbox {
-    /// An inbox that holds at least `bytes`.
-    pub(super) fn new(bytes: usize, pace: Pace, drain_thread: Thread) -> Result<Self, Error> {
-        let least_used = SEGMENT_BYTES - MAX_READ_BYTES;
-        let count = bytes.div_ceil(least_used) + WORKING_SEGMENTS;
-        let mut state = State::default();
-        state.filled.reserve(count);
-        state.free.resize_with(count, Segment::default);
-        for (index, Segment { memory, .. }) in state.free.iter_mut().rev().enumerate() {
-            memory.try_reserve_exact(SEGMENT_BYTES).map_err(|_| {
+    /// An inbox that holds at least `depth` of a stream.
+    pub(super) fn new(
+        bytes_per_second: f64,
+        depth: Duration,
+        pace: Pace,
+        drain_thread: Thread,
+    ) -> Result<Self, Error> {
+        let inbox = Self {
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            bytes_per_second,
+            // A recording waits where it is.
+            depth: if pace == Pace::Recorded { Duration::ZERO } else { depth },
+            pace,
+            drain_thread,
+        };
+        inbox.deepen(Duration::ZERO)?;
+        if pace == Pace::Live {
+            // A page fault in mid-stream can cost more time than a shallow device buffer holds.
+            for segment in lock(&inbox.state).free.iter_mut().rev().take(WORKING_SEGMENTS) {
+                segment.memory.resize(SEGMENT_BYTES, 0);
+            }
+        }
+        Ok(inbox)
+    }
+
+    /// Makes room for `extra` time beyond the depth that the caller asked for.
+    pub(crate) fn deepen(&self, extra: Duration) -> Result<(), Error> {
+        let depth = (self.depth + extra).min(MAX_BUFFER);
+        let bytes = (self.bytes_per_second * depth.as_secs_f64()) as usize;
+        let count = bytes.div_ceil(LEAST_USED_BYTES) + WORKING_SEGMENTS;
+        let missing = count.saturating_sub(lock(&self.state).segments);
+        let mut added = Vec::new();
+        added.resize_with(missing, Segment::default);
+        for segment in &mut added {
+            segment.memory.try_reserve_exact(SEGMENT_BYTES).map_err(|_| {
                 Error::Argument(format!(
                     "there is no memory for a buffer of {bytes} bytes; ask for a shorter one"
                 ))
             })?;
-            // A page fault in mid-stream can cost more time than a shallow device buffer holds.
-            if index < WORKING_SEGMENTS && pace == Pace::Live {
-                memory.resize(SEGMENT_BYTES, 0);
-            }
         }
-        Ok(Self {
-            state: Mutex::new(state),
-            changed: Condvar::new(),
-            capacity: (count - 2) * least_used,
-            pace,
-            drain_thread,
-        })
+        let mut state = lock(&self.state);
+        state.segments += missing;
+        state.filled.reserve(count);
+        state.free.reserve(count);
+        state.free.splice(..0, added);
+        Ok(())
     }
 
     pub(super) fn wishes(&self) -> Wishes {
@@ -277,7 +303,9 @@ impl Inbox {
     }
 
     pub(super) fn fill(&self) -> f64 {
-        (lock(&self.state).queued as f64 / self.capacity as f64).min(1.0)
+        let state = lock(&self.state);
+        let capacity = (state.segments - 2) * LEAST_USED_BYTES;
+        (state.queued as f64 / capacity as f64).min(1.0)
     }
 
     fn wait<'a>(

@@ -30,8 +30,8 @@ pub struct Settings {
     /// Ends the stream after this many frames. Lost frames count, so the capture always covers the
     /// same stretch of time.
     pub frames: Option<u64>,
-    /// How long the caller may stay away before frames are lost: 4 s by default. Memory is used
-    /// only as far as the buffer fills.
+    /// How long the caller may stay away before frames are lost: 4 s by default. A slow command
+    /// adds its own time. Memory is used only as far as the buffer fills.
     pub buffer: Duration,
 }
 

@@ -7,7 +7,6 @@ use super::{Drain, Lanes, MAX_BUFFER, Reader, Settings};
 use crate::contract::{Capability, Rate, Register, Stream};
 use crate::device::{Device, Error, FLUSH, Setup};
 use crate::frame::{AdioDig, RhdMatrix, aligned_burst};
-use crate::link::Pace;
 
 /// How often the rate is applied before frames at another rate are an error.
 const RATE_ATTEMPTS: usize = 3;
@@ -76,13 +75,9 @@ impl Device {
             }
         };
         let worker = self.worker();
-        let capacity = match worker.pace() {
-            Pace::Recorded => 0,
-            _ => (bytes_per_second * settings.buffer.as_secs_f64()) as usize,
-        };
-        let inbox = Arc::new(Inbox::new(capacity, worker.pace(), worker.thread())?);
-        let claims_depth = self.has(Capability::Ddr3);
-        let mut drain = Drain::new(stream, inbox.clone(), bytes_per_second, claims_depth);
+        let inbox = Inbox::new(bytes_per_second, settings.buffer, worker.pace(), worker.thread());
+        let inbox = Arc::new(inbox?);
+        let mut drain = Drain::new(stream, inbox.clone(), self.has(Capability::Ddr3));
 
         // Every frame is a multiple of 8 bytes, so a burst that aligns those aligns any layout.
         // A capture too long for the register runs free, and the reader ends it.

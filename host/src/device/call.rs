@@ -15,6 +15,9 @@ use crate::link::{Reply, Request};
 /// With an id of one character, `sys.hello` is 16 bytes: four pushes to the console, not five.
 const SHORT_IDS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
+/// A command that may take this long would use up much of a stream's buffer.
+const SLOW_MS: u32 = 500;
+
 /// The state of the command channel, which carries one command at a time.
 pub(super) struct Caller {
     token: String,
@@ -55,6 +58,9 @@ impl Device {
         let args = arguments(command, descriptor.command(command), args)?;
         self.require(Capability::CommandProtocol)?;
         let mut caller = lock(&self.caller);
+        if let Some(worst_ms @ SLOW_MS..) = descriptor.command(command).and_then(|info| info.worst_ms) {
+            self.deepen_buffers(Duration::from_millis(worst_ms.into()))?;
+        }
         let mut reply = self.exchange(&mut caller, &descriptor, command, &args);
         // A lease can expire, and the contract does not say when.
         if caller.holds_lease
@@ -71,6 +77,15 @@ impl Device {
             _ => {}
         }
         reply
+    }
+
+    /// The thread that waits for a slow command may be the one that reads the streams.
+    fn deepen_buffers(&self, extra: Duration) -> Result<(), Error> {
+        let inboxes = self.worker.once(|session| {
+            let running = session.drains.iter().flatten();
+            Ok(Vec::from_iter(running.map(|drain| drain.inbox.clone())))
+        })?;
+        inboxes.iter().try_for_each(|inbox| inbox.deepen(extra))
     }
 
     fn exchange(
@@ -175,6 +190,14 @@ impl Device {
             Err(error) if error.is(ErrorToken::UnknownCmd) => Ok(()),
             claimed => claimed,
         }
+    }
+
+    /// Fails if the lease lapsed while this handle was idle and another host took it. The device
+    /// would not refuse our register writes, and they would wreck that host's recording.
+    pub(super) fn renew_lease(&self) -> Result<(), Error> {
+        // A command under way keeps the lease fresh.
+        let must_renew = self.caller.try_lock().is_ok_and(|caller| caller.holds_lease);
+        if must_renew { self.claim() } else { Ok(()) }
     }
 
     pub(super) fn release_if_claimed(&self) -> Result<(), Error> {

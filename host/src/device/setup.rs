@@ -91,6 +91,7 @@ impl Device {
     pub fn set_miso_delay(&self, delay: MisoDelay) -> Result<(), Error> {
         let mut setup = lock(&self.setup);
         delay.taps(setup.rate)?;
+        self.renew_lease()?;
         setup.miso_delay = delay;
         self.write_miso_delay(&mut setup)?;
         match setup.lacks_miso_delay {
@@ -121,11 +122,12 @@ impl Device {
     fn take_over(&self, stream: Stream) -> Result<MutexGuard<'_, Setup>, Error> {
         self.require(Capability::CleanFrame)?;
         let mut setup = lock(&self.setup);
-        if self
-            .worker
-            .once(move |session| Ok(session.drains[stream as usize].is_some()))?
-        {
+        let running = self.worker.once(|session| Ok(session.drains.each_ref().map(Option::is_some)))?;
+        if running[stream as usize] {
             return Err(Error::Running(stream));
+        }
+        if !running.contains(&true) {
+            self.renew_lease()?;
         }
         if !setup.is_cleared {
             self.clear()?;
@@ -185,6 +187,7 @@ impl Device {
             let count = running.inspect(|drain| drain.ask_to_stop()).count();
             Ok((count == 0).then_some(()))
         })?;
+        self.renew_lease()?;
         self.clear()
     }
 

@@ -1,0 +1,121 @@
+//! `kdi list`, `info`, `cmd`, `doctor` and `flash`.
+
+use std::fs;
+use std::net::UdpSocket;
+use std::path::Path;
+use std::process::Command;
+
+use kdi::sim::{Server, Simulator};
+use serde_json::{Value, json};
+
+use crate::rig::{StandIn, Via};
+use crate::usb::write_release;
+
+struct Ran {
+    code: i32,
+    out: String,
+    err: String,
+}
+
+impl Ran {
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap()
+    }
+}
+
+/// Runs `kdi` in `dir`, which is also where it looks for the driver and for announcements.
+fn kdi(dir: &Path, boards: &str, args: &[&str]) -> Ran {
+    let output = Command::new(env!("CARGO_BIN_EXE_kdi"))
+        .args(args)
+        .current_dir(dir)
+        .envs([("KDI_DRIVER_DIR", dir), ("KDI_DISCOVERY_DIR", dir)])
+        .env("KDI_STANDIN", boards)
+        .output()
+        .unwrap();
+    Ran {
+        code: output.status.code().unwrap(),
+        out: String::from_utf8(output.stdout).unwrap(),
+        err: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+#[test]
+fn list_finds_boards_and_announced_devices_and_passes_over_stale_files() {
+    let standin = StandIn::new(Via::Usb6, "");
+    let dir = standin.dir();
+    let simulator = Simulator::new("serial=SOFT".parse().unwrap());
+    let loopback = "127.0.0.1:0".parse().unwrap();
+    let mut servers = [Server::tcp(&simulator, loopback).unwrap(), Server::udp(&simulator, loopback).unwrap()];
+    servers[0].announce(dir).unwrap();
+    let announce = |name, port: u16| {
+        let text = json!({"port": port, "host": "127.0.0.1", "transport": "udp"});
+        fs::write(dir.join(name), format!("\u{feff}{text}\r\n")).unwrap();
+    };
+    announce("by-hand.JSON", servers[1].address().port());
+    announce("again.json", servers[1].address().port());
+    let silent = UdpSocket::bind(loopback).unwrap();
+    announce("stale.json", silent.local_addr().unwrap().port());
+    fs::write(dir.join("torn.json"), "{\"transport\":").unwrap();
+
+    let listed = kdi(dir, "boards=2", &["list", "--json"]).json();
+    let links = listed["devices"].as_array().unwrap().iter().map(|found| &found["link"]);
+    let expected = ["usb3:SIM0000001", "usb3:SIM0000002", &servers[0].link_name(), &servers[1].link_name()];
+    assert_eq!(Vec::from_iter(links), expected);
+    assert_eq!((&listed["devices"][2]["serial"], &listed["devices"][2]["contract"]), (&json!("SOFT"), &json!("0.7")));
+    assert!(matches!(&listed["errors"].as_array().unwrap()[..], [error] if error.to_string().contains("torn.json")));
+    assert!(!simulator.is_claimed());
+
+    let one = kdi(dir, "", &["list", "--device", &servers[1].link_name()]);
+    assert!(one.out.lines().count() == 1 && one.out.contains("SOFT"));
+}
+
+#[test]
+fn list_says_why_it_could_not_look_and_bounds_the_files_that_it_reads() {
+    let dir = tempfile::tempdir().unwrap();
+    let ran = kdi(dir.path(), "", &["list"]);
+    assert!(ran.code == 0 && ran.out.is_empty() && ran.err.contains("driver is missing"));
+    for index in 0..=1024 {
+        fs::write(dir.path().join(format!("{index}.json")), "").unwrap();
+    }
+    assert!(kdi(dir.path(), "", &["list"]).err.contains("more than 1024 files"));
+}
+
+#[test]
+fn info_and_cmd_print_text_or_json_and_fail_with_the_cause() {
+    let standin = StandIn::new(Via::Usb6, "");
+    let run = |args: &[&str]| kdi(standin.dir(), "slots=0x81,sha=00c0ffee", args);
+    let info = run(&["info", "--json"]).json();
+    assert_eq!([&info["link"], &info["gateware_sha"], &info["hello"]["kdi"]], ["usb3:SIM0000001", "00c0ffee", "0.7"]);
+    assert!(run(&["info"]).out.contains("slots         0 7\n"));
+    assert!(run(&["info", "--device", "sim:without=command_protocol"]).out.contains("contract      0.7\n"));
+
+    assert_eq!(run(&["cmd", "--json", "adio.adc", "1", "0", "n=2"]).json()["codes"], json!([1200, 1201]));
+    assert_eq!(run(&["cmd", "power.status"]).out, "present    129\nreverify   true\n");
+    let refused = run(&["cmd", "adio.fb", "3", "1", "--json"]);
+    assert!(refused.code == 1 && refused.json()["err"] == "not_present" && refused.err.contains("slot is empty"));
+    let unsent = run(&["cmd", "adio.fb", "9", "1"]);
+    assert!(unsent.code == 1 && unsent.err.contains("from 0 to 7"));
+    let unread = run(&["info", "--descriptor", "absent.json"]);
+    assert!(unread.code == 1 && unread.err.contains("absent.json"));
+    assert_eq!(run(&["cmd"]).code, 2);
+}
+
+#[test]
+fn doctor_exits_with_an_error_only_if_a_check_fails() {
+    let standin = StandIn::new(Via::Usb5, "");
+    let healthy = kdi(standin.dir(), "", &["doctor"]);
+    assert!(healthy.code == 0 && healthy.out.contains("FrontPanel 5"), "{}", healthy.out);
+    let blank = kdi(standin.dir(), "blank", &["doctor", "--json"]);
+    assert!(blank.code == 1 && blank.json()["findings"][2]["verdict"] == "failed");
+}
+
+#[test]
+fn flash_checks_loads_and_compares() {
+    let standin = StandIn::new(Via::Usb6, "");
+    write_release(standin.dir());
+    let flash = |boards| kdi(standin.dir(), boards, &["flash", "manifest.json"]);
+    let flashed = flash("blank,flashed_sha=7467bbf3");
+    assert!(flashed.code == 0 && flashed.out.contains("gateware 7467bbf3"));
+    let other = flash("blank,flashed_sha=00000001");
+    assert!(other.code == 1 && other.err.contains("00000001"));
+}

@@ -1,0 +1,18 @@
+//! Links, the device handle, acquisition and their subcommands.
+#![cfg(feature = "sim")]
+
+mod binding;
+#[cfg(all(feature = "cli", unix))]
+mod cli;
+mod commands;
+mod conformance;
+mod loss;
+mod network;
+mod reading;
+mod replay;
+#[cfg(target_os = "linux")]
+mod resources;
+mod rig;
+mod spy;
+mod suite;
+mod usb;

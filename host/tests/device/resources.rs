@@ -1,0 +1,114 @@
+//! Allocations, threads and descriptors. Each is counted in a process that does nothing else.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use kdi::Device;
+
+use crate::rig::{PATIENCE, Rig, Via, digital, samples};
+use crate::usb::run_alone;
+
+struct Counting;
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every call goes to the system's allocator as it is.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.dealloc(memory, layout) }
+    }
+}
+
+/// Runs `test` alone against each link, with the board outside its allocator but for `sim`.
+fn on_each_link(test: &str, options: &str) {
+    thread::scope(|scope| {
+        for via in [Via::Sim, Via::Udp, Via::Tcp, Via::Usb5, Via::Usb6] {
+            scope.spawn(move || {
+                let rig = Rig::new(via, options);
+                run_alone(test, |command| {
+                    command.env("KDI_TEST_LINK", rig.link());
+                    command.env("KDI_STANDIN", format!("timing=off,buffer=endless,{options}"));
+                    command.envs(rig.driver_dir().map(|dir| ("KDI_DRIVER_DIR", dir)))
+                });
+                assert!(!rig.simulator.is_claimed());
+            });
+        }
+    });
+}
+
+fn open() -> Device {
+    Device::open(&env::var("KDI_TEST_LINK").unwrap()).unwrap()
+}
+
+#[test]
+fn steady_streaming_allocates_nothing() {
+    on_each_link("resources::count_allocations", "drop=0.001,corrupt=0.001");
+}
+
+#[test]
+#[ignore = "run by the test above"]
+fn count_allocations() {
+    let device = open();
+    let (mut amplifier, mut lines) = (samples(&device, 0xff, None), digital(&device, None));
+    let (mut microvolts, mut words) = (vec![0.0; 256 * 100], [0; 4096]);
+    let before = ALLOCATIONS.load(Relaxed);
+    for round in 0..60 {
+        amplifier.read_f32(&mut microvolts, PATIENCE).unwrap();
+        amplifier.read_bytes(&mut std::io::sink(), 50, PATIENCE).unwrap();
+        lines.read_digital(&mut words, Duration::ZERO).unwrap();
+        if round == 30 {
+            thread::sleep(Duration::from_millis(150));
+        }
+    }
+    assert_eq!(ALLOCATIONS.load(Relaxed), before);
+    assert!(amplifier.totals().frames > 5000 && lines.totals().frames > 4000);
+}
+
+/// `KDI_CYCLES=1000` is the full count.
+#[test]
+fn opening_acquiring_and_closing_leaks_nothing() {
+    on_each_link("resources::count_leaks", "");
+}
+
+#[test]
+#[ignore = "run by the test above"]
+fn count_leaks() {
+    let count = |what| fs::read_dir(format!("/proc/self/{what}")).unwrap().count();
+    let resident_pages = || {
+        let statm = fs::read_to_string("/proc/self/statm").unwrap();
+        statm.split(' ').nth(1).unwrap().parse::<usize>().unwrap()
+    };
+    let cycle = |index: usize| {
+        // A leaked lease or board would refuse this.
+        let device = open();
+        let (mut amplifier, lines) = (samples(&device, 3, None), digital(&device, 10));
+        assert_eq!(amplifier.read_i16(&mut [0; 640], PATIENCE).unwrap().unwrap().frames, 10);
+        if index.is_multiple_of(2) {
+            drop((amplifier, lines));
+        }
+        drop(device);
+    };
+    let before = (count("task"), count("fd"));
+    (0..2).for_each(cycle);
+    let pages = resident_pages();
+    (0..env::var("KDI_CYCLES").map_or(6, |count| count.parse().unwrap())).for_each(cycle);
+    // A joined thread can take a moment to leave the list.
+    for _ in (0..1000).take_while(|_| count("task") != before.0) {
+        thread::sleep(Duration::from_millis(5));
+    }
+    assert_eq!((count("task"), count("fd")), before);
+    assert!(resident_pages() < pages + 20_000);
+}

@@ -1,0 +1,186 @@
+//! One simulated board behind any link, and helpers to read its streams.
+#![allow(unsafe_code)]
+
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::ffi::{CString, c_char, c_int};
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs};
+
+use kdi::acquire::Chunk;
+use kdi::contract::Register;
+use kdi::device::{Error, Options};
+use kdi::sim::{Server, Simulator};
+use kdi::{Device, Lanes, Reader, Settings, Stream};
+use libloading::Library;
+use tempfile::TempDir;
+
+/// No test waits this long unless it has failed.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Via {
+    Sim,
+    Udp,
+    Tcp,
+    Usb5,
+    Usb6,
+}
+
+pub struct Rig {
+    via: Via,
+    /// Over usb3 this is a twin of the board, good only for its truth.
+    pub simulator: Simulator,
+    server: Option<Server>,
+    standin: Option<StandIn>,
+}
+
+impl Rig {
+    pub fn new(via: Via, options: &str) -> Self {
+        let speed = if via == Via::Sim { "speed=max," } else { "" };
+        let simulator = Simulator::new(format!("{speed}{options}").parse().unwrap());
+        let loopback = "127.0.0.1:0".parse().unwrap();
+        let server = match via {
+            Via::Udp => Some(Server::udp(&simulator, loopback).unwrap()),
+            Via::Tcp => Some(Server::tcp(&simulator, loopback).unwrap()),
+            _ => None,
+        };
+        let standin = matches!(via, Via::Usb5 | Via::Usb6).then(|| StandIn::new(via, options));
+        Self { via, simulator, server, standin }
+    }
+
+    pub fn link(&self) -> String {
+        match (&self.server, self.via) {
+            (Some(server), _) => server.link_name(),
+            (None, Via::Sim) => "sim:speed=max".into(),
+            (None, _) => "usb3".into(),
+        }
+    }
+
+    pub fn driver_dir(&self) -> Option<&Path> {
+        self.standin.as_ref().map(StandIn::dir)
+    }
+
+    pub fn try_open(&self) -> Result<Device, Error> {
+        match (&self.standin, self.via) {
+            (Some(standin), _) => Device::open_with("usb3", &standin.options()),
+            (None, Via::Sim) => Device::from_link(Box::new(self.simulator.link()), &Options::default()),
+            (None, _) => Device::open(&self.link()),
+        }
+    }
+
+    pub fn open(&self) -> Device {
+        self.try_open().unwrap()
+    }
+
+    pub fn register(&self, register: Register) -> Option<u32> {
+        match &self.standin {
+            Some(standin) => standin.peek(register),
+            None => self.simulator.register(register),
+        }
+    }
+
+    /// Reads a stream that began at frame 0 to its end, and checks each sample against the truth.
+    pub fn verify(&self, reader: &mut Reader, mask: u32) -> Result<Vec<Chunk>, Error> {
+        verify(&self.simulator, reader, mask)
+    }
+}
+
+pub fn verify(simulator: &Simulator, reader: &mut Reader, mask: u32) -> Result<Vec<Chunk>, Error> {
+    let mut codes = vec![0; 250 * reader.layout().channels];
+    let (mut chunks, mut next) = (Vec::new(), 0);
+    while let Some(chunk) = reader.read_i16(&mut codes, PATIENCE)? {
+        let first = next + chunk.lost.total();
+        next = first + chunk.frames as u64;
+        let expected = simulator.truth().amplifiers(mask, first..next);
+        assert!(codes[..chunk.frames * chunk.channels] == expected, "frames {first}..{next}");
+        assert!(next > first || chunk.lost.total() > 0, "the stream went silent");
+        chunks.push(chunk);
+    }
+    Ok(chunks)
+}
+
+pub fn settings(mask: u32, frames: impl Into<Option<u64>>) -> Settings {
+    Settings {
+        lanes: Lanes::Mask(mask),
+        frames: frames.into(),
+        ..Settings::default()
+    }
+}
+
+pub fn samples(device: &Device, mask: u32, frames: impl Into<Option<u64>>) -> Reader {
+    device.start(Stream::Samples, &settings(mask, frames)).unwrap()
+}
+
+pub fn digital(device: &Device, frames: impl Into<Option<u64>>) -> Reader {
+    device.start(Stream::Digital, &settings(0, frames)).unwrap()
+}
+
+/// A private copy of the stand-in driver, and so a set of boards that no other test sees.
+pub struct StandIn {
+    dir: TempDir,
+    library: ManuallyDrop<Library>,
+}
+
+impl StandIn {
+    /// Its boards never overrun unless asked to, so that a loaded machine loses nothing.
+    pub fn new(via: Via, options: &str) -> Self {
+        let name = if via == Via::Usb5 { "kdi_standin5" } else { "kdi_standin" };
+        let built = env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}"));
+        let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        fs::copy(built, driver_file(dir.path())).unwrap();
+        // SAFETY: the stand-in has no initialisers.
+        let library = unsafe { Library::new(driver_file(dir.path())) }.unwrap();
+        let standin = Self { dir, library: ManuallyDrop::new(library) };
+        let options = format!("timing=off,buffer=endless,{options}");
+        assert_eq!(standin.with_text::<c_int>("kdi_standin_setup", &options), 0);
+        standin
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn options(&self) -> Options {
+        Options::default().with_driver_dir(self.dir())
+    }
+
+    pub fn peek(&self, register: Register) -> Option<u32> {
+        self.with_text::<i64>("kdi_standin_peek", register.name()).try_into().ok()
+    }
+
+    pub fn round_trips(&self) -> u64 {
+        self.counters()[0]
+    }
+
+    pub fn bitstream_bytes(&self) -> u64 {
+        self.counters()[2]
+    }
+
+    fn counters(&self) -> [u64; 3] {
+        let mut counters = [0; 3];
+        // SAFETY: this is the function's signature.
+        let read = unsafe { self.library.get::<extern "C" fn(&mut [u64; 3])>("kdi_standin_counters") };
+        read.unwrap()(&mut counters);
+        counters
+    }
+
+    fn with_text<T>(&self, function: &str, text: &str) -> T {
+        let text = CString::new(text).unwrap();
+        // SAFETY: both callers name a function that takes a C string and returns a `T`.
+        unsafe { self.library.get::<unsafe extern "C" fn(*const c_char) -> T>(function).unwrap()(text.as_ptr()) }
+    }
+}
+
+pub fn driver_file(dir: &Path) -> PathBuf {
+    dir.join(format!("{DLL_PREFIX}okFrontPanel{DLL_SUFFIX}"))
+}
+
+/// An error with all its causes, as the command prints it.
+pub fn message(error: &dyn std::error::Error) -> String {
+    match error.source() {
+        Some(cause) => format!("{error}: {}", message(cause)),
+        None => error.to_string(),
+    }
+}

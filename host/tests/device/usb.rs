@@ -1,0 +1,199 @@
+//! What only usb3 has: the driver, several boards, flashing and the cost of a round trip.
+
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use kdi::contract::{Register, Stream};
+use kdi::device::{Error, ErrorKind, Options, Verdict, diagnose};
+use kdi::{Device, ReleaseManifest};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::rig::{PATIENCE, StandIn, Via, digital, driver_file, message, samples, settings};
+
+pub const IMAGE: &[u8] = b"not a real bitstream";
+const IMAGE_NAME: &str = "keyvast-v0.16.0-kdi0.5.bit";
+
+fn manifest(contract: &str) -> String {
+    let sha256 = hex::encode(Sha256::digest(IMAGE));
+    let fields = json!({
+        "file": IMAGE_NAME, "size": IMAGE.len(), "sha256": sha256, "contract": contract, "gateware_sha": "7467bbf3",
+    });
+    fields.to_string()
+}
+
+pub fn write_release(dir: &Path) {
+    fs::write(dir.join("manifest.json"), manifest("0.5")).unwrap();
+    fs::write(dir.join(IMAGE_NAME), IMAGE).unwrap();
+}
+
+/// Runs one ignored test of this binary in a process of its own.
+pub fn run_alone(test: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", test, "--ignored"]);
+    let output = prepare(&mut command).output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(printed.contains("1 passed"), "{printed}");
+}
+
+#[test]
+fn the_calls_in_keyvasts_release_notes_work_as_written() {
+    let standin = StandIn::new(Via::Usb6, "");
+    write_release(standin.dir());
+    run_alone("usb::release_notes", |command| {
+        let command = command.current_dir(standin.dir()).env("KDI_DRIVER_DIR", standin.dir());
+        command.env("KDI_STANDIN", "blank,gateware=0.5,flashed_sha=7467bbf3")
+    });
+}
+
+#[test]
+#[ignore = "needs the folder and the driver that the test above gives it"]
+fn release_notes() -> Result<(), Box<dyn std::error::Error>> {
+    let release = kdi::ReleaseManifest::parse(&std::fs::read_to_string("manifest.json")?)?;
+    let board = kdi::Device::open_usb3_from_manifest("", &std::fs::read(IMAGE_NAME)?, &release)?;
+    assert_eq!(format!("{:08x}", board.gateware_sha()), "7467bbf3");
+    Ok(())
+}
+
+#[test]
+fn a_wrong_image_never_reaches_the_board_and_a_wrong_result_is_caught() {
+    for via in [Via::Usb5, Via::Usb6] {
+        let standin = StandIn::new(via, "blank,flashed_sha=12345678");
+        let flash = |link, image, contract| {
+            let manifest = ReleaseManifest::parse(&manifest(contract))?;
+            Device::flash(link, image, &manifest, &standin.options())
+        };
+        for (image, contract) in [(&IMAGE[1..], "0.5"), (b"NOT a real bitstream", "0.5"), (IMAGE, "1.0")] {
+            assert_eq!(flash("usb3", image, contract).unwrap_err().kind(), ErrorKind::Manifest);
+        }
+        assert_eq!(flash("sim", IMAGE, "0.5").unwrap_err().kind(), ErrorKind::Argument);
+        assert_eq!(standin.bitstream_bytes(), 0);
+        let flashed = flash("usb3", IMAGE, "0.5");
+        assert!(matches!(flashed, Err(Error::WrongGateware { expected: 0x7467_bbf3, found: 0x1234_5678 })));
+        assert_eq!(standin.bitstream_bytes(), IMAGE.len() as u64);
+    }
+}
+
+#[test]
+fn several_boards_need_a_serial() {
+    let standin = StandIn::new(Via::Usb6, "boards=2");
+    let open = |link| Device::open_with(link, &standin.options());
+    assert!(message(&open("usb3").unwrap_err()).ends_with("usb3:SIM0000001, usb3:SIM0000002"));
+    assert_eq!(open("usb3:sim0000002").unwrap().identity().link, "usb3:SIM0000002");
+    assert!(message(&open("usb3:OTHER").unwrap_err()).contains("lists SIM0000001, SIM0000002"));
+}
+
+#[test]
+fn hello_takes_eleven_round_trips() {
+    for via in [Via::Usb5, Via::Usb6] {
+        let standin = StandIn::new(via, "");
+        let device = Device::open_with("usb3", &standin.options()).unwrap();
+        for _ in 0..60 {
+            let before = standin.round_trips();
+            device.hello().unwrap();
+            assert_eq!(standin.round_trips() - before, 11);
+        }
+    }
+}
+
+#[test]
+fn a_field_write_keeps_the_field_beside_it() {
+    let standin = StandIn::new(Via::Usb6, "");
+    let device = Device::open_with("usb3", &standin.options()).unwrap();
+    let (_samples, lines) = (samples(&device, 1, 60_000), digital(&device, 50_000));
+    let fields = [Register::RunSamples, Register::RunDigital, Register::BurstSamples, Register::BurstDigital];
+    assert_eq!(fields.map(|field| standin.peek(field).unwrap()), [1, 1, 60_000, 50_000]);
+    drop(lines);
+    assert_eq!(fields.map(|field| standin.peek(field).unwrap()), [1, 0, 60_000, 50_000]);
+}
+
+#[test]
+fn a_reply_cut_short_on_the_console_is_explained_and_the_next_is_found() {
+    let standin = StandIn::new(Via::Usb6, "console_drop=1");
+    let device = Device::open_with("usb3", &standin.options()).unwrap();
+    assert!(matches!(device.hello(), Err(Error::NoReply { console_dropped: true, .. })));
+    assert_eq!(device.power_status().unwrap().present, 0xff);
+}
+
+fn failures(options: &Options) -> String {
+    let mut failures = String::new();
+    let device = diagnose("usb3", options, |finding| {
+        if finding.verdict == Verdict::Failed && finding.check != "usb" {
+            failures += &finding.detail;
+        }
+    });
+    assert_eq!(device.is_some(), failures.is_empty());
+    failures
+}
+
+#[test]
+fn the_doctor_tells_the_states_of_a_board_apart() {
+    for (options, remedy) in [
+        ("boards=0", "no board is connected; check its USB cable"),
+        ("busy", "is in use; close the other program"),
+        ("blank", "runs no bitstream"),
+        ("gateware=0.0", "not KDI; load a KDI release with `kdi flash`"),
+    ] {
+        let found = failures(&StandIn::new(Via::Usb5, options).options());
+        assert!(found.contains(remedy), "{options}: {found}");
+    }
+    assert_eq!(failures(&StandIn::new(Via::Usb6, "").options()), "");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_doctor_tells_a_missing_a_broken_and_an_old_driver_apart() {
+    let built = fs::read(driver_file(StandIn::new(Via::Usb5, "").dir())).unwrap();
+    let renaming = |old: &[u8], new: &[u8]| {
+        let mut library = built.clone();
+        for at in Vec::from_iter(memchr::memmem::find_iter(&built, old)) {
+            library[at..at + new.len()].copy_from_slice(new);
+        }
+        library
+    };
+    for (library, words) in [
+        (None, ["driver is missing", "KDI_DRIVER_DIR"]),
+        (Some(b"text".to_vec()), ["is broken", "too short"]),
+        (Some(renaming(b"libgcc_s.so.1", b"libabsent")), ["is broken", "libabsent"]),
+        (Some(renaming(b"okFrontPanel_ReadFromPipeOut", b"no")), ["is broken", "ReadFromPipeOut"]),
+        (Some(renaming(b"okFrontPanel_GetAPIVersionMajor", b"no")), ["too old", "libokFrontPanel.so"]),
+    ] {
+        let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        if let Some(library) = &library {
+            fs::write(driver_file(dir.path()), library).unwrap();
+        }
+        let found = failures(&Options::default().with_driver_dir(dir.path()));
+        assert!(words.iter().all(|word| found.contains(word)), "{found}");
+    }
+}
+
+/// Keyvast's descriptor of one version, after `edit`, as options for the stand-in.
+fn published(version: &str, standin: &StandIn, edit: impl FnOnce(String) -> String) -> Options {
+    let shared = env::var("KDI_SHARED").expect("KDI_SHARED names the folder of Keyvast's files");
+    let text = fs::read_to_string(format!("{shared}/kdi-{version}/descriptor.json")).unwrap();
+    let path = standin.dir().join("descriptor.json");
+    fs::write(&path, edit(text)).unwrap();
+    standin.options().with_descriptor(path).unwrap()
+}
+
+#[test]
+#[ignore = "reads $KDI_SHARED"]
+fn published_descriptors_decide_the_endpoints() {
+    let standin = StandIn::new(Via::Usb6, "");
+    let open = |version, edit: fn(String) -> String| Device::open_with("usb3", &published(version, &standin, edit));
+
+    let block_pipe = open("0.7", |text| text.replace("okPipeOut:0xa3", "okBTPipeOut:0xa3")).unwrap();
+    let mut reader = samples(&block_pipe, 7, 500);
+    assert_eq!(reader.read_frames(999, PATIENCE, |_| {}).unwrap().unwrap().frames, 500);
+    drop(block_pipe);
+
+    let moved = open("0.7", |text| text.replace("wireout:0x37", "wireout:0x35[2:1]"));
+    assert_eq!(moved.unwrap().gateware_sha(), 3);
+    assert!(matches!(open("0.7", |text| text.replace("wireout:0x35", "wireout:0x3f")), Err(Error::NotKdi)));
+
+    let standin = StandIn::new(Via::Usb6, "gateware=0.4");
+    let old = Device::open_with("usb3", &published("0.4", &standin, |text| text)).unwrap();
+    old.start(Stream::Samples, &settings(1, 10)).unwrap();
+    assert_eq!((old.miso_delay(), old.hello().unwrap().tiers), (None, None));
+}
