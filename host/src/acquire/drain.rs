@@ -43,11 +43,7 @@ pub(crate) struct Drain {
 }
 
 impl Drain {
-    pub(super) fn new(
-        stream: Stream,
-        inbox: Arc<Inbox>,
-        claims_depth: bool,
-    ) -> Self {
+    pub(super) fn new(stream: Stream, inbox: Arc<Inbox>, claims_depth: bool) -> Self {
         let seconds_to_fill = SHALLOW_BYTES as f64 / inbox.bytes_per_second;
         Self {
             stream,
@@ -92,8 +88,10 @@ impl Drain {
         self.inbox.ask_to_stop();
     }
 
-    pub(crate) fn has_waiting_reader(&self) -> bool {
-        self.inbox.wishes().waiting
+    /// Whether a caller is blocked on this stream, for bytes or for it to stop.
+    pub(crate) fn is_awaited(&self) -> bool {
+        let wishes = self.inbox.wishes();
+        wishes.waiting || wishes.stop
     }
 
     fn try_step(&mut self, link: &mut dyn Link, now: Duration) -> Result<bool, LinkError> {

@@ -128,14 +128,23 @@ impl Inbox {
             changed: Condvar::new(),
             bytes_per_second,
             // A recording waits where it is.
-            depth: if pace == Pace::Recorded { Duration::ZERO } else { depth },
+            depth: if pace == Pace::Recorded {
+                Duration::ZERO
+            } else {
+                depth
+            },
             pace,
             drain_thread,
         };
         inbox.deepen(Duration::ZERO)?;
         if pace == Pace::Live {
             // A page fault in mid-stream can cost more time than a shallow device buffer holds.
-            for segment in lock(&inbox.state).free.iter_mut().rev().take(WORKING_SEGMENTS) {
+            for segment in lock(&inbox.state)
+                .free
+                .iter_mut()
+                .rev()
+                .take(WORKING_SEGMENTS)
+            {
                 segment.memory.resize(SEGMENT_BYTES, 0);
             }
         }
@@ -151,11 +160,14 @@ impl Inbox {
         let mut added = Vec::new();
         added.resize_with(missing, Segment::default);
         for segment in &mut added {
-            segment.memory.try_reserve_exact(SEGMENT_BYTES).map_err(|_| {
-                Error::Argument(format!(
-                    "there is no memory for a buffer of {bytes} bytes; ask for a shorter one"
-                ))
-            })?;
+            segment
+                .memory
+                .try_reserve_exact(SEGMENT_BYTES)
+                .map_err(|_| {
+                    Error::Argument(format!(
+                        "there is no memory for a buffer of {bytes} bytes; ask for a shorter one"
+                    ))
+                })?;
         }
         let mut state = lock(&self.state);
         state.segments += missing;

@@ -75,7 +75,12 @@ impl Device {
             }
         };
         let worker = self.worker();
-        let inbox = Inbox::new(bytes_per_second, settings.buffer, worker.pace(), worker.thread());
+        let inbox = Inbox::new(
+            bytes_per_second,
+            settings.buffer,
+            worker.pace(),
+            worker.thread(),
+        );
         let inbox = Arc::new(inbox?);
         let mut drain = Drain::new(stream, inbox.clone(), self.has(Capability::Ddr3));
 

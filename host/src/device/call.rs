@@ -58,7 +58,9 @@ impl Device {
         let args = arguments(command, descriptor.command(command), args)?;
         self.require(Capability::CommandProtocol)?;
         let mut caller = lock(&self.caller);
-        if let Some(worst_ms @ SLOW_MS..) = descriptor.command(command).and_then(|info| info.worst_ms) {
+        if let Some(worst_ms @ SLOW_MS..) =
+            descriptor.command(command).and_then(|info| info.worst_ms)
+        {
             self.deepen_buffers(Duration::from_millis(worst_ms.into()))?;
         }
         let mut reply = self.exchange(&mut caller, &descriptor, command, &args);
@@ -196,7 +198,10 @@ impl Device {
     /// would not refuse our register writes, and they would wreck that host's recording.
     pub(super) fn renew_lease(&self) -> Result<(), Error> {
         // A command under way keeps the lease fresh.
-        let must_renew = self.caller.try_lock().is_ok_and(|caller| caller.holds_lease);
+        let must_renew = self
+            .caller
+            .try_lock()
+            .is_ok_and(|caller| caller.holds_lease);
         if must_renew { self.claim() } else { Ok(()) }
     }
 

@@ -55,8 +55,7 @@ impl Device {
 
     /// Like [`open`](Self::open), with another descriptor or driver folder.
     pub fn open_with(link: &str, options: &Options) -> Result<Self, Error> {
-        let link = link::open(link, &*options.descriptor()?, options.driver_dirs())?;
-        Self::from_link(link, options)
+        Self::from_link(options.open_link(link)?, options)
     }
 
     /// Loads a gateware release onto the board with this serial, or onto the only board if it is

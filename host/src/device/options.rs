@@ -9,7 +9,7 @@ use std::{env, fmt};
 
 use super::Error;
 use crate::contract::{BUILT_IN, Descriptor, MAX_DESCRIPTOR_BYTES};
-use crate::link::LinkError;
+use crate::link::{self, Link, LinkError};
 
 /// The descriptor and the driver to open a device with. The default is the built-in table, and the
 /// driver in `$KDI_DRIVER_DIR` or on the system's library path.
@@ -60,6 +60,12 @@ impl Options {
     pub fn with_driver_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.driver_dirs = vec![dir.into()];
         self
+    }
+
+    /// Opens a link without binding to its device, to wrap it for
+    /// [`Device::from_link`](super::Device::from_link) or to drive it by hand.
+    pub fn open_link(&self, link: &str) -> Result<Box<dyn Link>, Error> {
+        Ok(link::open(link, &*self.descriptor()?, &self.driver_dirs)?)
     }
 
     pub(super) fn descriptor(&self) -> Result<Cow<'_, Descriptor<'_>>, Error> {

@@ -122,7 +122,9 @@ impl Device {
     fn take_over(&self, stream: Stream) -> Result<MutexGuard<'_, Setup>, Error> {
         self.require(Capability::CleanFrame)?;
         let mut setup = lock(&self.setup);
-        let running = self.worker.once(|session| Ok(session.drains.each_ref().map(Option::is_some)))?;
+        let running = self
+            .worker
+            .once(|session| Ok(session.drains.each_ref().map(Option::is_some)))?;
         if running[stream as usize] {
             return Err(Error::Running(stream));
         }

@@ -152,7 +152,7 @@ fn run(link: Box<dyn Link>, inbox: &Receiver<Option<Task>>) {
         match stream_rest.into_iter().chain(task_rest).min() {
             Some(Duration::ZERO) => {}
             Some(rest) if !is_virtual => thread::park_timeout(rest),
-            Some(rest) if task_rest.is_some() || session.has_waiting_reader() => {
+            Some(rest) if task_rest.is_some() || session.is_awaited() => {
                 session.link.advance(rest);
                 session.now += rest;
             }
@@ -178,7 +178,7 @@ impl Session {
         self.drains.iter().flatten().map(Drain::cycle).min()
     }
 
-    fn has_waiting_reader(&self) -> bool {
-        self.drains.iter().flatten().any(Drain::has_waiting_reader)
+    fn is_awaited(&self) -> bool {
+        self.drains.iter().flatten().any(Drain::is_awaited)
     }
 }

@@ -25,8 +25,13 @@ fn binding_checks_the_version_then_readiness_then_claims_and_writes_nothing() {
     let mut steps = log.take();
     steps.retain(|step| !matches!(step, Step::Poll | Step::Advance(_)));
     steps.dedup();
-    let [reads @ .., Step::Send(claim)] = &steps[..] else { panic!("{steps:?}") };
-    assert_eq!(reads, [ContractVersion, ContractReady, Caps, GatewareSha].map(Step::Read));
+    let [reads @ .., Step::Send(claim)] = &steps[..] else {
+        panic!("{steps:?}")
+    };
+    assert_eq!(
+        reads,
+        [ContractVersion, ContractReady, Caps, GatewareSha].map(Step::Read)
+    );
     assert!(claim.name == "sys.claim" && claim.token.is_some());
 }
 
@@ -37,7 +42,11 @@ fn a_device_that_is_never_ready_is_polled_for_the_whole_timeout_and_refused() {
     assert!(matches!(spy.try_open(), Err(Error::NotReady(_))));
     let steps = log.take();
     assert!(time_in(&steps) >= Duration::from_secs(3));
-    assert!(!steps.iter().any(|step| matches!(step, Step::Send(_) | Step::Write(..))));
+    assert!(
+        !steps
+            .iter()
+            .any(|step| matches!(step, Step::Send(_) | Step::Write(..)))
+    );
 }
 
 #[test]
@@ -78,7 +87,12 @@ fn a_restart_writes_zero_waits_for_the_flush_and_touches_only_its_own_stream() {
     log.take();
     let _lines = digital(&device, None);
     let steps = log.take();
-    let at = |value| steps.iter().position(|step| *step == Step::Write(RunDigital, value)).unwrap();
+    let at = |value| {
+        steps
+            .iter()
+            .position(|step| *step == Step::Write(RunDigital, value))
+            .unwrap()
+    };
     assert!(time_in(&steps[at(0)..at(1)]) >= Duration::from_millis(10));
     let is_other = |step: &Step| matches!(step, Step::Write(register, _) if ![RunDigital, BurstDigital].contains(register));
     assert!(!steps.iter().any(is_other));
@@ -90,7 +104,14 @@ fn half_a_frame_from_the_last_run_does_not_head_the_next() {
     let (device, _) = Spy::playing([first_run, vec![], frames(0..4)]).open();
     drop(samples(&device, 1, None));
     let mut reader = samples(&device, 1, 4);
-    assert_eq!(reader.read_i16(&mut [0; 320], PATIENCE).unwrap().unwrap().frames, 4);
+    assert_eq!(
+        reader
+            .read_i16(&mut [0; 320], PATIENCE)
+            .unwrap()
+            .unwrap()
+            .frames,
+        4
+    );
     assert!(reader.totals().is_clean());
 }
 
@@ -105,7 +126,11 @@ fn a_burst_is_aligned_and_one_too_long_for_the_register_runs_free() {
         if frames < 100 {
             verify(&simulator, &mut reader, 1).unwrap();
         }
-        while reader.read_frames(usize::MAX, PATIENCE, |_| {}).unwrap().is_some() {}
+        while reader
+            .read_frames(usize::MAX, PATIENCE, |_| {})
+            .unwrap()
+            .is_some()
+        {}
         assert_eq!(reader.totals().frames, frames);
     }
 }
@@ -118,10 +143,23 @@ fn one_poll_serves_both_streams_and_the_overrun_flag_is_polled_after_every_read(
     device.wait(Duration::from_millis(5)).unwrap();
     reader.handle().stop();
     let steps = log.take();
-    let cycle = [Step::Poll, Step::Read(StreamStatusSamples), Step::Data(Stream::Samples), Step::Read(StreamStatusDigital), Step::Data(Stream::Digital)];
+    let cycle = [
+        Step::Poll,
+        Step::Read(StreamStatusSamples),
+        Step::Data(Stream::Samples),
+        Step::Read(StreamStatusDigital),
+        Step::Data(Stream::Digital),
+    ];
     assert!(steps.windows(5).filter(|steps| *steps == cycle).count() > 10);
-    let last_read = steps.iter().rposition(|step| *step == Step::Data(Stream::Samples)).unwrap();
-    let ending = [Step::Poll, Step::Read(StreamStatusSamples), Step::Write(RunSamples, 0)];
+    let last_read = steps
+        .iter()
+        .rposition(|step| *step == Step::Data(Stream::Samples))
+        .unwrap();
+    let ending = [
+        Step::Poll,
+        Step::Read(StreamStatusSamples),
+        Step::Write(RunSamples, 0),
+    ];
     assert!(steps[last_read..].windows(3).any(|steps| steps == ending));
 }
 
@@ -156,7 +194,10 @@ fn a_rate_that_is_ready_but_wrong_is_applied_again_or_refused() {
 fn bad_settings_are_refused_before_anything_is_written() {
     let (device, log) = Spy::new("").open();
     let start = |settings| device.start(Stream::Samples, &settings).map(drop);
-    let too_deep = Settings { buffer: MAX_BUFFER + Duration::from_secs(1), ..Settings::default() };
+    let too_deep = Settings {
+        buffer: MAX_BUFFER + Duration::from_secs(1),
+        ..Settings::default()
+    };
     for refused in [
         device.set_rate(44100),
         device.set_miso_delay(MisoDelay::Cable(f64::NAN)),
@@ -168,35 +209,72 @@ fn bad_settings_are_refused_before_anything_is_written() {
     ] {
         assert_eq!(refused.unwrap_err().kind(), ErrorKind::Argument);
     }
-    assert!(device.set_rate(44100).unwrap_err().to_string().contains("25000, 30000"));
-    assert_eq!((log.take_writes(), device.miso_delay()), (vec![], Some([4; 8])));
+    assert!(
+        device
+            .set_rate(44100)
+            .unwrap_err()
+            .to_string()
+            .contains("25000, 30000")
+    );
+    assert_eq!(
+        (log.take_writes(), device.miso_delay()),
+        (vec![], Some([4; 8]))
+    );
 
     let _reader = samples(&device, 1, None);
-    assert!(matches!(device.set_rate(1000), Err(Error::Running(Stream::Samples))));
+    assert!(matches!(
+        device.set_rate(1000),
+        Err(Error::Running(Stream::Samples))
+    ));
 }
 
 #[test]
 fn lanes_and_links_are_parsed_or_explained() {
     let lanes = |text: &str| text.parse::<Lanes>().ok();
-    assert_eq!(["AUTO", "all"].map(lanes), [Some(Lanes::Auto), Some(Lanes::All)]);
-    assert_eq!(["0xF0", "240", "0b11110000"].map(lanes), [Some(Lanes::Mask(240)); 3]);
+    assert_eq!(
+        ["AUTO", "all"].map(lanes),
+        [Some(Lanes::Auto), Some(Lanes::All)]
+    );
+    assert_eq!(
+        ["0xF0", "240", "0b11110000"].map(lanes),
+        [Some(Lanes::Mask(240)); 3]
+    );
     assert_eq!(["0", "0x100000000", "", "é", "1,2"].map(lanes), [None; 5]);
-    for link in ["usb", "udp:1", "tcp://127.0.0.1", "replay:", "sim:nonsense", "SIM0000001"] {
-        assert_eq!(Device::open(link).unwrap_err().kind(), ErrorKind::Argument, "{link}");
+    for link in [
+        "usb",
+        "udp:1",
+        "tcp://127.0.0.1",
+        "replay:",
+        "sim:nonsense",
+        "SIM0000001",
+    ] {
+        assert_eq!(
+            Device::open(link).unwrap_err().kind(),
+            ErrorKind::Argument,
+            "{link}"
+        );
     }
 }
 
 #[test]
 fn no_live_lane_is_an_error_that_names_the_causes() {
     let (device, _) = Spy::new("dead=0xffffffff").open();
-    let error = device.start(Stream::Samples, &Settings::default()).unwrap_err();
+    let error = device
+        .start(Stream::Samples, &Settings::default())
+        .unwrap_err();
     assert!(matches!(error, Error::NoLanes) && error.to_string().contains("power.up"));
 }
 
 #[test]
 fn auto_does_not_assume_which_lane_a_bit_yields() {
     let mut spy = Spy::new("dead=0xfffffffc");
-    spy.on_write = Box::new(|register, value| Some(if register == LanesSamples { value.reverse_bits() } else { value }));
+    spy.on_write = Box::new(|register, value| {
+        Some(if register == LanesSamples {
+            value.reverse_bits()
+        } else {
+            value
+        })
+    });
     assert_eq!(spy.open().0.live_lanes().unwrap(), 0xc000_0000);
 }
 
@@ -233,22 +311,38 @@ fn the_board_checks_find_a_shallow_buffer_and_drive_no_pin() {
         let mut findings = Vec::new();
         device.check(Duration::from_millis(30), |finding| findings.push(finding));
         let is_harmless = |name: &str| matches!(name, "sys.claim" | "sys.hello");
-        assert!(log.take_requests().iter().all(|request| is_harmless(&request.name)));
+        assert!(
+            log.take_requests()
+                .iter()
+                .all(|request| is_harmless(&request.name))
+        );
         findings.retain(|finding| finding.verdict != Verdict::Ok);
         findings
     };
     assert_eq!(check("buffer=deep"), []);
     let shallow = check("buffer=shallow");
-    assert_eq!(Vec::from_iter(shallow.iter().map(|finding| finding.check)), ["buffer", "throughput", "most lanes"]);
+    assert_eq!(
+        Vec::from_iter(shallow.iter().map(|finding| finding.check)),
+        ["buffer", "throughput", "most lanes"]
+    );
     assert!(shallow[0].detail.contains("4096 bytes"));
-    assert!(check("corrupt=5+1").iter().any(|finding| finding.verdict == Verdict::Failed));
+    assert!(
+        check("corrupt=5+1")
+            .iter()
+            .any(|finding| finding.verdict == Verdict::Failed)
+    );
 }
 
 #[test]
 fn a_descriptor_file_that_is_missing_or_is_not_one_is_refused() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("descriptor.json");
-    let load = || Options::default().with_descriptor(&path).unwrap_err().kind();
+    let load = || {
+        Options::default()
+            .with_descriptor(&path)
+            .unwrap_err()
+            .kind()
+    };
     assert_eq!(load(), ErrorKind::Io);
     std::fs::write(&path, "{}").unwrap();
     assert_eq!(load(), ErrorKind::Argument);

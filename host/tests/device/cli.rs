@@ -45,7 +45,10 @@ fn list_finds_boards_and_announced_devices_and_passes_over_stale_files() {
     let dir = standin.dir();
     let simulator = Simulator::new("serial=SOFT".parse().unwrap());
     let loopback = "127.0.0.1:0".parse().unwrap();
-    let mut servers = [Server::tcp(&simulator, loopback).unwrap(), Server::udp(&simulator, loopback).unwrap()];
+    let mut servers = [
+        Server::tcp(&simulator, loopback).unwrap(),
+        Server::udp(&simulator, loopback).unwrap(),
+    ];
     servers[0].announce(dir).unwrap();
     let announce = |name, port: u16| {
         let text = json!({"port": port, "host": "127.0.0.1", "transport": "udp"});
@@ -58,11 +61,28 @@ fn list_finds_boards_and_announced_devices_and_passes_over_stale_files() {
     fs::write(dir.join("torn.json"), "{\"transport\":").unwrap();
 
     let listed = kdi(dir, "boards=2", &["list", "--json"]).json();
-    let links = listed["devices"].as_array().unwrap().iter().map(|found| &found["link"]);
-    let expected = ["usb3:SIM0000001", "usb3:SIM0000002", &servers[0].link_name(), &servers[1].link_name()];
+    let links = listed["devices"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|found| &found["link"]);
+    let expected = [
+        "usb3:SIM0000001",
+        "usb3:SIM0000002",
+        &servers[0].link_name(),
+        &servers[1].link_name(),
+    ];
     assert_eq!(Vec::from_iter(links), expected);
-    assert_eq!((&listed["devices"][2]["serial"], &listed["devices"][2]["contract"]), (&json!("SOFT"), &json!("0.7")));
-    assert!(matches!(&listed["errors"].as_array().unwrap()[..], [error] if error.to_string().contains("torn.json")));
+    assert_eq!(
+        (
+            &listed["devices"][2]["serial"],
+            &listed["devices"][2]["contract"]
+        ),
+        (&json!("SOFT"), &json!("0.7"))
+    );
+    assert!(
+        matches!(&listed["errors"].as_array().unwrap()[..], [error] if error.to_string().contains("torn.json"))
+    );
     assert!(!simulator.is_claimed());
 
     let one = kdi(dir, "", &["list", "--device", &servers[1].link_name()]);
@@ -77,7 +97,11 @@ fn list_says_why_it_could_not_look_and_bounds_the_files_that_it_reads() {
     for index in 0..=1024 {
         fs::write(dir.path().join(format!("{index}.json")), "").unwrap();
     }
-    assert!(kdi(dir.path(), "", &["list"]).err.contains("more than 1024 files"));
+    assert!(
+        kdi(dir.path(), "", &["list"])
+            .err
+            .contains("more than 1024 files")
+    );
 }
 
 #[test]
@@ -85,14 +109,31 @@ fn info_and_cmd_print_text_or_json_and_fail_with_the_cause() {
     let standin = StandIn::new(Via::Usb6, "");
     let run = |args: &[&str]| kdi(standin.dir(), "slots=0x81,sha=00c0ffee", args);
     let info = run(&["info", "--json"]).json();
-    assert_eq!([&info["link"], &info["gateware_sha"], &info["hello"]["kdi"]], ["usb3:SIM0000001", "00c0ffee", "0.7"]);
+    assert_eq!(
+        [&info["link"], &info["gateware_sha"], &info["hello"]["kdi"]],
+        ["usb3:SIM0000001", "00c0ffee", "0.7"]
+    );
     assert!(run(&["info"]).out.contains("slots         0 7\n"));
-    assert!(run(&["info", "--device", "sim:without=command_protocol"]).out.contains("contract      0.7\n"));
+    assert!(
+        run(&["info", "--device", "sim:without=command_protocol"])
+            .out
+            .contains("contract      0.7\n")
+    );
 
-    assert_eq!(run(&["cmd", "--json", "adio.adc", "1", "0", "n=2"]).json()["codes"], json!([1200, 1201]));
-    assert_eq!(run(&["cmd", "power.status"]).out, "present    129\nreverify   true\n");
+    assert_eq!(
+        run(&["cmd", "--json", "adio.adc", "1", "0", "n=2"]).json()["codes"],
+        json!([1200, 1201])
+    );
+    assert_eq!(
+        run(&["cmd", "power.status"]).out,
+        "present    129\nreverify   true\n"
+    );
     let refused = run(&["cmd", "adio.fb", "3", "1", "--json"]);
-    assert!(refused.code == 1 && refused.json()["err"] == "not_present" && refused.err.contains("slot is empty"));
+    assert!(
+        refused.code == 1
+            && refused.json()["err"] == "not_present"
+            && refused.err.contains("slot is empty")
+    );
     let unsent = run(&["cmd", "adio.fb", "9", "1"]);
     assert!(unsent.code == 1 && unsent.err.contains("from 0 to 7"));
     let unread = run(&["info", "--descriptor", "absent.json"]);
@@ -104,7 +145,11 @@ fn info_and_cmd_print_text_or_json_and_fail_with_the_cause() {
 fn doctor_exits_with_an_error_only_if_a_check_fails() {
     let standin = StandIn::new(Via::Usb5, "");
     let healthy = kdi(standin.dir(), "", &["doctor"]);
-    assert!(healthy.code == 0 && healthy.out.contains("FrontPanel 5"), "{}", healthy.out);
+    assert!(
+        healthy.code == 0 && healthy.out.contains("FrontPanel 5"),
+        "{}",
+        healthy.out
+    );
     let blank = kdi(standin.dir(), "blank", &["doctor", "--json"]);
     assert!(blank.code == 1 && blank.json()["findings"][2]["verdict"] == "failed");
 }

@@ -10,7 +10,11 @@ use crate::rig::{PATIENCE, Rig, Via, digital, samples, settings};
 use crate::spy::{FRAME_BYTES, Spy, frame, frame_with, frames};
 
 const fn loss(device: u64, damage: u64, host: u64) -> Loss {
-    Loss { device, damage, host }
+    Loss {
+        device,
+        damage,
+        host,
+    }
 }
 
 /// Plays `bytes` as a live stream in reads of `size`, then stops. Gives what `read_bytes` wrote.
@@ -24,7 +28,11 @@ fn play(bytes: &[u8], size: usize, limit: Option<u64>) -> (Vec<u8>, Totals) {
         reader.handle().stop();
     }
     let mut written = Vec::new();
-    while reader.read_bytes(&mut written, 7, PATIENCE).unwrap().is_some() {}
+    while reader
+        .read_bytes(&mut written, 7, PATIENCE)
+        .unwrap()
+        .is_some()
+    {}
     (written, reader.totals())
 }
 
@@ -39,7 +47,11 @@ fn one_flipped_length_bit_costs_one_frame_wherever_it_is() {
         let bytes = flipped(frames(0..100), victim * FRAME_BYTES + 17);
         for limit in [None, Some(100)] {
             let (written, totals) = play(&bytes, 1000, limit);
-            assert_eq!((totals.frames, totals.lost), (99, loss(0, 1, 0)), "{victim} {limit:?}");
+            assert_eq!(
+                (totals.frames, totals.lost),
+                (99, loss(0, 1, 0)),
+                "{victim} {limit:?}"
+            );
             assert_eq!(totals.damaged_bytes, FRAME_BYTES as u64);
             assert!(written == bytes);
         }
@@ -49,7 +61,11 @@ fn one_flipped_length_bit_costs_one_frame_wherever_it_is() {
 #[test]
 fn a_damaged_format_and_length_cost_one_frame() {
     let at = 40 * FRAME_BYTES;
-    let (_, totals) = play(&flipped(flipped(frames(0..100), at + 4), at + 17), 512, None);
+    let (_, totals) = play(
+        &flipped(flipped(frames(0..100), at + 4), at + 17),
+        512,
+        None,
+    );
     assert_eq!((totals.frames, totals.lost), (99, loss(0, 1, 0)));
 }
 
@@ -57,7 +73,10 @@ fn a_damaged_format_and_length_cost_one_frame() {
 fn a_read_that_ends_inside_the_magic_after_garbage_loses_nothing() {
     let bytes = [frames(0..2), vec![0xaa; 30], frames(2..4)].concat();
     let (written, totals) = play(&bytes, 2 * FRAME_BYTES + 32, None);
-    assert_eq!((totals.frames, totals.lost.total(), totals.damaged_bytes), (4, 0, 30));
+    assert_eq!(
+        (totals.frames, totals.lost.total(), totals.damaged_bytes),
+        (4, 0, 30)
+    );
     assert!(written == bytes && !totals.is_clean());
 }
 
@@ -65,7 +84,10 @@ fn a_read_that_ends_inside_the_magic_after_garbage_loses_nothing() {
 fn a_repeated_announcement_on_a_live_stream_is_rejected() {
     let bytes = [frames(0..5), frame(0), frames(5..9)].concat();
     let (_, totals) = play(&bytes, 272, None);
-    assert_eq!((totals.frames, totals.damaged_bytes), (9, FRAME_BYTES as u64));
+    assert_eq!(
+        (totals.frames, totals.damaged_bytes),
+        (9, FRAME_BYTES as u64)
+    );
 }
 
 #[test]
@@ -78,13 +100,20 @@ fn half_a_frame_at_a_stop_is_neither_written_nor_loss() {
 fn frames_missing_at_either_end_of_a_capture_are_counted() {
     let (_, totals) = play(&frames(0..90), 999, Some(100));
     assert_eq!((totals.frames, totals.lost), (90, loss(10, 0, 0)));
-    let (written, totals) = play(&[frames(0..90), frames(5000..5010)].concat(), 999, Some(100));
+    let (written, totals) = play(
+        &[frames(0..90), frames(5000..5010)].concat(),
+        999,
+        Some(100),
+    );
     assert_eq!((totals.frames, totals.lost), (90, loss(10, 0, 0)));
     assert!(written == frames(0..90));
 
     assert_eq!(play(&frames(1..10), 999, None).1.lost, loss(1, 0, 0));
     let announced = frame_with(3, Flags::FIRST_OF_RUN | Flags::WORDS_DROPPED, &[&[0]]);
-    assert_eq!(play(&[announced, frames(4..10)].concat(), 999, None).1.lost, loss(1, 0, 0));
+    assert_eq!(
+        play(&[announced, frames(4..10)].concat(), 999, None).1.lost,
+        loss(1, 0, 0)
+    );
 }
 
 #[test]
@@ -110,7 +139,11 @@ fn any_damage_in_any_reads_is_passed_on_as_it_came_and_accounted_for() {
         bytes.extend(frame(200));
         let (written, totals) = play(&bytes, rng.usize(16..3000), None);
         assert!(written == bytes, "seed {seed}");
-        assert_eq!((totals.frames, totals.lost.total(), totals.damaged_bytes), (intact, 201 - intact, junk), "seed {seed}");
+        assert_eq!(
+            (totals.frames, totals.lost.total(), totals.damaged_bytes),
+            (intact, 201 - intact, junk),
+            "seed {seed}"
+        );
     }
 }
 
@@ -128,9 +161,17 @@ fn a_caller_may_pause_for_four_seconds_even_with_a_shallow_device() {
     let mut reader = samples(&device, 3, None);
     device.wait(Duration::from_secs(4)).unwrap();
     let handle = reader.handle();
-    assert!((0.7..1.0).contains(&handle.buffer_fill()), "{}", handle.buffer_fill());
+    assert!(
+        (0.7..1.0).contains(&handle.buffer_fill()),
+        "{}",
+        handle.buffer_fill()
+    );
     handle.stop();
-    while reader.read_frames(usize::MAX, PATIENCE, |_| {}).unwrap().is_some() {}
+    while reader
+        .read_frames(usize::MAX, PATIENCE, |_| {})
+        .unwrap()
+        .is_some()
+    {}
     assert!(reader.totals().frames > 118_000 && reader.totals().is_clean());
     assert_eq!(handle.buffer_fill(), 0.0);
 }
@@ -147,19 +188,29 @@ fn unaccounted(rig: &Rig, reader: &mut Reader, mask: u32) -> u64 {
 fn a_full_host_buffer_is_counted_as_such_even_at_the_very_end() {
     let rig = Rig::new(Via::Sim, "");
     let device = rig.open();
-    let settings = Settings { buffer: Duration::ZERO, ..settings(u32::MAX, None) };
+    let settings = Settings {
+        buffer: Duration::ZERO,
+        ..settings(u32::MAX, None)
+    };
     let mut reader = device.start(Stream::Samples, &settings).unwrap();
     device.wait(Duration::from_millis(100)).unwrap();
     assert_eq!(unaccounted(&rig, &mut reader, u32::MAX), 0);
     let totals = reader.totals();
-    assert!(totals.lost.host > 1000 && totals.lost.total() == totals.lost.host && totals.damaged_bytes == 0);
+    assert!(
+        totals.lost.host > 1000
+            && totals.lost.total() == totals.lost.host
+            && totals.damaged_bytes == 0
+    );
 }
 
 #[test]
 fn a_cut_that_the_host_made_in_mid_frame_is_not_damage() {
     let bytes = frames(0..40_000);
     let (device, _) = Spy::playing(bytes.chunks(100_000).map(<[u8]>::to_vec)).open();
-    let settings = Settings { buffer: Duration::ZERO, ..settings(1, 40_000) };
+    let settings = Settings {
+        buffer: Duration::ZERO,
+        ..settings(1, 40_000)
+    };
     let mut reader = device.start(Stream::Samples, &settings).unwrap();
     while reader.totals().received_bytes < 4_000_000 {
         device.wait(Duration::from_nanos(1)).unwrap();
@@ -172,7 +223,10 @@ fn a_cut_that_the_host_made_in_mid_frame_is_not_damage() {
     }
     let totals = reader.totals();
     assert!(totals.lost.host > 0);
-    assert_eq!((totals.lost, totals.damaged_bytes), (loss(0, 0, 40_000 - totals.frames), 0));
+    assert_eq!(
+        (totals.lost, totals.damaged_bytes),
+        (loss(0, 0, 40_000 - totals.frames), 0)
+    );
 }
 
 #[test]
@@ -183,7 +237,9 @@ fn a_device_overrun_is_counted_even_just_before_a_stop() {
     rig.simulator.advance(Duration::from_millis(50));
     assert_eq!(unaccounted(&rig, &mut reader, 1), 0);
     let totals = reader.totals();
-    assert!(totals.overrun && totals.lost.device > 1000 && totals.lost.total() == totals.lost.device);
+    assert!(
+        totals.overrun && totals.lost.device > 1000 && totals.lost.total() == totals.lost.device
+    );
 }
 
 #[test]
@@ -205,7 +261,14 @@ fn an_overrun_after_a_complete_capture_is_no_loss() {
     rig.simulator.advance(Duration::from_millis(50));
     device.wait(Duration::from_millis(1)).unwrap();
     assert!(reader.totals().overrun);
-    assert_eq!(reader.read_digital(&mut [0; 99], PATIENCE).unwrap().unwrap().frames, 20);
+    assert_eq!(
+        reader
+            .read_digital(&mut [0; 99], PATIENCE)
+            .unwrap()
+            .unwrap()
+            .frames,
+        20
+    );
     assert!(reader.totals().is_clean());
 }
 
@@ -215,6 +278,12 @@ fn the_timestamp_wrap_is_told_and_is_no_loss() {
     let device = rig.open();
     let mut reader = samples(&device, 1, 1000);
     let chunks = rig.verify(&mut reader, 1).unwrap();
-    assert_eq!(chunks.iter().filter(|chunk| chunk.continuity.wrapped).count(), 1);
+    assert_eq!(
+        chunks
+            .iter()
+            .filter(|chunk| chunk.continuity.wrapped)
+            .count(),
+        1
+    );
     assert!(reader.totals().is_clean());
 }

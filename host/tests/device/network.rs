@@ -16,16 +16,23 @@ use crate::rig::{PATIENCE, samples, settings, verify};
 
 /// Runs `test` against a udp device. `fate` says how often each reply is sent at once, and how
 /// often it is sent late: just before the reply to the next request.
-fn over_udp(mut fate: impl FnMut(&Operation, &[u8]) -> (usize, usize) + Send, test: impl FnOnce(&Simulator, &str) + Send) {
+fn over_udp(
+    mut fate: impl FnMut(&Operation, &[u8]) -> (usize, usize) + Send,
+    test: impl FnOnce(&Simulator, &str) + Send,
+) {
     let simulator = Simulator::new("".parse().unwrap());
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
-    socket.set_read_timeout(Some(Duration::from_millis(20))).unwrap();
+    socket
+        .set_read_timeout(Some(Duration::from_millis(20)))
+        .unwrap();
     let link = format!("udp://{}", socket.local_addr().unwrap());
     thread::scope(|scope| {
         let testing = scope.spawn(|| test(&simulator, &link));
         let (mut request, mut late) = ([0; 2048], Vec::new());
         while !testing.is_finished() {
-            let Ok((length, host)) = socket.recv_from(&mut request) else { continue };
+            let Ok((length, host)) = socket.recv_from(&mut request) else {
+                continue;
+            };
             let reply = simulator.answer(&request[..length]).unwrap();
             let (now, later) = fate(&serde_json::from_slice(&request[..length]).unwrap(), &reply);
             late.extend(vec![(reply.clone(), host); now]);
@@ -39,14 +46,17 @@ fn over_udp(mut fate: impl FnMut(&Operation, &[u8]) -> (usize, usize) + Send, te
 
 #[test]
 fn a_duplicated_udp_reply_is_not_the_answer_to_the_next_request() {
-    over_udp(|_, _| (2, 1), |simulator, link| {
-        let device = Device::open(link).unwrap();
-        assert_eq!(device.gateware_sha(), 0x51b0_a2d0);
-        let mut reader = samples(&device, 3, 3000);
-        assert_eq!(device.adio_adc(1, 0, 1).unwrap().codes, [1200]);
-        verify(simulator, &mut reader, 3).unwrap();
-        assert!(reader.totals().is_clean());
-    });
+    over_udp(
+        |_, _| (2, 1),
+        |simulator, link| {
+            let device = Device::open(link).unwrap();
+            assert_eq!(device.gateware_sha(), 0x51b0_a2d0);
+            let mut reader = samples(&device, 3, 3000);
+            assert_eq!(device.adio_adc(1, 0, 1).unwrap().codes, [1200]);
+            verify(simulator, &mut reader, 3).unwrap();
+            assert!(reader.totals().is_clean());
+        },
+    );
 }
 
 #[test]
@@ -58,7 +68,10 @@ fn a_late_udp_reply_is_asked_for_again_and_not_taken_for_the_next_register() {
     };
     over_udp(fate, |_, link| {
         let device = Device::open(link).unwrap();
-        assert_eq!((device.identity().caps, device.gateware_sha()), (0x17f, 0x51b0_a2d0));
+        assert_eq!(
+            (device.identity().caps, device.gateware_sha()),
+            (0x17f, 0x51b0_a2d0)
+        );
     });
 }
 
@@ -80,11 +93,17 @@ fn a_lost_stream_datagram_is_a_counted_gap() {
 }
 
 /// Runs `test` against a tcp device whose `answer` writes each reply as it likes.
-fn over_tcp<T>(answer: impl FnMut(&Operation, Vec<u8>, &mut TcpStream) + Send + 'static, test: impl FnOnce(&str) -> T) -> T {
+fn over_tcp<T>(
+    answer: impl FnMut(&Operation, Vec<u8>, &mut TcpStream) + Send + 'static,
+    test: impl FnOnce(&str) -> T,
+) -> T {
     let simulator = Simulator::new("".parse().unwrap());
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    let (answer, is_over) = (Arc::new(Mutex::new(answer)), Arc::new(AtomicBool::new(false)));
+    let (answer, is_over) = (
+        Arc::new(Mutex::new(answer)),
+        Arc::new(AtomicBool::new(false)),
+    );
     let is_still_on = {
         let is_over = is_over.clone();
         move |_: &TcpStream| !is_over.load(Ordering::Relaxed)
@@ -97,7 +116,11 @@ fn over_tcp<T>(answer: impl FnMut(&Operation, Vec<u8>, &mut TcpStream) + Send + 
                 let mut request = Vec::new();
                 while wire::read_message(&mut stream, &mut request, 2048).is_ok() {
                     let reply = simulator.answer(&request).unwrap();
-                    answer.lock().unwrap()(&serde_json::from_slice(&request).unwrap(), reply, &mut stream);
+                    answer.lock().unwrap()(
+                        &serde_json::from_slice(&request).unwrap(),
+                        reply,
+                        &mut stream,
+                    );
                 }
             });
         }
@@ -121,43 +144,70 @@ fn a_duplicated_or_late_tcp_reply_is_not_the_answer_to_another_request() {
         if let Some((late, mut stream)) = withheld.as_mut().and_then(Option::take) {
             let _ = stream.write_all(&late);
         }
-        if matches!(operation, Operation::RegRead { name } if name == "caps") && withheld.is_none() {
-            withheld = Some(Some((framed(br#"{"value":0}"#), stream.try_clone().unwrap())));
+        if matches!(operation, Operation::RegRead { name } if name == "caps") && withheld.is_none()
+        {
+            withheld = Some(Some((
+                framed(br#"{"value":0}"#),
+                stream.try_clone().unwrap(),
+            )));
         } else {
             stream.write_all(&framed(&reply).repeat(2)).unwrap();
         }
     };
     over_tcp(answer, |link| {
         let device = Device::open(link).unwrap();
-        assert_eq!((device.identity().caps, device.gateware_sha()), (0x17f, 0x51b0_a2d0));
+        assert_eq!(
+            (device.identity().caps, device.gateware_sha()),
+            (0x17f, 0x51b0_a2d0)
+        );
         assert_eq!(device.power_status().unwrap().present, 0xff);
     });
 }
 
 /// The error when every stream read is answered with `bytes`, after which the device hangs up.
 fn stream_error(bytes: Vec<u8>) -> Error {
-    let answer = move |operation: &Operation, reply: Vec<u8>, stream: &mut TcpStream| match operation {
-        Operation::StreamRead { .. } => {
-            let _ = stream.write_all(&bytes);
-            let _ = stream.shutdown(std::net::Shutdown::Write);
-        }
-        _ => stream.write_all(&framed(&reply)).unwrap(),
-    };
+    let answer =
+        move |operation: &Operation, reply: Vec<u8>, stream: &mut TcpStream| match operation {
+            Operation::StreamRead { .. } => {
+                let _ = stream.write_all(&bytes);
+                let _ = stream.shutdown(std::net::Shutdown::Write);
+            }
+            _ => stream.write_all(&framed(&reply)).unwrap(),
+        };
     over_tcp(answer, |link| {
         let device = Device::open(link).unwrap();
         let reader = device.start(kdi::Stream::Samples, &settings(1, None));
-        reader.and_then(|mut reader| reader.read_frames(1, PATIENCE, |_| {})).unwrap_err()
+        reader
+            .and_then(|mut reader| reader.read_frames(1, PATIENCE, |_| {}))
+            .unwrap_err()
     })
 }
 
 #[test]
 fn a_reply_is_bounded_and_must_be_whole_and_of_the_right_kind() {
     let endless = stream_error(u32::MAX.to_be_bytes().to_vec());
-    assert!(endless.kind() == ErrorKind::Protocol && endless.to_string().contains("over the limit"));
-    assert_eq!(stream_error(framed(&[1; 300])[..200].to_vec()).token(), Some("host_short_read"));
-    assert_eq!(stream_error(framed(br#"{"err":"not_ready"}"#)).token(), Some("not_ready"));
-    let (deep, long) = ([b'['; 60_000].to_vec(), [b"{}", &[b' '; 70_000][..]].concat());
-    for reply in [br#"{"value":1}"#.to_vec(), b"".to_vec(), b"\xff".to_vec(), deep, long] {
+    assert!(
+        endless.kind() == ErrorKind::Protocol && endless.to_string().contains("over the limit")
+    );
+    assert_eq!(
+        stream_error(framed(&[1; 300])[..200].to_vec()).token(),
+        Some("host_short_read")
+    );
+    assert_eq!(
+        stream_error(framed(br#"{"err":"not_ready"}"#)).token(),
+        Some("not_ready")
+    );
+    let (deep, long) = (
+        [b'['; 60_000].to_vec(),
+        [b"{}", &[b' '; 70_000][..]].concat(),
+    );
+    for reply in [
+        br#"{"value":1}"#.to_vec(),
+        b"".to_vec(),
+        b"\xff".to_vec(),
+        deep,
+        long,
+    ] {
         assert_eq!(stream_error(framed(&reply)).kind(), ErrorKind::Protocol);
     }
 }

@@ -24,7 +24,10 @@ fn handles_cross_threads() {
             let device = &device;
             scope.spawn(move || {
                 for _ in 0..20 {
-                    assert_eq!(device.adio_adc(slot, 0, 1).unwrap().codes, [1000 + 200 * u16::from(slot)]);
+                    assert_eq!(
+                        device.adio_adc(slot, 0, 1).unwrap().codes,
+                        [1000 + 200 * u16::from(slot)]
+                    );
                 }
             });
         }
@@ -55,7 +58,10 @@ fn one_read_fills_every_kind_of_array_in_channel_major_order() {
         for channel in 0..64 {
             let code = truth.amplifier(channel / 32 * 2, channel % 32, frame as u64);
             assert_eq!(codes[channel * FRAMES + frame], code);
-            assert_eq!(microvolts[channel * FRAMES + frame], f32::from(code) * 0.195);
+            assert_eq!(
+                microvolts[channel * FRAMES + frame],
+                f32::from(code) * 0.195
+            );
         }
     }
 }
@@ -68,7 +74,14 @@ fn arrays_that_do_not_suit_are_refused_and_cost_no_frame() {
     let mut codes = [0; 640];
     let mut by_channel = |stride| {
         let order = Order::ChannelMajor { stride };
-        reader.read(Buffers { codes: Some(&mut codes), order, ..Buffers::default() }, PATIENCE)
+        reader.read(
+            Buffers {
+                codes: Some(&mut codes),
+                order,
+                ..Buffers::default()
+            },
+            PATIENCE,
+        )
     };
     for refused in [
         by_channel(11),
@@ -92,9 +105,18 @@ fn two_sections_of_one_kind_are_never_guessed_between_but_can_be_borrowed() {
     let (device, _) = Spy::playing([frame_with(0, Flags::FIRST_OF_RUN, &[&lanes, &lanes])]).open();
     let mut reader = samples(&device, 1, 1);
     let refused = reader.read_i16(&mut [0; 4096], PATIENCE);
-    assert!(matches!(refused, Err(Error::Extract(ExtractError::Shape(ShapeError::AmbiguousKind)))));
+    assert!(matches!(
+        refused,
+        Err(Error::Extract(ExtractError::Shape(
+            ShapeError::AmbiguousKind
+        )))
+    ));
     let mut sections = 0;
-    reader.read_frames(9, PATIENCE, |block| sections += block.first().sections().count()).unwrap();
+    reader
+        .read_frames(9, PATIENCE, |block| {
+            sections += block.first().sections().count()
+        })
+        .unwrap();
     assert_eq!(sections, 2);
 }
 
@@ -105,10 +127,19 @@ fn a_change_of_lanes_begins_a_chunk_that_says_so() {
     let mut reader = samples(&device, 1, 4);
     let mut read = |length| reader.read_i16(&mut vec![0; length], PATIENCE);
     let first = read(999).unwrap().unwrap();
-    assert_eq!((first.frames, first.channels, first.layout_changed), (3, 32, false));
-    assert!(matches!(read(100), Err(Error::Extract(ExtractError::BufferTooSmall { needed: 128 }))));
+    assert_eq!(
+        (first.frames, first.channels, first.layout_changed),
+        (3, 32, false)
+    );
+    assert!(matches!(
+        read(100),
+        Err(Error::Extract(ExtractError::BufferTooSmall { needed: 128 }))
+    ));
     let second = read(999).unwrap().unwrap();
-    assert_eq!((second.frames, second.channels, second.layout_changed), (1, 128, true));
+    assert_eq!(
+        (second.frames, second.channels, second.layout_changed),
+        (1, 128, true)
+    );
     assert!(reader.totals().is_clean());
 }
 
@@ -126,9 +157,18 @@ fn a_timeout_gives_what_has_come_and_the_stream_goes_on() {
     });
     let mut codes = vec![0; 32 * 100_000];
     device.wait(Duration::from_millis(1)).unwrap();
-    let mut read = |timeout| reader.read_i16(&mut codes, timeout).unwrap().unwrap().frames;
+    let mut read = |timeout| {
+        reader
+            .read_i16(&mut codes, timeout)
+            .unwrap()
+            .unwrap()
+            .frames
+    };
     assert!(read(Duration::from_millis(20)) > 0);
-    assert_eq!([Duration::ZERO, Duration::from_millis(5)].map(&mut read), [0, 0]);
+    assert_eq!(
+        [Duration::ZERO, Duration::from_millis(5)].map(&mut read),
+        [0, 0]
+    );
     simulator.advance(Duration::from_nanos(PERIOD * 10 * 100));
     device.wait(Duration::from_millis(1)).unwrap();
     assert_eq!(read(Duration::ZERO), 100);
@@ -140,12 +180,18 @@ fn another_thread_cancels_a_read_and_nothing_is_lost() {
     let mut reader = samples(&device, 1, None);
     let handle = reader.handle();
     handle.cancel();
-    assert!(matches!(reader.read_i16(&mut [0; 64], Duration::MAX), Err(Error::Cancelled)));
+    assert!(matches!(
+        reader.read_i16(&mut [0; 64], Duration::MAX),
+        Err(Error::Cancelled)
+    ));
 
     // The read holds five frames when it is cancelled, so it is the next that fails.
     let chunk = reader.read_frames(99, Duration::MAX, |_| handle.cancel());
     assert_eq!(chunk.unwrap().unwrap().frames, 5);
-    assert!(matches!(reader.read_i16(&mut [0; 64], Duration::MAX), Err(Error::Cancelled)));
+    assert!(matches!(
+        reader.read_i16(&mut [0; 64], Duration::MAX),
+        Err(Error::Cancelled)
+    ));
 
     thread::scope(|scope| {
         let blocked = scope.spawn(|| reader.read_i16(&mut [0; 64], Duration::MAX));
@@ -153,7 +199,14 @@ fn another_thread_cancels_a_read_and_nothing_is_lost() {
         handle.cancel();
         assert!(matches!(blocked.join().unwrap(), Err(Error::Cancelled)));
     });
-    assert_eq!(reader.read_i16(&mut [0; 64], Duration::ZERO).unwrap().unwrap().frames, 0);
+    assert_eq!(
+        reader
+            .read_i16(&mut [0; 64], Duration::ZERO)
+            .unwrap()
+            .unwrap()
+            .frames,
+        0
+    );
 }
 
 #[test]
@@ -170,7 +223,9 @@ fn a_writer_that_fails_gives_its_own_error() {
     let rig = Rig::new(Via::Sim, "");
     let device = rig.open();
     let failed = samples(&device, 1, None).read_bytes(&mut Full, 100, PATIENCE);
-    assert!(matches!(failed, Err(Error::Write(error)) if error.kind() == io::ErrorKind::StorageFull));
+    assert!(
+        matches!(failed, Err(Error::Write(error)) if error.kind() == io::ErrorKind::StorageFull)
+    );
 }
 
 #[test]
@@ -180,5 +235,8 @@ fn a_stream_without_a_valid_frame_fails_to_start_and_is_left_stopped() {
     let (device, _) = spy.open();
     let failed = device.start(kdi::Stream::Samples, &crate::rig::settings(1, None));
     assert!(matches!(failed, Err(Error::NoFrames(_))));
-    assert_eq!(simulator.register(kdi::contract::Register::RunSamples), Some(0));
+    assert_eq!(
+        simulator.register(kdi::contract::Register::RunSamples),
+        Some(0)
+    );
 }

@@ -40,7 +40,10 @@ fn on_each_link(test: &str, options: &str) {
                 let rig = Rig::new(via, options);
                 run_alone(test, |command| {
                     command.env("KDI_TEST_LINK", rig.link());
-                    command.env("KDI_STANDIN", format!("timing=off,buffer=endless,{options}"));
+                    command.env(
+                        "KDI_STANDIN",
+                        format!("timing=off,buffer=endless,{options}"),
+                    );
                     command.envs(rig.driver_dir().map(|dir| ("KDI_DRIVER_DIR", dir)))
                 });
                 assert!(!rig.simulator.is_claimed());
@@ -67,7 +70,9 @@ fn count_allocations() {
     let before = ALLOCATIONS.load(Relaxed);
     for round in 0..60 {
         amplifier.read_f32(&mut microvolts, PATIENCE).unwrap();
-        amplifier.read_bytes(&mut std::io::sink(), 50, PATIENCE).unwrap();
+        amplifier
+            .read_bytes(&mut std::io::sink(), 50, PATIENCE)
+            .unwrap();
         lines.read_digital(&mut words, Duration::ZERO).unwrap();
         if round == 30 {
             thread::sleep(Duration::from_millis(150));
@@ -95,7 +100,14 @@ fn count_leaks() {
         // A leaked lease or board would refuse this.
         let device = open();
         let (mut amplifier, lines) = (samples(&device, 3, None), digital(&device, 10));
-        assert_eq!(amplifier.read_i16(&mut [0; 640], PATIENCE).unwrap().unwrap().frames, 10);
+        assert_eq!(
+            amplifier
+                .read_i16(&mut [0; 640], PATIENCE)
+                .unwrap()
+                .unwrap()
+                .frames,
+            10
+        );
         if index.is_multiple_of(2) {
             drop((amplifier, lines));
         }

@@ -47,7 +47,12 @@ impl Rig {
             _ => None,
         };
         let standin = matches!(via, Via::Usb5 | Via::Usb6).then(|| StandIn::new(via, options));
-        Self { via, simulator, server, standin }
+        Self {
+            via,
+            simulator,
+            server,
+            standin,
+        }
     }
 
     pub fn link(&self) -> String {
@@ -65,7 +70,9 @@ impl Rig {
     pub fn try_open(&self) -> Result<Device, Error> {
         match (&self.standin, self.via) {
             (Some(standin), _) => Device::open_with("usb3", &standin.options()),
-            (None, Via::Sim) => Device::from_link(Box::new(self.simulator.link()), &Options::default()),
+            (None, Via::Sim) => {
+                Device::from_link(Box::new(self.simulator.link()), &Options::default())
+            }
             (None, _) => Device::open(&self.link()),
         }
     }
@@ -94,8 +101,14 @@ pub fn verify(simulator: &Simulator, reader: &mut Reader, mask: u32) -> Result<V
         let first = next + chunk.lost.total();
         next = first + chunk.frames as u64;
         let expected = simulator.truth().amplifiers(mask, first..next);
-        assert!(codes[..chunk.frames * chunk.channels] == expected, "frames {first}..{next}");
-        assert!(next > first || chunk.lost.total() > 0, "the stream went silent");
+        assert!(
+            codes[..chunk.frames * chunk.channels] == expected,
+            "frames {first}..{next}"
+        );
+        assert!(
+            next > first || chunk.lost.total() > 0,
+            "the stream went silent"
+        );
         chunks.push(chunk);
     }
     Ok(chunks)
@@ -110,7 +123,9 @@ pub fn settings(mask: u32, frames: impl Into<Option<u64>>) -> Settings {
 }
 
 pub fn samples(device: &Device, mask: u32, frames: impl Into<Option<u64>>) -> Reader {
-    device.start(Stream::Samples, &settings(mask, frames)).unwrap()
+    device
+        .start(Stream::Samples, &settings(mask, frames))
+        .unwrap()
 }
 
 pub fn digital(device: &Device, frames: impl Into<Option<u64>>) -> Reader {
@@ -126,13 +141,22 @@ pub struct StandIn {
 impl StandIn {
     /// Its boards never overrun unless asked to, so that a loaded machine loses nothing.
     pub fn new(via: Via, options: &str) -> Self {
-        let name = if via == Via::Usb5 { "kdi_standin5" } else { "kdi_standin" };
-        let built = env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}"));
+        let name = if via == Via::Usb5 {
+            "kdi_standin5"
+        } else {
+            "kdi_standin"
+        };
+        let built = env::current_exe()
+            .unwrap()
+            .with_file_name(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}"));
         let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         fs::copy(built, driver_file(dir.path())).unwrap();
         // SAFETY: the stand-in has no initialisers.
         let library = unsafe { Library::new(driver_file(dir.path())) }.unwrap();
-        let standin = Self { dir, library: ManuallyDrop::new(library) };
+        let standin = Self {
+            dir,
+            library: ManuallyDrop::new(library),
+        };
         let options = format!("timing=off,buffer=endless,{options}");
         assert_eq!(standin.with_text::<c_int>("kdi_standin_setup", &options), 0);
         standin
@@ -147,7 +171,9 @@ impl StandIn {
     }
 
     pub fn peek(&self, register: Register) -> Option<u32> {
-        self.with_text::<i64>("kdi_standin_peek", register.name()).try_into().ok()
+        self.with_text::<i64>("kdi_standin_peek", register.name())
+            .try_into()
+            .ok()
     }
 
     pub fn round_trips(&self) -> u64 {
@@ -161,7 +187,10 @@ impl StandIn {
     fn counters(&self) -> [u64; 3] {
         let mut counters = [0; 3];
         // SAFETY: this is the function's signature.
-        let read = unsafe { self.library.get::<extern "C" fn(&mut [u64; 3])>("kdi_standin_counters") };
+        let read = unsafe {
+            self.library
+                .get::<extern "C" fn(&mut [u64; 3])>("kdi_standin_counters")
+        };
         read.unwrap()(&mut counters);
         counters
     }
@@ -169,7 +198,11 @@ impl StandIn {
     fn with_text<T>(&self, function: &str, text: &str) -> T {
         let text = CString::new(text).unwrap();
         // SAFETY: both callers name a function that takes a C string and returns a `T`.
-        unsafe { self.library.get::<unsafe extern "C" fn(*const c_char) -> T>(function).unwrap()(text.as_ptr()) }
+        unsafe {
+            self.library
+                .get::<unsafe extern "C" fn(*const c_char) -> T>(function)
+                .unwrap()(text.as_ptr())
+        }
     }
 }
 

@@ -76,7 +76,10 @@ impl Spy {
     }
 
     pub fn playing(reads: impl IntoIterator<Item = Vec<u8>>) -> Self {
-        Self { script: Some(reads.into_iter().collect()), ..Self::new("") }
+        Self {
+            script: Some(reads.into_iter().collect()),
+            ..Self::new("")
+        }
     }
 
     pub fn try_open(self) -> Result<Device, Error> {
@@ -122,15 +125,22 @@ impl Link for Spy {
         if let (Some(script), Register::RunSamples, 1) = (&mut self.script, register, value) {
             script.pop_front_if(|read| read.is_empty());
         }
-        (self.on_write)(register, value).map_or(Ok(()), |value| self.inner.write_register(register, value))
+        (self.on_write)(register, value)
+            .map_or(Ok(()), |value| self.inner.write_register(register, value))
     }
 
-    fn read_stream(&mut self, stream: Stream, buffer: &mut [u8]) -> Result<Option<usize>, LinkError> {
+    fn read_stream(
+        &mut self,
+        stream: Stream,
+        buffer: &mut [u8],
+    ) -> Result<Option<usize>, LinkError> {
         self.note(Step::Data(stream));
         let Some(script) = self.script.as_mut().filter(|_| stream == Stream::Samples) else {
             return self.inner.read_stream(stream, buffer);
         };
-        let read = script.pop_front_if(|read| !read.is_empty()).unwrap_or_default();
+        let read = script
+            .pop_front_if(|read| !read.is_empty())
+            .unwrap_or_default();
         buffer[..read.len()].copy_from_slice(&read);
         Ok(Some(read.len()))
     }
@@ -157,7 +167,11 @@ pub const FRAME_BYTES: usize = RhdMatrix::frame_bytes(1);
 
 /// Frame `number` of a run: every sample reads `number`.
 pub fn frame(number: u64) -> Vec<u8> {
-    let flags = if number == 0 { Flags::FIRST_OF_RUN } else { Flags::NONE };
+    let flags = if number == 0 {
+        Flags::FIRST_OF_RUN
+    } else {
+        Flags::NONE
+    };
     frame_with(number, flags, &[&[0]])
 }
 

@@ -53,22 +53,37 @@ fn every_published_command_has_a_typed_call(via: Via) {
     let hello = device.hello().unwrap();
     assert_eq!((hello.gw.as_str(), hello.board_id), ("0badcafe", 0xa75));
     assert_eq!(device.challenge().unwrap().dna, 0xfedc_ba98_7654_3211);
-    assert_eq!(device.boards(Segment::Slot(2)).unwrap()[0].serial, "SIM0000001-2");
+    assert_eq!(
+        device.boards(Segment::Slot(2)).unwrap()[0].serial,
+        "SIM0000001-2"
+    );
     assert_eq!(device.boards(Segment::Slot(1)).unwrap(), []);
     assert_eq!(device.power_status().unwrap().present, 5);
     assert!(device.power_up().unwrap().ok);
-    assert_ne!(device.adio_mode(2, ChannelMode::Out, ChannelMode::Adc).unwrap(), 0);
+    assert_ne!(
+        device
+            .adio_mode(2, ChannelMode::Out, ChannelMode::Adc)
+            .unwrap(),
+        0
+    );
     assert!(device.adio_fb(2, true).unwrap());
     assert_eq!(device.adio_dout(2, 1).unwrap().dout, 1);
     let adc = device.adio_adc(2, 1, 16).unwrap();
     assert_eq!((adc.codes[15], adc.valid), (1515, vec![true; 16]));
 
-    assert_eq!(device.call("sim.tier", &[]).unwrap_err().token(), Some("tier_locked"));
-    device.unlock(Tier::Factory, |grant| Ok(sign_grant(grant))).unwrap();
+    assert_eq!(
+        device.call("sim.tier", &[]).unwrap_err().token(),
+        Some("tier_locked")
+    );
+    device
+        .unlock(Tier::Factory, |grant| Ok(sign_grant(grant)))
+        .unwrap();
     assert_eq!(device.call("sim.tier", &[]).unwrap()["tier"], "factory");
 
     match via {
-        Via::Usb5 | Via::Usb6 => assert_eq!(device.claim().unwrap_err().token(), Some("unknown_cmd")),
+        Via::Usb5 | Via::Usb6 => {
+            assert_eq!(device.claim().unwrap_err().token(), Some("unknown_cmd"))
+        }
         _ => {
             device.release().unwrap();
             assert_eq!(device.power_up().unwrap_err().token(), Some("not_claimed"));
@@ -82,11 +97,17 @@ fn a_refusal_keeps_its_token(via: Via) {
     let rig = Rig::new(via, "slots=1");
     let device = rig.open();
     let error = device.adio_fb(3, true).unwrap_err();
-    assert_eq!((error.kind(), error.token(), error.is_retryable()), (ErrorKind::Refused, Some("not_present"), false));
+    assert_eq!(
+        (error.kind(), error.token(), error.is_retryable()),
+        (ErrorKind::Refused, Some("not_present"), false)
+    );
     let Err(Error::Refused(refusal)) = device.unlock(Tier::Service, |_| Ok([7; 64])) else {
         panic!("a bad signature was accepted");
     };
-    assert_eq!((refusal.token.as_str(), &refusal.reply["why"]), ("tier_locked", &"bad_sig".into()));
+    assert_eq!(
+        (refusal.token.as_str(), &refusal.reply["why"]),
+        ("tier_locked", &"bad_sig".into())
+    );
 }
 
 fn a_second_host_is_refused_until_the_first_has_gone(via: Via) {
@@ -125,14 +146,22 @@ fn the_rate_is_set_and_the_miso_delay_follows_it(via: Via) {
     assert_eq!(device.miso_delay(), Some([4; 8]));
 
     device.set_rate(1000).unwrap();
-    assert_eq!((cadence().tick_num(), device.nominal_rate()), (101_250, Some(1000)));
+    assert_eq!(
+        (cadence().tick_num(), device.nominal_rate()),
+        (101_250, Some(1000))
+    );
     assert_eq!(rig.register(Register::MisoDelay), Some(0x1111_1111));
 
     device.set_miso_delay(MisoDelay::Cable(3.0)).unwrap();
     device.set_rate(30000).unwrap();
-    assert_eq!(device.miso_delay(), Some([Rate::DEFAULT.miso_delay(3.0); 8]));
+    assert_eq!(
+        device.miso_delay(),
+        Some([Rate::DEFAULT.miso_delay(3.0); 8])
+    );
     assert_eq!(rig.register(Register::MisoDelay), Some(0x6666_6666));
-    device.set_miso_delay(MisoDelay::Taps([1, 2, 3, 4, 5, 6, 7, 15])).unwrap();
+    device
+        .set_miso_delay(MisoDelay::Taps([1, 2, 3, 4, 5, 6, 7, 15]))
+        .unwrap();
     device.set_rate(20000).unwrap();
     assert_eq!(rig.register(Register::MisoDelay), Some(0xf765_4321));
 }
@@ -140,7 +169,10 @@ fn the_rate_is_set_and_the_miso_delay_follows_it(via: Via) {
 fn auto_takes_the_lanes_with_a_chip(via: Via) {
     let rig = Rig::new(via, "dead=0xfffeff0d");
     let device = rig.open();
-    let settings = Settings { frames: Some(50), ..Settings::default() };
+    let settings = Settings {
+        frames: Some(50),
+        ..Settings::default()
+    };
     let mut reader = device.start(Stream::Samples, &settings).unwrap();
     let ids: Vec<_> = reader.layout().lane_ids.iter().map(|id| id.0).collect();
     assert_eq!(ids, [0x01, 0x10, 0x11, 0x12, 0x13, 0x40]);
@@ -150,16 +182,28 @@ fn auto_takes_the_lanes_with_a_chip(via: Via) {
 fn ttl_levels_are_located_by_their_own_timestamps(via: Via) {
     let rig = Rig::new(via, "");
     let device = rig.open();
-    device.adio_mode(0, ChannelMode::In, ChannelMode::In).unwrap();
+    device
+        .adio_mode(0, ChannelMode::In, ChannelMode::In)
+        .unwrap();
     let mut lines = digital(&device, 4000);
     let mut amplifier = samples(&device, 1, 10);
     let (mut words, mut timestamps) = ([0; 4000], [0; 4000]);
-    let buffers = Buffers { digital: Some(&mut words), timestamps: Some(&mut timestamps), ..Buffers::default() };
+    let buffers = Buffers {
+        digital: Some(&mut words),
+        timestamps: Some(&mut timestamps),
+        ..Buffers::default()
+    };
     // The first frame announces the run, and the rest follow it in the same chunk.
     assert_eq!(lines.read(buffers, PATIENCE).unwrap().unwrap().frames, 4000);
-    assert_eq!(words, timestamps.map(|tick| rig.simulator.truth().ttl_levels(tick) & 3));
+    assert_eq!(
+        words,
+        timestamps.map(|tick| rig.simulator.truth().ttl_levels(tick) & 3)
+    );
     assert!(words.contains(&3) && words.contains(&0));
-    let chunk = amplifier.read_i16(&mut [0; 320], PATIENCE).unwrap().unwrap();
+    let chunk = amplifier
+        .read_i16(&mut [0; 320], PATIENCE)
+        .unwrap()
+        .unwrap();
     assert!(chunk.timestamp > timestamps[0]);
     assert_ne!(chunk.cadence, lines.layout().cadence);
 }
@@ -167,7 +211,10 @@ fn ttl_levels_are_located_by_their_own_timestamps(via: Via) {
 fn either_stream_restarts_without_disturbing_the_other(via: Via) {
     let rig = Rig::new(via, "");
     let device = rig.open();
-    for (steady, restarted) in [(Stream::Samples, Stream::Digital), (Stream::Digital, Stream::Samples)] {
+    for (steady, restarted) in [
+        (Stream::Samples, Stream::Digital),
+        (Stream::Digital, Stream::Samples),
+    ] {
         let mut reader = device.start(steady, &settings(1, None)).unwrap();
         let again = device.start(steady, &settings(1, None));
         assert!(matches!(again, Err(Error::Running(stream)) if stream == steady));
@@ -211,20 +258,41 @@ fn a_slow_unlock_does_not_starve_a_stream(via: Via) {
 }
 
 fn drops_and_damage_are_counted_and_located(via: Via) {
-    let rig = Rig::new(via, "drop=100+5,corrupt=300+1,corrupt=600+2,drop_digital=7+3,corrupt_digital=20+1");
+    let rig = Rig::new(
+        via,
+        "drop=100+5,corrupt=300+1,corrupt=600+2,drop_digital=7+3,corrupt_digital=20+1",
+    );
     let device = rig.open();
     let mut reader = samples(&device, 0xf, 4000);
     let chunks = rig.verify(&mut reader, 0xf).unwrap();
-    let losses = chunks.iter().map(|chunk| chunk.lost).filter(|lost| lost.total() > 0);
-    let expected = [(5, 0), (0, 1), (0, 2)].map(|(device, damage)| Loss { device, damage, host: 0 });
+    let losses = chunks
+        .iter()
+        .map(|chunk| chunk.lost)
+        .filter(|lost| lost.total() > 0);
+    let expected = [(5, 0), (0, 1), (0, 2)].map(|(device, damage)| Loss {
+        device,
+        damage,
+        host: 0,
+    });
     assert_eq!(Vec::from_iter(losses), expected);
     let totals = reader.totals();
     assert_eq!((totals.frames, totals.damaged_bytes), (3992, 3 * 344));
     assert!(totals.overrun && !totals.is_clean());
 
     let mut lines = digital(&device, 4000);
-    while lines.read_digital(&mut [0; 64], PATIENCE).unwrap().is_some() {}
-    assert_eq!(lines.totals().lost, Loss { device: 3, damage: 1, host: 0 });
+    while lines
+        .read_digital(&mut [0; 64], PATIENCE)
+        .unwrap()
+        .is_some()
+    {}
+    assert_eq!(
+        lines.totals().lost,
+        Loss {
+            device: 3,
+            damage: 1,
+            host: 0
+        }
+    );
 }
 
 fn a_stall_loses_nothing(via: Via) {
@@ -240,17 +308,27 @@ fn an_unplugged_device_gives_its_data_and_then_an_error(via: Via) {
     let device = rig.open();
     let mut reader = samples(&device, 1, None);
     let error = loop {
-        if let Err(error) = device.wait(Duration::from_millis(20)).and_then(|()| device.hello()) {
+        if let Err(error) = device
+            .wait(Duration::from_millis(20))
+            .and_then(|()| device.hello())
+        {
             break error;
         }
     };
     // A udp device cannot hang up, only fall silent.
-    let kind = if via == Via::Udp { ErrorKind::Timeout } else { ErrorKind::Disconnected };
+    let kind = if via == Via::Udp {
+        ErrorKind::Timeout
+    } else {
+        ErrorKind::Disconnected
+    };
     assert_eq!(error.kind(), kind, "{error}");
     assert_eq!(rig.verify(&mut reader, 1).unwrap_err().kind(), kind);
     let totals = reader.totals();
     assert!(totals.frames > 0 && totals.frames == totals.received_bytes / 136 && totals.is_clean());
-    assert_eq!(reader.read_i16(&mut [0; 32], PATIENCE).unwrap_err().kind(), kind);
+    assert_eq!(
+        reader.read_i16(&mut [0; 32], PATIENCE).unwrap_err().kind(),
+        kind
+    );
 }
 
 fn a_slow_boot_and_a_failed_first_rate_apply_are_waited_out(via: Via) {
@@ -275,7 +353,12 @@ fn dropping_the_handle_stops_the_engine(via: Via) {
     let (mut reader, _lines) = (samples(&device, 1, None), digital(&device, None));
     assert_eq!(rig.register(Register::RunSamples), Some(1));
     drop(device);
-    for register in [Register::RunSamples, Register::RunDigital, Register::Quiesce, Register::RateReady] {
+    for register in [
+        Register::RunSamples,
+        Register::RunDigital,
+        Register::Quiesce,
+        Register::RateReady,
+    ] {
         assert_eq!(rig.register(register), Some(0), "{register}");
     }
     assert!(!rig.simulator.is_claimed());
@@ -296,16 +379,28 @@ fn older_and_newer_minors_work(via: Via) {
 
         device.set_rate(1000).unwrap();
         let slow = device.start(Stream::Samples, &settings(1, 1));
-        assert_eq!(matches!(slow, Err(Error::WrongRate { is_fixed: true, .. })), !has_rate_control);
+        assert_eq!(
+            matches!(slow, Err(Error::WrongRate { is_fixed: true, .. })),
+            !has_rate_control
+        );
     }
 }
 
 fn foreign_devices_are_refused(via: Via) {
-    assert!(matches!(Rig::new(via, "gateware=0.0").try_open(), Err(Error::NotKdi)));
-    assert!(matches!(Rig::new(via, "gateware=1.7").try_open(), Err(Error::WrongMajor(_))));
+    assert!(matches!(
+        Rig::new(via, "gateware=0.0").try_open(),
+        Err(Error::NotKdi)
+    ));
+    assert!(matches!(
+        Rig::new(via, "gateware=1.7").try_open(),
+        Err(Error::WrongMajor(_))
+    ));
     let rig = Rig::new(via, "without=clean_frame");
     let device = rig.open();
     device.hello().unwrap();
     let refused = device.start(Stream::Digital, &Settings::default());
-    assert!(matches!(refused, Err(Error::Unsupported(Capability::CleanFrame))));
+    assert!(matches!(
+        refused,
+        Err(Error::Unsupported(Capability::CleanFrame))
+    ));
 }

@@ -42,7 +42,9 @@ fn the_calls_in_keyvasts_release_notes_work_as_written() {
     let standin = StandIn::new(Via::Usb6, "");
     write_release(standin.dir());
     run_alone("usb::release_notes", |command| {
-        let command = command.current_dir(standin.dir()).env("KDI_DRIVER_DIR", standin.dir());
+        let command = command
+            .current_dir(standin.dir())
+            .env("KDI_DRIVER_DIR", standin.dir());
         command.env("KDI_STANDIN", "blank,gateware=0.5,flashed_sha=7467bbf3")
     });
 }
@@ -64,13 +66,29 @@ fn a_wrong_image_never_reaches_the_board_and_a_wrong_result_is_caught() {
             let manifest = ReleaseManifest::parse(&manifest(contract))?;
             Device::flash(link, image, &manifest, &standin.options())
         };
-        for (image, contract) in [(&IMAGE[1..], "0.5"), (b"NOT a real bitstream", "0.5"), (IMAGE, "1.0")] {
-            assert_eq!(flash("usb3", image, contract).unwrap_err().kind(), ErrorKind::Manifest);
+        for (image, contract) in [
+            (&IMAGE[1..], "0.5"),
+            (b"NOT a real bitstream", "0.5"),
+            (IMAGE, "1.0"),
+        ] {
+            assert_eq!(
+                flash("usb3", image, contract).unwrap_err().kind(),
+                ErrorKind::Manifest
+            );
         }
-        assert_eq!(flash("sim", IMAGE, "0.5").unwrap_err().kind(), ErrorKind::Argument);
+        assert_eq!(
+            flash("sim", IMAGE, "0.5").unwrap_err().kind(),
+            ErrorKind::Argument
+        );
         assert_eq!(standin.bitstream_bytes(), 0);
         let flashed = flash("usb3", IMAGE, "0.5");
-        assert!(matches!(flashed, Err(Error::WrongGateware { expected: 0x7467_bbf3, found: 0x1234_5678 })));
+        assert!(matches!(
+            flashed,
+            Err(Error::WrongGateware {
+                expected: 0x7467_bbf3,
+                found: 0x1234_5678
+            })
+        ));
         assert_eq!(standin.bitstream_bytes(), IMAGE.len() as u64);
     }
 }
@@ -80,7 +98,10 @@ fn several_boards_need_a_serial() {
     let standin = StandIn::new(Via::Usb6, "boards=2");
     let open = |link| Device::open_with(link, &standin.options());
     assert!(message(&open("usb3").unwrap_err()).ends_with("usb3:SIM0000001, usb3:SIM0000002"));
-    assert_eq!(open("usb3:sim0000002").unwrap().identity().link, "usb3:SIM0000002");
+    assert_eq!(
+        open("usb3:sim0000002").unwrap().identity().link,
+        "usb3:SIM0000002"
+    );
     assert!(message(&open("usb3:OTHER").unwrap_err()).contains("lists SIM0000001, SIM0000002"));
 }
 
@@ -102,17 +123,34 @@ fn a_field_write_keeps_the_field_beside_it() {
     let standin = StandIn::new(Via::Usb6, "");
     let device = Device::open_with("usb3", &standin.options()).unwrap();
     let (_samples, lines) = (samples(&device, 1, 60_000), digital(&device, 50_000));
-    let fields = [Register::RunSamples, Register::RunDigital, Register::BurstSamples, Register::BurstDigital];
-    assert_eq!(fields.map(|field| standin.peek(field).unwrap()), [1, 1, 60_000, 50_000]);
+    let fields = [
+        Register::RunSamples,
+        Register::RunDigital,
+        Register::BurstSamples,
+        Register::BurstDigital,
+    ];
+    assert_eq!(
+        fields.map(|field| standin.peek(field).unwrap()),
+        [1, 1, 60_000, 50_000]
+    );
     drop(lines);
-    assert_eq!(fields.map(|field| standin.peek(field).unwrap()), [1, 0, 60_000, 50_000]);
+    assert_eq!(
+        fields.map(|field| standin.peek(field).unwrap()),
+        [1, 0, 60_000, 50_000]
+    );
 }
 
 #[test]
 fn a_reply_cut_short_on_the_console_is_explained_and_the_next_is_found() {
     let standin = StandIn::new(Via::Usb6, "console_drop=1");
     let device = Device::open_with("usb3", &standin.options()).unwrap();
-    assert!(matches!(device.hello(), Err(Error::NoReply { console_dropped: true, .. })));
+    assert!(matches!(
+        device.hello(),
+        Err(Error::NoReply {
+            console_dropped: true,
+            ..
+        })
+    ));
     assert_eq!(device.power_status().unwrap().present, 0xff);
 }
 
@@ -133,7 +171,10 @@ fn the_doctor_tells_the_states_of_a_board_apart() {
         ("boards=0", "no board is connected; check its USB cable"),
         ("busy", "is in use; close the other program"),
         ("blank", "runs no bitstream"),
-        ("gateware=0.0", "not KDI; load a KDI release with `kdi flash`"),
+        (
+            "gateware=0.0",
+            "not KDI; load a KDI release with `kdi flash`",
+        ),
     ] {
         let found = failures(&StandIn::new(Via::Usb5, options).options());
         assert!(found.contains(remedy), "{options}: {found}");
@@ -155,9 +196,18 @@ fn the_doctor_tells_a_missing_a_broken_and_an_old_driver_apart() {
     for (library, words) in [
         (None, ["driver is missing", "KDI_DRIVER_DIR"]),
         (Some(b"text".to_vec()), ["is broken", "too short"]),
-        (Some(renaming(b"libgcc_s.so.1", b"libabsent")), ["is broken", "libabsent"]),
-        (Some(renaming(b"okFrontPanel_ReadFromPipeOut", b"no")), ["is broken", "ReadFromPipeOut"]),
-        (Some(renaming(b"okFrontPanel_GetAPIVersionMajor", b"no")), ["too old", "libokFrontPanel.so"]),
+        (
+            Some(renaming(b"libgcc_s.so.1", b"libabsent")),
+            ["is broken", "libabsent"],
+        ),
+        (
+            Some(renaming(b"okFrontPanel_ReadFromPipeOut", b"no")),
+            ["is broken", "ReadFromPipeOut"],
+        ),
+        (
+            Some(renaming(b"okFrontPanel_GetAPIVersionMajor", b"no")),
+            ["too old", "libokFrontPanel.so"],
+        ),
     ] {
         let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         if let Some(library) = &library {
@@ -181,16 +231,33 @@ fn published(version: &str, standin: &StandIn, edit: impl FnOnce(String) -> Stri
 #[ignore = "reads $KDI_SHARED"]
 fn published_descriptors_decide_the_endpoints() {
     let standin = StandIn::new(Via::Usb6, "");
-    let open = |version, edit: fn(String) -> String| Device::open_with("usb3", &published(version, &standin, edit));
+    let open = |version, edit: fn(String) -> String| {
+        Device::open_with("usb3", &published(version, &standin, edit))
+    };
 
-    let block_pipe = open("0.7", |text| text.replace("okPipeOut:0xa3", "okBTPipeOut:0xa3")).unwrap();
+    let block_pipe = open("0.7", |text| {
+        text.replace("okPipeOut:0xa3", "okBTPipeOut:0xa3")
+    })
+    .unwrap();
     let mut reader = samples(&block_pipe, 7, 500);
-    assert_eq!(reader.read_frames(999, PATIENCE, |_| {}).unwrap().unwrap().frames, 500);
+    assert_eq!(
+        reader
+            .read_frames(999, PATIENCE, |_| {})
+            .unwrap()
+            .unwrap()
+            .frames,
+        500
+    );
     drop(block_pipe);
 
-    let moved = open("0.7", |text| text.replace("wireout:0x37", "wireout:0x35[2:1]"));
+    let moved = open("0.7", |text| {
+        text.replace("wireout:0x37", "wireout:0x35[2:1]")
+    });
     assert_eq!(moved.unwrap().gateware_sha(), 3);
-    assert!(matches!(open("0.7", |text| text.replace("wireout:0x35", "wireout:0x3f")), Err(Error::NotKdi)));
+    assert!(matches!(
+        open("0.7", |text| text.replace("wireout:0x35", "wireout:0x3f")),
+        Err(Error::NotKdi)
+    ));
 
     let standin = StandIn::new(Via::Usb6, "gateware=0.4");
     let old = Device::open_with("usb3", &published("0.4", &standin, |text| text)).unwrap();
