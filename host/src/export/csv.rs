@@ -11,6 +11,9 @@ use crate::timeline::{self, Progress, Segment, Step};
 /// The most samples in one CSV file: a spreadsheet's rows, less the header.
 pub const MAX_CSV_ROWS: u64 = (1 << 20) - 1;
 
+/// Room for a comma, any `f64` in its debug form, and a length.
+const CELL_BYTES: usize = 32;
+
 pub(super) fn write(
     job: Job,
     destination: Destination,
@@ -48,18 +51,32 @@ fn check_length(segment: &Segment) -> Result<(), ExportError> {
 /// The cell for each value of one scale. Signals use few values, so each is formatted only once.
 struct Spelling {
     scale: (f64, u16),
-    cells: Vec<Option<Box<str>>>,
+    /// The text, with its length in the last byte. Copying a fixed size is the fastest way.
+    cells: Vec<[u8; CELL_BYTES]>,
 }
 
 impl Spelling {
     fn append(&mut self, value: i16, text: &mut Vec<u8>) {
-        let cell = self.cells[usize::from(value.cast_unsigned())].get_or_insert_with(|| {
-            let (microvolts_per_code, zero_offset) = self.scale;
-            let microvolts = (f64::from(value) + f64::from(zero_offset)) * microvolts_per_code;
-            // Rounded to picovolts, so that 0.585 is not written 0.5850000000000001.
-            format!(",{}", (microvolts * 1e6).round() / 1e6).into()
-        });
-        text.extend_from_slice(cell.as_bytes());
+        let index = usize::from(value.cast_unsigned());
+        if self.cells[index][0] == 0 {
+            self.cells[index] = self.spell(value);
+        }
+        let cell = &self.cells[index];
+        let end = text.len() + usize::from(cell[CELL_BYTES - 1]);
+        text.extend_from_slice(cell);
+        text.truncate(end);
+    }
+
+    #[cold]
+    fn spell(&self, value: i16) -> [u8; CELL_BYTES] {
+        let (microvolts_per_code, zero_offset) = self.scale;
+        let microvolts = (f64::from(value) + f64::from(zero_offset)) * microvolts_per_code;
+        // Rounded to picovolts, so that 0.585 is not written 0.5850000000000001.
+        let text = format!(",{:?}", (microvolts * 1e6).round() / 1e6);
+        let text = text.trim_end_matches(".0").as_bytes();
+        let mut cell = [text.len() as u8; CELL_BYTES];
+        cell[..text.len()].copy_from_slice(text);
+        cell
     }
 }
 
@@ -83,7 +100,7 @@ impl Csv<'_, '_> {
         let scale = (column.microvolts_per_code, column.zero_offset);
         let known = self.spellings.iter().position(|known| known.scale == scale);
         known.unwrap_or_else(|| {
-            let cells = vec![None; 1 << 16];
+            let cells = vec![[0; CELL_BYTES]; 1 << 16];
             self.spellings.push(Spelling { scale, cells });
             self.spellings.len() - 1
         })

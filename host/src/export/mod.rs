@@ -152,11 +152,11 @@ impl Job<'_> {
                 first_gaps.extend(Gap::of(segment, step));
             }
             if let Step::End { .. } = step {
-                rows.take(step, sink)?;
+                rows.take(segment, step, sink)?;
                 sink.step(segment, step)
             } else {
                 sink.step(segment, step)?;
-                Ok(rows.take(step, sink)?)
+                Ok(rows.take(segment, step, sink)?)
             }
         })?;
         Ok(Report {

@@ -5,15 +5,17 @@ use std::ops::{Deref, DerefMut, Range};
 
 use super::Sink;
 use crate::extract::{self, Order};
-use crate::frame::{Frame, LaneId, RhdMatrix};
+use crate::frame::{Aux, LaneId, RhdMatrix};
 use crate::recording::Scale;
 use crate::stream::Block;
-use crate::timeline::{Step, channel_name, lane_name};
+use crate::timeline::{Segment, Step, channel_name, lane_name};
 
 /// Enough to make a write cheap, and little enough to stay in the L2 cache beside the read.
 const BUFFER_SAMPLES: usize = 64 << 10;
 /// The auxiliary ADC, the temperature sensor and the supply voltage.
 const AUX_COLUMNS: usize = 3;
+/// The ADC comes in the frame after its own. Until then it repeats the sample before.
+const LAGGING_COLUMNS: usize = 1;
 
 /// What one column holds. Its microvolts are `(value + zero_offset) * microvolts_per_code`.
 pub(super) struct Column {
@@ -65,12 +67,15 @@ pub(super) struct Rows {
     channels: Vec<usize>,
     /// Whether the channels are 0, 1, 2 and so on.
     in_order: bool,
+    lanes: usize,
     aux_lanes: Vec<usize>,
     width: usize,
     buffer: PageAligned,
     used: usize,
     /// Every channel of some frames, from which the chosen ones are picked.
     unpicked: Vec<i16>,
+    /// Likewise every lane's auxiliary results.
+    unpicked_aux: Vec<Aux>,
 }
 
 impl Rows {
@@ -81,11 +86,17 @@ impl Rows {
         }
     }
 
-    pub(super) fn take(&mut self, step: Step, sink: &mut impl Sink) -> io::Result<()> {
+    pub(super) fn take(
+        &mut self,
+        segment: &Segment,
+        step: Step,
+        sink: &mut impl Sink,
+    ) -> io::Result<()> {
         match step {
             Step::Begin { channels } => {
                 channels.clone_into(&mut self.channels);
                 self.in_order = channels.iter().copied().eq(0..channels.len());
+                self.lanes = segment.lanes.len();
                 self.aux_lanes = aux_lanes(channels, self.aux);
                 self.width = channels.len() + AUX_COLUMNS * self.aux_lanes.len();
                 let rows = (BUFFER_SAMPLES / self.width).max(2);
@@ -115,7 +126,8 @@ impl Rows {
             }
             Step::End { next } => {
                 if let Some(next) = next {
-                    self.set_lagging(self.used - self.width, &next);
+                    self.extract_aux(&next.into());
+                    self.set_aux(self.used - self.width, 0, LAGGING_COLUMNS);
                 }
                 self.flush(0, sink)?;
             }
@@ -145,7 +157,7 @@ impl Rows {
 
     /// Appends a row for each frame. Filler is not `real`, and says nothing of the row before it.
     fn push(&mut self, block: &Block, real: bool) {
-        let all = matrix(&block.first()).channels();
+        let all = self.lanes * RhdMatrix::CHANNELS_PER_LANE;
         let start = self.used;
         self.used += block.len() * self.width;
         let rows = &mut self.buffer[start..self.used];
@@ -171,49 +183,34 @@ impl Rows {
             }
         }
         if self.aux {
-            for (frame, row) in block.frames().zip((start..).step_by(self.width)) {
-                self.set_aux(row, &frame);
+            self.extract_aux(block);
+            for (frame, row) in (start..self.used).step_by(self.width).enumerate() {
+                self.set_aux(row, frame, AUX_COLUMNS);
                 if real && row > 0 {
-                    self.set_lagging(row - self.width, &frame);
+                    self.set_aux(row - self.width, frame, LAGGING_COLUMNS);
                 }
             }
         }
     }
 
-    /// Fills the auxiliary columns of the row at `row`. Its ADC repeats the sample before until
-    /// the next frame brings its own.
-    fn set_aux(&mut self, row: usize, frame: &Frame) {
-        for (columns, codes) in self.aux_columns(row, frame) {
-            *columns = codes;
-        }
+    fn extract_aux(&mut self, block: &Block) {
+        self.unpicked_aux
+            .resize(block.len() * self.lanes, Aux::default());
+        extract::aux(block, &mut self.unpicked_aux).expect("a walk checks shapes");
     }
 
-    /// Gives the row at `row` its auxiliary ADC, which comes in the frame after its own.
-    fn set_lagging(&mut self, row: usize, next: &Frame) {
-        for (columns, codes) in self.aux_columns(row, next) {
-            columns[0] = codes[0];
-        }
-    }
-
-    /// Each lane's auxiliary columns in a row, with the values that `frame` carries for them.
-    fn aux_columns(
-        &mut self,
-        row: usize,
-        frame: &Frame,
-    ) -> impl Iterator<Item = (&mut [i16; AUX_COLUMNS], [i16; AUX_COLUMNS])> {
-        let matrix = matrix(frame);
-        let codes = self.aux_lanes.iter().map(move |&lane| {
-            let aux = matrix.aux(lane).unwrap_or_default();
-            [aux.previous_adc, aux.temperature, aux.supply]
-                .map(|code| (code ^ RhdMatrix::MIDPOINT).cast_signed())
-        });
+    /// Sets the first `count` of each lane's auxiliary columns in a row, from an extracted frame.
+    #[inline]
+    fn set_aux(&mut self, row: usize, frame: usize, count: usize) {
         let columns = &mut self.buffer[row + self.channels.len()..row + self.width];
-        columns.as_chunks_mut().0.iter_mut().zip(codes)
+        for (columns, lane) in columns.chunks_exact_mut(AUX_COLUMNS).zip(&self.aux_lanes) {
+            let aux = self.unpicked_aux[frame * self.lanes + lane];
+            let codes = [aux.previous_adc, aux.temperature, aux.supply];
+            for (column, code) in columns.iter_mut().zip(codes).take(count) {
+                *column = (code ^ RhdMatrix::MIDPOINT).cast_signed();
+            }
+        }
     }
-}
-
-fn matrix<'a>(frame: &Frame<'a>) -> RhdMatrix<'a> {
-    frame.rhd_matrix().expect("a walk checks shapes")
 }
 
 /// On some processors the kernel copies several times faster from the start of a page.

@@ -4,7 +4,7 @@
 //! and are merged in pairs whenever they run out.
 
 use std::collections::HashMap;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::{COLUMNS, MAX_CHANNELS, PlotError};
 use crate::extract::{self, Order};
@@ -12,31 +12,47 @@ use crate::frame::RhdMatrix;
 use crate::stream::Block;
 use crate::timeline::{Segment, Step, channel_name};
 
+/// Once merged, they are still about two to a column.
 const BINS: usize = 4096;
 
-/// The least and the greatest code.
-pub(super) type Reach = (i16, i16);
-/// The reach of no sample at all.
-const NOTHING: Reach = (i16::MAX, i16::MIN);
+/// The extremes of some channels, in two arrays so that the loops over them vectorise. A channel
+/// without a sample has them the wrong way round, or lies past the end.
+#[derive(Clone, Default)]
+pub(super) struct Extremes {
+    least: Vec<i16>,
+    greatest: Vec<i16>,
+}
 
-fn widen(reach: &mut Reach, other: Reach) {
-    *reach = (reach.0.min(other.0), reach.1.max(other.1));
+impl Extremes {
+    /// Takes in the extremes of the channels from `first` on.
+    fn widen(&mut self, first: usize, least: &[i16], greatest: &[i16]) {
+        if self.least.len() < first + least.len() {
+            self.least.resize(first + least.len(), i16::MAX);
+            self.greatest.resize(first + least.len(), i16::MIN);
+        }
+        for (old, &new) in self.least[first..].iter_mut().zip(least) {
+            *old = new.min(*old);
+        }
+        for (old, &new) in self.greatest[first..].iter_mut().zip(greatest) {
+            *old = new.max(*old);
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.widen(0, &other.least, &other.greatest);
+    }
+
+    /// The least and the greatest code of a channel, if it has any sample.
+    pub(super) fn of(&self, channel: usize) -> Option<(i16, i16)> {
+        let (least, greatest) = (*self.least.get(channel)?, self.greatest[channel]);
+        (least <= greatest).then_some((least, greatest))
+    }
 }
 
 #[derive(Default)]
 struct Bin {
-    /// By row. It may stop short of the rows that it has nothing of.
-    reaches: Vec<Reach>,
+    rows: Extremes,
     lost: bool,
-}
-
-impl Bin {
-    fn widen(&mut self, row: usize, reach: Reach) {
-        if row >= self.reaches.len() {
-            self.reaches.resize(row + 1, NOTHING);
-        }
-        widen(&mut self.reaches[row], reach);
-    }
 }
 
 #[derive(Default)]
@@ -50,27 +66,23 @@ pub(super) struct Envelope {
     bins: Vec<Bin>,
     bin_seconds: f64,
     rows_by_name: HashMap<String, usize>,
-    /// The current segment's chosen channels, each with its row.
-    chosen: Vec<(usize, usize)>,
+    /// The current segment's chosen channels, as runs, each with the row of its first.
+    chosen: Vec<(Range<usize>, usize)>,
     samples: Vec<i16>,
-    /// Every channel's extremes since the last [`Self::file`], apart so that they vectorise.
-    least: Vec<i16>,
-    greatest: Vec<i16>,
-    /// The bin that those extremes belong to.
-    filling: Option<usize>,
 }
 
 impl Envelope {
     pub(super) fn take(&mut self, segment: &Segment, step: Step) -> Result<(), PlotError> {
         let period = segment.cadence.rate_hz().recip();
-        // The middle of a period is safely inside one bin, however the arithmetic rounds.
         let start = self.seconds;
+        // The middle of a period is safely inside one bin, however the arithmetic rounds.
         let time = |sample: u64| start + (sample as f64 + 0.5) * period;
         match step {
             Step::Begin { channels } => self.begin(segment, channels, period)?,
             Step::Frames { sample, block, .. } => {
                 self.reach(time(segment.samples - 1));
-                self.frames(&block, (sample..).map(time));
+                let all = segment.lanes.len() * RhdMatrix::CHANNELS_PER_LANE;
+                self.frames(&block, all, (sample..).map(time));
             }
             Step::Gap { sample, .. } => {
                 self.reach(time(segment.samples - 1));
@@ -79,10 +91,7 @@ impl Envelope {
                     .iter_mut()
                     .for_each(|bin| bin.lost = true);
             }
-            Step::End { .. } => {
-                self.file();
-                self.seconds += segment.samples as f64 * period;
-            }
+            Step::End { .. } => self.seconds += segment.samples as f64 * period,
         }
         Ok(())
     }
@@ -100,17 +109,20 @@ impl Envelope {
         self.chosen.clear();
         for &channel in channels {
             let name = channel_name(&segment.lanes, channel);
-            let row = self.rows_by_name.entry(name).or_insert_with_key(|name| {
+            let row = *self.rows_by_name.entry(name).or_insert_with_key(|name| {
                 self.names.push(name.clone());
                 self.names.len() - 1
             });
-            self.chosen.push((channel, *row));
+            match self.chosen.last_mut() {
+                Some((run, first)) if run.end == channel && *first + run.len() == row => {
+                    run.end += 1
+                }
+                _ => self.chosen.push((channel..channel + 1, row)),
+            }
         }
         if self.names.len() > MAX_CHANNELS {
             return Err(PlotError::TooManyChannels);
         }
-        let all = segment.lanes.len() * RhdMatrix::CHANNELS_PER_LANE;
-        (self.least, self.greatest) = (vec![NOTHING.0; all], vec![NOTHING.1; all]);
         Ok(())
     }
 
@@ -121,14 +133,11 @@ impl Envelope {
     /// Makes the last bin the one that holds `seconds`.
     fn reach(&mut self, seconds: f64) {
         while self.bin_at(seconds) >= BINS {
-            self.file();
             let mut old = std::mem::take(&mut self.bins).into_iter();
             while let Some(mut first) = old.next() {
                 let second = old.next().unwrap_or_default();
                 first.lost |= second.lost;
-                for (row, reach) in second.reaches.into_iter().enumerate() {
-                    first.widen(row, reach);
-                }
+                first.rows.merge(&second.rows);
                 self.bins.push(first);
             }
             self.bin_seconds *= 2.0;
@@ -137,34 +146,17 @@ impl Envelope {
             .resize_with(self.bin_at(seconds) + 1, Bin::default);
     }
 
-    fn frames(&mut self, block: &Block, times: impl Iterator<Item = f64>) {
-        let all = self.least.len();
-        let mut samples = std::mem::take(&mut self.samples);
-        samples.resize(samples.len().max(block.len() * all), 0);
-        extract::amplifier_i16(block, Order::Interleaved, &mut samples)
+    fn frames(&mut self, block: &Block, channels: usize, times: impl Iterator<Item = f64>) {
+        let needed = block.len() * channels;
+        self.samples.resize(self.samples.len().max(needed), 0);
+        extract::amplifier_i16(block, Order::Interleaved, &mut self.samples)
             .expect("a walk checks shapes");
-        for (frame, seconds) in samples.chunks_exact(all).take(block.len()).zip(times) {
-            let bin = Some(self.bin_at(seconds));
-            if bin != self.filling {
-                self.file();
-                self.filling = bin;
+        for (frame, seconds) in self.samples[..needed].chunks_exact(channels).zip(times) {
+            let bin = self.bin_at(seconds);
+            for (run, row) in &self.chosen {
+                let samples = &frame[run.clone()];
+                self.bins[bin].rows.widen(*row, samples, samples);
             }
-            let extremes = self.least.iter_mut().zip(&mut self.greatest);
-            for ((least, greatest), &sample) in extremes.zip(frame) {
-                (*least, *greatest) = (sample.min(*least), sample.max(*greatest));
-            }
-        }
-        self.samples = samples;
-    }
-
-    /// Moves the running extremes into their bin.
-    fn file(&mut self) {
-        if let Some(bin) = self.filling.take() {
-            for &(channel, row) in &self.chosen {
-                self.bins[bin].widen(row, (self.least[channel], self.greatest[channel]));
-            }
-            self.least.fill(NOTHING.0);
-            self.greatest.fill(NOTHING.1);
         }
     }
 
@@ -193,43 +185,21 @@ impl Envelope {
         lost
     }
 
-    /// For each row and column, the reach of its samples, if it has any.
-    pub(super) fn rows(&self) -> Vec<Vec<Option<Reach>>> {
-        let mut rows = vec![vec![None; COLUMNS]; self.names.len()];
-        for (index, bin) in self.bins.iter().enumerate() {
-            let column = self.column(index as f64 * self.bin_seconds);
-            for (row, &reach) in rows.iter_mut().zip(&bin.reaches) {
-                if reach != NOTHING {
-                    widen(row[column].get_or_insert(NOTHING), reach);
-                }
-            }
-        }
-        // With fewer samples than columns, neighbours are joined, but not across a break.
+    /// For each column, whether no line may be drawn through it: a loss or a segment's end.
+    pub(super) fn breaks(&self) -> Vec<bool> {
         let mut breaks = self.losses();
         for &start in &self.starts {
             breaks[self.column(start).saturating_sub(1)] = true;
         }
-        rows.iter_mut().for_each(|row| join(row, &breaks));
-        rows
+        breaks
     }
-}
 
-fn join(row: &mut [Option<Reach>], breaks: &[bool]) {
-    let mut before = None;
-    for column in 0..row.len() {
-        let Some(right) = row[column] else {
-            continue;
-        };
-        if let Some((from, left)) = before.replace((column, right))
-            && !breaks[from + 1..column].contains(&true)
-        {
-            for (step, cell) in row[from..column].iter_mut().enumerate().skip(1) {
-                let share = step as f32 / (column - from) as f32;
-                let mix = |a: i16, b: i16| {
-                    (f32::from(a) * (1.0 - share) + f32::from(b) * share).round() as i16
-                };
-                *cell = Some((mix(left.0, right.0), mix(left.1, right.1)));
-            }
+    /// For each column, the extremes of each row.
+    pub(super) fn extremes(&self) -> Vec<Extremes> {
+        let mut columns = vec![Extremes::default(); COLUMNS];
+        for (index, bin) in self.bins.iter().enumerate() {
+            columns[self.column(index as f64 * self.bin_seconds)].merge(&bin.rows);
         }
+        columns
     }
 }

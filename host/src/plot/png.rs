@@ -28,7 +28,11 @@ pub(super) fn encode(width: usize, pixels: &[Colour]) -> io::Result<Vec<u8>> {
     let mut file = Vec::new();
     let mut encoder = png::Encoder::new(&mut file, width as u32, (pixels.len() / width) as u32);
     encoder.set_color(png::ColorType::Rgb);
-    encoder.set_deflate_compression(png::DeflateCompression::Level(2));
+    // A large picture is mostly noise, on which trying harder costs much time and saves little.
+    encoder.set_deflate_compression(match pixels.len() {
+        ..1_000_000 => png::DeflateCompression::Level(2),
+        _ => png::DeflateCompression::FdeflateUltraFast,
+    });
     let mut writer = encoder.write_header()?;
     writer.write_image_data(pixels.as_flattened())?;
     writer.finish()?;
@@ -68,10 +72,12 @@ impl Canvas {
         let cell = |pixel: usize, from: f32, length: f32, count: usize| {
             (((pixel as f32 + 0.5 - from) / length * count as f32) as usize).min(count - 1)
         };
+        let across: Vec<_> = covered(area.x, area.right(), self.width)
+            .map(|(x, _)| (x, cell(x, area.x, area.width, columns)))
+            .collect();
         for (y, _) in covered(area.y, area.bottom(), self.height) {
             let row = cell(y, area.y, area.height, cells.len() / columns);
-            for (x, _) in covered(area.x, area.right(), self.width) {
-                let column = cell(x, area.x, area.width, columns);
+            for &(x, column) in &across {
                 self.pixels[y * self.width + x] = cells[row * columns + column];
             }
         }

@@ -1,7 +1,7 @@
 //! Draws the channels: stacked traces, or a heat map when they are many.
 
 use super::drawing::{Align, Area, BLUE, Colour, Drawing, Extent, GREY, INK, PAPER, round_up};
-use super::envelope::{Envelope, Reach};
+use super::envelope::{Envelope, Extremes};
 use super::figure::{LOSS_SHADE, curves};
 use super::{COLUMNS, MAX_TRACES};
 
@@ -15,35 +15,52 @@ const HEAT: [Colour; 5] = [
 ];
 /// A trace is cut off this many rows from its own, so that one railing channel hides few others.
 const TRACE_LIMIT: f32 = 1.5;
+/// Stands for the peak of a column without samples.
+const NO_SAMPLE: f32 = -1.0;
 
 /// One channel's microvolts above its median, by column.
 type Row = Vec<Option<Extent>>;
 
 pub(super) struct Signals<'a> {
     names: &'a [String],
-    rows: Vec<Row>,
+    columns: Vec<Extremes>,
+    breaks: Vec<bool>,
+    microvolts_per_code: f32,
 }
 
 impl<'a> Signals<'a> {
     pub(super) fn new(envelope: &'a Envelope, microvolts_per_code: f64) -> Self {
-        let centred = |row: Vec<Option<Reach>>| {
-            let middle =
-                |&(least, greatest): &Reach| (f32::from(least) + f32::from(greatest)) / 2.0;
-            let centre = quantile(row.iter().flatten().map(middle).collect(), 0.5);
-            let volts = |code| (f32::from(code) - centre) * microvolts_per_code as f32;
-            (row.iter())
-                .map(|cell| cell.map(|(least, greatest)| (volts(least), volts(greatest))))
-                .collect()
-        };
         Self {
             names: &envelope.names,
-            rows: envelope.rows().into_iter().map(centred).collect(),
+            columns: envelope.extremes(),
+            breaks: envelope.breaks(),
+            microvolts_per_code: microvolts_per_code as f32,
         }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Row> {
+        (0..self.names.len()).map(|channel| {
+            let codes = |(least, greatest)| (f32::from(least), f32::from(greatest));
+            let mut row: Row = (self.columns.iter())
+                .map(|column| column.of(channel).map(codes))
+                .collect();
+            let middles = row
+                .iter()
+                .flatten()
+                .map(|(least, greatest)| (least + greatest) / 2.0);
+            let centre = quantile(middles.collect(), 0.5);
+            let volts = |code| (code - centre) * self.microvolts_per_code;
+            for extent in row.iter_mut().flatten() {
+                *extent = (volts(extent.0), volts(extent.1));
+            }
+            join(&mut row, &self.breaks);
+            row
+        })
     }
 
     /// The pixels from one channel to the next.
     fn pitch(&self) -> f32 {
-        let rows = self.rows.len();
+        let rows = self.names.len();
         let pitch = if rows > MAX_TRACES {
             (640 / rows).max(1)
         } else {
@@ -53,11 +70,11 @@ impl<'a> Signals<'a> {
     }
 
     pub(super) fn height(&self) -> f32 {
-        self.pitch() * self.rows.len() as f32
+        self.pitch() * self.names.len() as f32
     }
 
     pub(super) fn draw(&self, drawing: &mut Drawing, area: Area, lost: &[bool]) {
-        if self.rows.len() > MAX_TRACES {
+        if self.names.len() > MAX_TRACES {
             self.heat_map(drawing, area, lost);
         } else {
             self.traces(drawing, area);
@@ -66,14 +83,14 @@ impl<'a> Signals<'a> {
 
     fn traces(&self, drawing: &mut Drawing, area: Area) {
         // Nearly every channel fits its row, whatever the flat ones and the wildest do.
-        let peaks = self
-            .rows
+        let rows: Vec<_> = self.rows().collect();
+        let peaks = rows
             .iter()
             .map(|row| row.iter().flatten().map(peak).fold(0.0, f32::max));
         let typical = quantile(peaks.filter(|&peak| peak > 0.0).collect(), 0.8).max(1.0);
         let pitch = self.pitch();
         let pixels_per_microvolt = 0.5 * pitch / typical;
-        for (index, (row, name)) in self.rows.iter().zip(self.names).enumerate() {
+        for (index, (row, name)) in rows.iter().zip(self.names).enumerate() {
             let middle = area.y + (index as f32 + 0.5) * pitch;
             let y = |microvolts: f32| {
                 let rise = (microvolts * pixels_per_microvolt)
@@ -103,22 +120,25 @@ impl<'a> Signals<'a> {
     }
 
     fn heat_map(&self, drawing: &mut Drawing, area: Area, lost: &[bool]) {
+        let mut peaks = Vec::with_capacity(self.names.len() * COLUMNS);
+        for row in self.rows() {
+            peaks.extend(row.iter().map(|cell| cell.as_ref().map_or(NO_SAMPLE, peak)));
+        }
         // A typical loud channel sets the scale, so that a few railing ones cannot darken the rest.
-        let loud = |row: &Row| quantile(row.iter().flatten().map(peak).collect(), 0.995);
-        let typical = quantile(
-            self.rows
-                .iter()
-                .map(loud)
-                .filter(|&peak| peak > 0.0)
-                .collect(),
-            0.9,
-        );
+        let loud = peaks
+            .chunks(COLUMNS)
+            .map(|row| quantile(row.to_vec(), 0.995));
+        let typical = quantile(loud.filter(|&peak| peak > 0.0).collect(), 0.9);
         let top = round_up(f64::from(typical.max(1.0)));
-        let cells = self.rows.iter().flat_map(|row| {
-            row.iter().zip(lost).map(|(cell, &lost)| match cell {
-                Some(extent) => heat(peak(extent) / top as f32),
-                None if lost => LOSS_SHADE,
-                None => PAPER,
+        let shades: Vec<_> = (0..=u8::MAX)
+            .map(|shade| heat(f32::from(shade) / 255.0))
+            .collect();
+        let shades_per_microvolt = 255.0 / top as f32;
+        let cells = peaks.chunks(COLUMNS).flat_map(|row| {
+            row.iter().zip(lost).map(|(&peak, &lost)| match peak {
+                NO_SAMPLE if lost => LOSS_SHADE,
+                NO_SAMPLE => PAPER,
+                _ => shades[usize::from((peak * shades_per_microvolt) as u8)],
             })
         });
         drawing.cells(area, COLUMNS, cells.collect());
@@ -131,8 +151,7 @@ impl<'a> Signals<'a> {
             drawing.text(area.x - 8.0, y, Align::Right, name, INK);
         }
         let key = Area::new(area.right() + 10.0, area.y + 26.0, 12.0, 160.0);
-        let shades = (0..=64u8).rev().map(|shade| heat(f32::from(shade) / 64.0));
-        drawing.cells(key, 1, shades.collect());
+        drawing.cells(key, 1, shades.into_iter().rev().collect());
         drawing.text(key.x, area.y + 8.0, Align::Left, "peak", INK);
         for (y, microvolts) in [
             (key.y, top),
@@ -140,6 +159,23 @@ impl<'a> Signals<'a> {
             (key.bottom(), 0.0),
         ] {
             drawing.text(key.right() + 5.0, y, Align::Left, &label(microvolts), INK);
+        }
+    }
+}
+
+/// With fewer samples than columns, neighbours are joined by a line, but not across a break.
+fn join(row: &mut Row, breaks: &[bool]) {
+    let mut before = None;
+    for column in 0..row.len() {
+        if let Some(right) = row[column]
+            && let Some((from, left)) = before.replace((column, right))
+            && !breaks[from + 1..column].contains(&true)
+        {
+            for (step, cell) in (1..).zip(&mut row[from + 1..column]) {
+                let share = step as f32 / (column - from) as f32;
+                let mix = |from: f32, to: f32| from + (to - from) * share;
+                *cell = Some((mix(left.0, right.0), mix(left.1, right.1)));
+            }
         }
     }
 }
@@ -163,7 +199,7 @@ fn quantile(mut values: Vec<f32>, share: f32) -> f32 {
 }
 
 fn heat(share: f32) -> Colour {
-    let place = share.clamp(0.0, 1.0) * (HEAT.len() - 1) as f32;
+    let place = share * (HEAT.len() - 1) as f32;
     let below = (place as usize).min(HEAT.len() - 2);
     let (from, to, rest) = (HEAT[below], HEAT[below + 1], place - below as f32);
     [0, 1, 2].map(|part| (f32::from(from[part]) * (1.0 - rest) + f32::from(to[part]) * rest) as u8)

@@ -41,6 +41,9 @@ pub fn walk<E: From<TimelineError>>(
         allowance: FILLER_ALLOWANCE,
     };
     let mut inside = ticks.start == 0;
+    let end = input.metadata().and_then(|facts| facts.end.as_ref());
+    let totals = end.map(|end| end.samples).unwrap_or_default();
+    walk.lose(if inside { totals.lost_at_start } else { 0 });
     loop {
         let event = source.reader.next_event(usize::MAX);
         match event.map_err(TimelineError::from)? {
@@ -48,10 +51,10 @@ pub fn walk<E: From<TimelineError>>(
             Some(Event::Reject(_) | Event::Skipped { .. }) => walk.summary.damaged |= inside,
             Some(Event::UnknownFormat { .. }) => {}
             None => {
-                let end = input.metadata().and_then(|facts| facts.end.as_ref());
-                if walk.open.is_some() {
+                if let (Some(_), Some(stretch)) = (&walk.open, &cutter.stretch) {
+                    let lost = walk.clip(stretch.frames, totals.lost_at_end);
+                    walk.lose(lost.end - lost.start);
                     walk.summary.damaged |= source.reader.counters().tail_bytes > 0;
-                    walk.lose(end.map_or(0, |end| end.samples.lost_at_end));
                     // The recorder's totals do not say where, so they speak only of the whole.
                     let unexplained = ticks.start == 0 && walk.summary.is_clean();
                     walk.summary.damaged |= unexplained && input.has_recorded_loss();
@@ -148,6 +151,9 @@ where
         let head = |rest: Block<'_>| rest.len().min((taken.end - taken.start) as usize);
         if let Some(frames) = from(taken.start).and_then(|rest| rest.split_at(head(rest)).0) {
             self.allowance += frames.len() as u64 * weight * FILLER_FOR_A_FRAME;
+            // A drop that the timestamps show is counted as loss instead.
+            let flags = frames.first().header().flags;
+            self.summary.damaged |= lost == 0 && flags.contains(Flags::WORDS_DROPPED);
             self.deliver(stretch, taken.start, frames)?;
         }
         stretch.extend(join.lost, &block);
@@ -183,12 +189,10 @@ where
     }
 
     fn deliver(&mut self, stretch: &Stretch, index: u64, block: Block) -> Result<(), E> {
-        let header = block.first().header();
-        let tick = tick_near(stretch.last.tick, header.timestamp);
+        let tick = tick_near(stretch.last.tick, block.first().timestamp());
         let mut segment = self.segment(stretch, index, tick)?;
         let sample = segment.samples;
         segment.samples += block.len() as u64;
-        self.summary.damaged |= header.flags.contains(Flags::WORDS_DROPPED);
         (self.visit)(
             self.open.insert(segment),
             Step::Frames {

@@ -1,7 +1,9 @@
 //! Where segments begin, and what wild timestamps can and cannot do.
 
 use kdi::frame::{Flags, Kind, TIMESTAMP_MODULUS, Values};
+use kdi::recording::Input;
 use kdi::timeline::{Break, MAX_SEGMENTS, TimelineError};
+use serde_json::json;
 
 use crate::support::*;
 
@@ -167,6 +169,21 @@ fn damage_counts_only_inside_the_part() {
     assert_eq!(
         [clean(0, 9), clean(5, 10), clean(12, 10), clean(12, 100)],
         [true, false, true, false]
+    );
+}
+
+#[test]
+fn frames_that_only_the_recorder_knew_to_be_lost_are_counted() {
+    let mut saved = Saved::recording(Stream::at(0).samples(10), &Stream::at(0));
+    let mut facts = saved.json("in/recording.json");
+    let totals = |lost| json!({"bytes": 0, "lost_at_start": lost * 100, "lost_at_end": lost, "host_dropped_frames": 0, "device_overrun": false});
+    facts["end"] = json!({"error": null, "samples": totals(7), "digital": totals(0)});
+    std::fs::write(saved.path("in/recording.json"), facts.to_string()).unwrap();
+    saved.input = Input::open(saved.path("in")).unwrap();
+    let lost = |part| saved.walk(&part).unwrap().lost_frames;
+    assert_eq!(
+        [lost(all()), lost(during(1, 11)), lost(during(1, 5))],
+        [707, 2, 0]
     );
 }
 
