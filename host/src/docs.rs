@@ -8,3 +8,7 @@ struct Manifests;
 
 #[doc = include_str!("../../docs/vectors.md")]
 struct Vectors;
+
+#[cfg(feature = "sim")]
+#[doc = include_str!("../../docs/simulator.md")]
+struct Simulator;
