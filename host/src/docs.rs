@@ -12,3 +12,6 @@ struct Vectors;
 #[cfg(feature = "sim")]
 #[doc = include_str!("../../docs/simulator.md")]
 struct Simulator;
+
+#[doc = include_str!("../../docs/recording.md")]
+struct Recording;
