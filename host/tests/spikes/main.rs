@@ -1,5 +1,7 @@
 //! Spike files, the detector and `kdi spikes`.
 
+#[cfg(all(feature = "cli", feature = "sim", feature = "hdf5"))]
+mod command;
 mod detector;
 mod files;
 #[cfg(feature = "hdf5")]

@@ -1,0 +1,265 @@
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+use kdi::frame::Frame;
+use kdi::sim::Simulator;
+use kdi::spikes::{SpikeFile, SpikeTrain, Units};
+use tempfile::TempDir;
+
+/// The simulator's period at its default rate, in milliseconds.
+const PERIOD: f64 = 0.03375;
+/// Lanes 1 and 6 of the mask, which have the ids 0x01 and 0x12.
+const LANES: u32 = 0x42;
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// Runs `kdi`, checks its exit code and returns all that it printed.
+    #[track_caller]
+    fn kdi(&self, code: i32, arguments: &str) -> String {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kdi"));
+        let output = command
+            .args(arguments.split(' '))
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(output.status.code(), Some(code), "{text}");
+        text
+    }
+
+    /// Records a second, and returns the time of its first frame in milliseconds.
+    fn record(&self, code: i32, name: &str, options: &str) -> f64 {
+        let rest = format!("--seconds 1 --lanes {LANES:#x} --ttl 0,1");
+        self.kdi(
+            code,
+            &format!("record {name} --device sim:{options} {rest}"),
+        );
+        let capture = self.bytes(&format!("{name}/samples.kdi"));
+        Frame::parse(&capture).unwrap().header().timestamp as f64 / 1e5
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.0.path().join(name), content).unwrap();
+    }
+
+    fn bytes(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    fn train(&self, name: &str) -> SpikeTrain {
+        SpikeFile::open(self.0.path().join(name), None)
+            .unwrap()
+            .train
+    }
+
+    /// The node and the frame of each spike in a file of a recording that starts at `start_ms`.
+    fn frames(&self, name: &str, start_ms: f64) -> Vec<(u64, u64)> {
+        let spikes = self.train(name).spikes.into_iter();
+        spikes
+            .map(|spike| {
+                (
+                    spike.node_id,
+                    ((spike.time - start_ms) / PERIOD).round() as u64,
+                )
+            })
+            .collect()
+    }
+}
+
+/// The node and the frame of each spike that the simulator makes in its first second.
+fn truth(options: &str) -> Vec<(u64, u64)> {
+    let simulator = Simulator::new(options.parse().unwrap());
+    let spikes = simulator.truth().spikes(LANES, 0..29_630).into_iter();
+    let node = |lane: usize, channel: usize| ((lane / 4 * 16 + lane % 4) * 32 + channel) as u64;
+    spikes
+        .map(|spike| (node(spike.lane, spike.channel), spike.frame))
+        .collect()
+}
+
+/// Those of `spikes` that `others` lack. Noise moves the simulator's broad troughs by up to 0.1 ms.
+fn unmatched(spikes: &[(u64, u64)], others: &[(u64, u64)]) -> Vec<(u64, u64)> {
+    let same = |a: &(u64, u64), b: &(u64, u64)| a.0 == b.0 && a.1.abs_diff(b.1) <= 3;
+    let alone = spikes
+        .iter()
+        .filter(|spike| !others.iter().any(|other| same(spike, other)));
+    alone.copied().collect()
+}
+
+#[test]
+fn the_simulators_spikes_are_found_on_their_channels_at_their_times() {
+    let folder = Folder::new();
+    let start = folder.record(0, "in", "speed=max");
+    folder.kdi(0, "spikes detect in out.h5");
+    assert_eq!(folder.train("out.h5").units, Units::Milliseconds);
+    let (found, truth) = (folder.frames("out.h5", start), truth("speed=max"));
+    assert!(truth.len() > 400);
+    assert_eq!(unmatched(&truth, &found), []);
+    assert_eq!(found.len(), truth.len());
+
+    let said = folder.kdi(0, "spikes detect in out.json --step 33.75us");
+    assert!(said.contains("steps of 0.03375 ms"), "{said}");
+    let steps = folder.train("out.json");
+    assert_eq!(steps.units.step_ms(), Some(PERIOD));
+    let steps = steps
+        .spikes
+        .iter()
+        .map(|spike| (spike.node_id, spike.time as u64 - (start / PERIOD) as u64));
+    assert!(steps.eq(found));
+}
+
+#[test]
+fn loss_and_a_dead_lane_make_no_false_spikes() {
+    let options = "speed=max,drop=0.003,drop=9000+700,dead=0x2";
+    let folder = Folder::new();
+    let start = folder.record(3, "in", options);
+    let said = folder.kdi(3, "spikes detect in out.csv");
+    assert!(said.contains("Lost sample frames"), "{said}");
+    let (found, truth) = (folder.frames("out.csv", start), truth(options));
+    assert_eq!(unmatched(&found, &truth), []);
+    assert!(found.len() > truth.len() * 9 / 10);
+}
+
+#[test]
+fn times_run_on_across_the_wrap_where_json_must_name_a_longer_step() {
+    let options = format!("speed=max,start={}", (1u64 << 48) - 50_000_000);
+    let folder = Folder::new();
+    let start = folder.record(0, "in", &options);
+    folder.kdi(0, "spikes detect in out.csv");
+    assert_eq!(
+        unmatched(&truth(&options), &folder.frames("out.csv", start)),
+        []
+    );
+    let said = folder.kdi(1, "spikes detect in out.json");
+    assert!(said.contains("a step of 200ms fits"), "{said}");
+    folder.kdi(0, "spikes detect in out.json --step 200ms");
+}
+
+#[test]
+fn rising_edges_are_further_nodes() {
+    let folder = Folder::new();
+    folder.record(0, "in", "speed=max");
+    folder.kdi(0, "spikes detect in out.csv --ttl");
+    let spikes = folder.train("out.csv").spikes;
+    let edges = spikes
+        .iter()
+        .filter(|spike| spike.node_id >= 0x1000 * 32 && spike.time < 990.0);
+    let edges: BTreeSet<_> = edges
+        .map(|edge| (edge.node_id, (edge.time * 1e5) as u64))
+        .collect();
+
+    let simulator = Simulator::new("speed=max".parse().unwrap());
+    let truth = simulator.truth().ttl_edges(0..99_000_000).into_iter();
+    let node = |line: u64| (0x1000 + line / 2 * 16 + line % 2) * 32;
+    let rises = truth.filter(|edge| edge.rising && edge.line < 4);
+    assert_eq!(
+        edges,
+        rises
+            .map(|edge| (node(edge.line.into()), edge.tick))
+            .collect()
+    );
+    assert!(edges.len() > 30);
+}
+
+#[test]
+fn each_run_gets_its_own_file() {
+    let folder = Folder::new();
+    let runs = ["speed=max,seed=1", "speed=max,seed=2"];
+    let starts = [
+        folder.record(0, "a", runs[0]),
+        folder.record(0, "b", runs[1]),
+    ];
+    folder.write(
+        "both.kdi",
+        ["a/samples.kdi", "b/samples.kdi"]
+            .map(|name| folder.bytes(name))
+            .concat(),
+    );
+    // The joined runs share a run id, which the decoder counts as damage.
+    folder.kdi(3, "spikes detect both.kdi out.csv");
+    for (run, name) in ["out.csv", "out-2.csv"].into_iter().enumerate() {
+        assert_eq!(
+            unmatched(&folder.frames(name, starts[run]), &truth(runs[run])),
+            []
+        );
+    }
+}
+
+#[test]
+fn convert_bins_only_for_json_or_when_asked() {
+    let folder = Folder::new();
+    folder.write("in.csv", "node_id,time_s\n1,0.0046\n2,0.00125\n");
+    let convert = |arguments: &str| {
+        let said = folder.kdi(0, &format!("spikes convert {arguments}"));
+        let train = folder.train(arguments.split(' ').nth(1).unwrap());
+        let times: Vec<_> = train.spikes.iter().map(|spike| spike.time).collect();
+        (times, train.units.name(), said.contains("binned"))
+    };
+    assert_eq!(convert("in.csv a.h5"), (vec![0.00125, 0.0046], "s", false));
+    assert_eq!(convert("a.h5 b.json"), (vec![1.0, 4.0], "step", true));
+    assert_eq!(
+        convert("a.h5 c.h5 --step 500us --sort by_id"),
+        (vec![9.0, 2.0], "step", true)
+    );
+    assert_eq!(convert("c.h5 d.json"), (vec![2.0, 9.0], "step", false));
+    assert_eq!(
+        convert("d.json e.csv --step 1ms"),
+        (vec![1.0, 4.0], "step", true)
+    );
+    assert_eq!(
+        convert("e.csv f.json --step 2ms"),
+        (vec![1.0, 4.0], "step", false)
+    );
+    assert_eq!(
+        convert("e.csv g.json --input-step 1ms --step 2ms"),
+        (vec![0.0, 2.0], "step", true)
+    );
+    folder.kdi(2, "spikes convert in.csv h.json --step 1");
+    assert!(
+        folder
+            .kdi(1, "spikes convert in.csv a.h5")
+            .contains("exists")
+    );
+    assert!(
+        folder
+            .kdi(1, "spikes convert in.csv h.txt")
+            .contains(".json, .h5 or .csv")
+    );
+}
+
+#[test]
+fn info_and_plot_show_the_spikes() {
+    let folder = Folder::new();
+    folder.write(
+        "in.csv",
+        "node_id,time_ms\n18446744073709551615,4.5\n2,1\n2,3\n",
+    );
+    let info: serde_json::Value = folder.kdi(0, "spikes info in.csv --json").parse().unwrap();
+    assert_eq!((&info["spikes"], &info["nodes"]), (&3.into(), &2.into()));
+    assert_eq!(
+        (&info["max_node_id"], &info["sum_of_times"]),
+        (&u64::MAX.into(), &8.5.into())
+    );
+    assert!(folder.kdi(0, "spikes info in.csv").contains("1 to 4.5"));
+
+    folder.kdi(0, "spikes plot in.csv out.svg");
+    let svg = String::from_utf8(folder.bytes("out.svg")).unwrap();
+    assert!(svg.contains("3 spikes on 2 nodes") && svg.contains(&u64::MAX.to_string()));
+    for (index, rows) in ["", "1,1\n", "1,-1e308\n2,1e308\n", "1,1e300\n"]
+        .iter()
+        .enumerate()
+    {
+        folder.write("odd.csv", format!("node_id,time_ms\n{rows}"));
+        folder.kdi(0, &format!("spikes plot odd.csv {index}.png"));
+        assert!(
+            folder
+                .bytes(&format!("{index}.png"))
+                .starts_with(b"\x89PNG")
+        );
+    }
+}
