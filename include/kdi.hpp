@@ -363,7 +363,11 @@ struct Buffers : kdi_buffers {
         (add(std::forward<Arrays>(arrays)), ...);
     }
     /// Channel-major: sample `frame` of a channel is at [channel * frames + frame].
-    Buffers &by_channel(std::size_t frames) { return stride = frames, *this; }
+    Buffers by_channel(std::size_t frames) const {
+        Buffers copy = *this;
+        copy.stride = frames;
+        return copy;
+    }
 
 private:
     void add(Span<std::int16_t> to) { codes = to.data, codes_capacity = to.size; }
