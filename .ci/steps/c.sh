@@ -42,7 +42,7 @@ suite() {
     done
     c++ -std=c++17 -g $flags "${strict[@]}" tests/c/wrapper.cpp "${libraries[@]}" -o "$out/wrapper.test"
 
-    set -- timeout 300 "$@"
+    set -- timeout 120 "$@"
     "$@" "$out/vectors.test" "$KDI_SHARED/kdi-0.4/vectors" |
         grep -Fx 'passed: frames 6, streams 1, negatives 20'
     "$@" "$out/vectors.test" vectors | tail -1

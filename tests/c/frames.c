@@ -250,6 +250,7 @@ static void edges_and_time(void) {
     FAILS(kdi_aligned_burst(65535, 2360, &burst), KDI_ERR_ARGUMENT);
     CHECK(strstr("avx2 neon portable", kdi_kernel_name()) && *kdi_kernel_name());
     CHECK(strcmp(kdi_status_name(12345), "unknown") == 0);
+    CHECK(kdi_abi() == KDI_ABI && strchr(kdi_version(), '.'));
 }
 
 int main(int argc, char **argv) {

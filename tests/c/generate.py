@@ -76,7 +76,7 @@ def abi() -> Iterator[str]:
         yield 'puts("");'
     for result, name, parameters in functions():
         yield f'puts("{name}({", ".join(each.type for each in parameters)}) {result}");'
-    yield "CHECK(kdi_abi() == KDI_ABI);\n}"
+    yield "}"
 
 
 def nulls() -> Iterator[str]:

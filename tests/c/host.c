@@ -302,6 +302,22 @@ static void a_recording_replays(void) {
     kdi_device_close(device);
 }
 
+static void a_recording_runs_until_it_is_stopped(void) {
+    kdi_device *device = open_device("sim");
+    kdi_recorder_settings settings = {.lanes = 1};
+    kdi_recorder *recorder;
+    kdi_progress progress, summary;
+    OK(kdi_device_set_rate(device, 1000));
+    OK(kdi_recorder_start(device, in_folder(scratch, "stopped"), &settings, &recorder));
+    FAILS(kdi_recorder_wait(recorder, 1), KDI_TIMEOUT);
+    OK(kdi_recorder_stop(recorder));
+    OK(kdi_recorder_wait(recorder, KDI_FOREVER));
+    OK(kdi_recorder_progress(recorder, &progress));
+    kdi_device_close(device);
+    OK(kdi_recorder_close(recorder, &summary));
+    CHECK(summary.frames > 0 && summary.frames == progress.frames && !summary.any_damage);
+}
+
 static void spikes_are_found_where_they_are(void) {
     const kdi_lane lanes[] = {{.id = 0x00}, {.id = 0x11}};
     uint64_t times[TRUTH_FRAMES];
@@ -410,6 +426,7 @@ int main(int argc, char **argv) {
     settings_and_commands();
     unlocking_takes_the_right_key();
     a_recording_replays();
+    a_recording_runs_until_it_is_stopped();
     spikes_are_found_where_they_are();
     another_thread_cancels_a_read();
     threads_share_a_device();
