@@ -13,5 +13,6 @@ struct Vectors;
 #[doc = include_str!("../../docs/simulator.md")]
 struct Simulator;
 
+#[cfg(feature = "sim")]
 #[doc = include_str!("../../docs/recording.md")]
 struct Recording;
