@@ -16,3 +16,6 @@ struct Simulator;
 #[cfg(feature = "sim")]
 #[doc = include_str!("../../docs/recording.md")]
 struct Recording;
+
+#[doc = include_str!("../../docs/export.md")]
+struct Export;
