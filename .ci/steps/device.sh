@@ -1,4 +1,6 @@
-# The usb3 link with Keyvast's own descriptors, and the conformance table against their rules.
+# The device tests that need Keyvast's own descriptors, or that wait out a real deadline.
+# Those skipped here are run by other tests, in processes of their own.
 set -euo pipefail
 
-cargo test --workspace --test device -- --ignored published
+cargo test --workspace --test device -- --ignored --test-threads 8 \
+    --skip resources:: --skip release_notes

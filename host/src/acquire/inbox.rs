@@ -37,10 +37,15 @@ impl Segment {
     /// Where the next read goes.
     pub(super) fn room(&mut self) -> &mut [u8] {
         let end = self.len + MAX_READ_BYTES;
-        if self.memory.len() < end {
-            self.memory.resize(end, 0);
-        }
+        self.grow_to(end);
         &mut self.memory[self.len..end]
+    }
+
+    /// Copies whole pages, because `resize` crawls in a caller's debug build.
+    fn grow_to(&mut self, bytes: usize) {
+        while self.memory.len() < bytes {
+            self.memory.extend_from_slice(&[0; 4096]);
+        }
     }
 
     fn has_room(&self) -> bool {
@@ -145,7 +150,7 @@ impl Inbox {
                 .rev()
                 .take(WORKING_SEGMENTS)
             {
-                segment.memory.resize(SEGMENT_BYTES, 0);
+                segment.grow_to(SEGMENT_BYTES);
             }
         }
         Ok(inbox)

@@ -56,8 +56,10 @@ fn list_finds_boards_and_announced_devices_and_passes_over_stale_files() {
     };
     announce("by-hand.JSON", servers[1].address().port());
     announce("again.json", servers[1].address().port());
-    let silent = UdpSocket::bind(loopback).unwrap();
-    announce("stale.json", silent.local_addr().unwrap().port());
+    // A socket that is connected to itself refuses everyone else, as a closed port does.
+    let stale = UdpSocket::bind(loopback).unwrap();
+    stale.connect(stale.local_addr().unwrap()).unwrap();
+    announce("stale.json", stale.local_addr().unwrap().port());
     fs::write(dir.join("torn.json"), "{\"transport\":").unwrap();
 
     let listed = kdi(dir, "boards=2", &["list", "--json"]).json();

@@ -138,6 +138,7 @@ fn framed(reply: &[u8]) -> Vec<u8> {
 }
 
 #[test]
+#[ignore = "waits out a real deadline"]
 fn a_duplicated_or_late_tcp_reply_is_not_the_answer_to_another_request() {
     let mut withheld: Option<Option<(Vec<u8>, TcpStream)>> = None;
     let answer = move |operation: &Operation, reply: Vec<u8>, stream: &mut TcpStream| {

@@ -229,6 +229,7 @@ fn a_writer_that_fails_gives_its_own_error() {
 }
 
 #[test]
+#[ignore = "waits out a real deadline"]
 fn a_stream_without_a_valid_frame_fails_to_start_and_is_left_stopped() {
     let spy = Spy::playing([vec![0; 4096]]);
     let simulator = spy.simulator.clone();

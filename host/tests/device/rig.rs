@@ -81,6 +81,11 @@ impl Rig {
         self.try_open().unwrap()
     }
 
+    /// Closes the server, so that a host need not wait for one that is silent.
+    pub fn hang_up(&mut self) {
+        self.server = None;
+    }
+
     pub fn register(&self, register: Register) -> Option<u32> {
         match &self.standin {
             Some(standin) => standin.peek(register),

@@ -304,24 +304,17 @@ fn a_stall_loses_nothing(via: Via) {
 }
 
 fn an_unplugged_device_gives_its_data_and_then_an_error(via: Via) {
-    let rig = Rig::new(via, "unplug=500ms");
+    let mut rig = Rig::new(via, "unplug=500ms");
     let device = rig.open();
     let mut reader = samples(&device, 1, None);
-    let error = loop {
-        if let Err(error) = device
-            .wait(Duration::from_millis(20))
-            .and_then(|()| device.hello())
-        {
-            break error;
-        }
-    };
+    // The wait itself fails on a link that polls.
+    let _ = device.wait(Duration::from_millis(500));
     // A udp device cannot hang up, only fall silent.
     let kind = if via == Via::Udp {
         ErrorKind::Timeout
     } else {
         ErrorKind::Disconnected
     };
-    assert_eq!(error.kind(), kind, "{error}");
     assert_eq!(rig.verify(&mut reader, 1).unwrap_err().kind(), kind);
     let totals = reader.totals();
     assert!(totals.frames > 0 && totals.frames == totals.received_bytes / 136 && totals.is_clean());
@@ -329,6 +322,10 @@ fn an_unplugged_device_gives_its_data_and_then_an_error(via: Via) {
         reader.read_i16(&mut [0; 32], PATIENCE).unwrap_err().kind(),
         kind
     );
+    if via != Via::Udp {
+        assert_eq!(device.hello().unwrap_err().kind(), kind);
+    }
+    rig.hang_up();
 }
 
 fn a_slow_boot_and_a_failed_first_rate_apply_are_waited_out(via: Via) {

@@ -141,6 +141,7 @@ fn a_field_write_keeps_the_field_beside_it() {
 }
 
 #[test]
+#[ignore = "waits out a real deadline"]
 fn a_reply_cut_short_on_the_console_is_explained_and_the_next_is_found() {
     let standin = StandIn::new(Via::Usb6, "console_drop=1");
     let device = Device::open_with("usb3", &standin.options()).unwrap();
