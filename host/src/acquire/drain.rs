@@ -43,8 +43,13 @@ pub(crate) struct Drain {
 }
 
 impl Drain {
-    pub(super) fn new(stream: Stream, inbox: Arc<Inbox>, claims_depth: bool) -> Self {
-        let seconds_to_fill = SHALLOW_BYTES as f64 / inbox.bytes_per_second;
+    pub(super) fn new(
+        stream: Stream,
+        inbox: Arc<Inbox>,
+        bytes_per_second: f64,
+        claims_depth: bool,
+    ) -> Self {
+        let seconds_to_fill = SHALLOW_BYTES as f64 / bytes_per_second;
         Self {
             stream,
             inbox,

@@ -19,6 +19,9 @@ const LEAST_USED_BYTES: usize = SEGMENT_BYTES - MAX_READ_BYTES;
 /// One with the reader, one short at the front of the queue, one being filled, and one to spare.
 const WORKING_SEGMENTS: usize = 4;
 
+/// In bytes a second.
+const FASTEST_LINK: f64 = 400e6;
+
 /// Consecutive bytes of a stream.
 #[derive(Default)]
 pub(super) struct Segment {
@@ -90,6 +93,7 @@ struct State {
     filled: VecDeque<Segment>,
     /// Used last in, first out, so that a reader that keeps up stays in the cache.
     free: Vec<Segment>,
+    bytes_per_second: f64,
     segments: usize,
     queued: usize,
     /// Bytes thrown away since the last one that was kept.
@@ -114,7 +118,6 @@ impl State {
 pub(crate) struct Inbox {
     state: Mutex<State>,
     changed: Condvar,
-    pub(super) bytes_per_second: f64,
     depth: Duration,
     pub(super) pace: Pace,
     drain_thread: Thread,
@@ -131,7 +134,6 @@ impl Inbox {
         let inbox = Self {
             state: Mutex::default(),
             changed: Condvar::new(),
-            bytes_per_second,
             // A recording waits where it is.
             depth: if pace == Pace::Recorded {
                 Duration::ZERO
@@ -141,7 +143,7 @@ impl Inbox {
             pace,
             drain_thread,
         };
-        inbox.deepen(Duration::ZERO)?;
+        inbox.expect_rate(bytes_per_second)?;
         if pace == Pace::Live {
             // A page fault in mid-stream can cost more time than a shallow device buffer holds.
             for segment in lock(&inbox.state)
@@ -156,10 +158,16 @@ impl Inbox {
         Ok(inbox)
     }
 
+    /// Makes room for a stream of this speed, as far as any link could carry it.
+    pub(super) fn expect_rate(&self, bytes_per_second: f64) -> Result<(), Error> {
+        lock(&self.state).bytes_per_second = bytes_per_second.min(FASTEST_LINK);
+        self.deepen(Duration::ZERO)
+    }
+
     /// Makes room for `extra` time beyond the depth that the caller asked for.
     pub(crate) fn deepen(&self, extra: Duration) -> Result<(), Error> {
         let depth = (self.depth + extra).min(MAX_BUFFER);
-        let bytes = (self.bytes_per_second * depth.as_secs_f64()) as usize;
+        let bytes = (lock(&self.state).bytes_per_second * depth.as_secs_f64()) as usize;
         let count = bytes.div_ceil(LEAST_USED_BYTES) + WORKING_SEGMENTS;
         let missing = count.saturating_sub(lock(&self.state).segments);
         let mut added = Vec::new();

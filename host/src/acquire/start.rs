@@ -65,6 +65,7 @@ impl Device {
         mask: u32,
         settings: &Settings,
     ) -> Result<Reader, Error> {
+        // A guess, until the first frame tells.
         let bytes_per_second = match stream {
             Stream::Samples => {
                 RhdMatrix::frame_bytes(mask.count_ones() as u16) as f64 * f64::from(rate.nominal())
@@ -82,7 +83,8 @@ impl Device {
             worker.thread(),
         );
         let inbox = Arc::new(inbox?);
-        let mut drain = Drain::new(stream, inbox.clone(), self.has(Capability::Ddr3));
+        let claims_depth = self.has(Capability::Ddr3);
+        let mut drain = Drain::new(stream, inbox.clone(), bytes_per_second, claims_depth);
 
         // Every frame is a multiple of 8 bytes, so a burst that aligns those aligns any layout.
         // A capture too long for the register runs free, and the reader ends it.
@@ -103,7 +105,9 @@ impl Device {
             Ok(())
         })?;
 
-        let mut reader = Reader::open(inbox, stream)?;
+        let mut reader = Reader::open(inbox.clone(), stream)?;
+        let layout = reader.layout();
+        inbox.expect_rate(layout.frame_bytes as f64 * layout.cadence.rate_hz())?;
         if let Some(frames) = settings.frames {
             reader.limit(frames);
         }

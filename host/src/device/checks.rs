@@ -72,11 +72,12 @@ impl Device {
         }
         let mut odd = Vec::new();
         for rate in RATES {
-            self.set_rate(rate.nominal())?;
             let (ticks, frames) = rate.board_period();
             let expected = TICKS_PER_SECOND as f64 * f64::from(frames) / f64::from(ticks);
-            let hertz = match self.start_for(Stream::Samples, 1, None) {
+            let set = self.set_rate(rate.nominal());
+            let hertz = match set.and_then(|()| self.start_for(Stream::Samples, 1, None)) {
                 Err(Error::WrongRate { hertz, .. }) => hertz,
+                Err(Error::RateNotReady) => 0.0,
                 reader => reader?.layout().cadence.rate_hz(),
             };
             if (hertz / expected - 1.0).abs() > 1e-4 {

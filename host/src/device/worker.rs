@@ -115,7 +115,8 @@ impl Drop for Worker {
 }
 
 fn run(link: Box<dyn Link>, inbox: &Receiver<Option<Task>>) {
-    let is_virtual = link.pace() == Pace::Virtual;
+    let pace = link.pace();
+    let is_virtual = pace == Pace::Virtual;
     let epoch = Instant::now();
     let mut session = Session {
         link,
@@ -151,6 +152,8 @@ fn run(link: Box<dyn Link>, inbox: &Receiver<Option<Task>>) {
         });
         match stream_rest.into_iter().chain(task_rest).min() {
             Some(Duration::ZERO) => {}
+            // Windows times a sleep finely, but rounds a park up to 16 ms: too long for a buffer.
+            Some(rest) if cfg!(windows) && pace == Pace::Live => thread::sleep(rest),
             Some(rest) if !is_virtual => thread::park_timeout(rest),
             Some(rest) if task_rest.is_some() || session.is_awaited() => {
                 session.link.advance(rest);

@@ -10,7 +10,7 @@ use kdi::{Device, ReleaseManifest};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::rig::{PATIENCE, StandIn, Via, digital, driver_file, message, samples, settings};
+use crate::rig::{StandIn, Via, digital, driver_file, message, samples, settings};
 
 pub const IMAGE: &[u8] = b"not a real bitstream";
 const IMAGE_NAME: &str = "keyvast-v0.16.0-kdi0.5.bit";
@@ -240,15 +240,9 @@ fn published_descriptors_decide_the_endpoints() {
         text.replace("okPipeOut:0xa3", "okBTPipeOut:0xa3")
     })
     .unwrap();
-    let mut reader = samples(&block_pipe, 7, 500);
-    assert_eq!(
-        reader
-            .read_frames(999, PATIENCE, |_| {})
-            .unwrap()
-            .unwrap()
-            .frames,
-        500
-    );
+    // The stand-in's pipe is a plain one, as the board's is, so it refuses a block read.
+    let refused = block_pipe.start(Stream::Samples, &settings(7, None));
+    assert!(message(&refused.unwrap_err()).contains("ReadFromBlockPipeOut failed with code -9"));
     drop(block_pipe);
 
     let moved = open("0.7", |text| {

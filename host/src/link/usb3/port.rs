@@ -82,15 +82,19 @@ impl Port {
         // The length must be a whole number of blocks, and a block a power of two.
         let block = 1 << length.trailing_zeros().min(MAX_BLOCK_BYTES.ilog2());
         // SAFETY: the handle is valid, and `data` has room for `length` bytes.
-        let read = unsafe {
+        let (call, read) = unsafe {
             match pipe.kind {
-                EndpointKind::BlockPipeOut => {
-                    (self.calls.read_block_pipe)(self.handle, address, block, length, data)
-                }
-                _ => (self.calls.read_pipe)(self.handle, address, length, data),
+                EndpointKind::BlockPipeOut => (
+                    "ReadFromBlockPipeOut",
+                    (self.calls.read_block_pipe)(self.handle, address, block, length, data),
+                ),
+                _ => (
+                    "ReadFromPipeOut",
+                    (self.calls.read_pipe)(self.handle, address, length, data),
+                ),
             }
         };
-        check("ReadFromPipeOut", read.clamp(c_int::MIN.into(), 0) as c_int)?;
+        check(call, read.clamp(c_int::MIN.into(), 0) as c_int)?;
         Ok(read.min(length) as usize)
     }
 }
