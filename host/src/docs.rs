@@ -19,3 +19,9 @@ struct Recording;
 
 #[doc = include_str!("../../docs/export.md")]
 struct Export;
+
+#[doc = include_str!("../../docs/devices.md")]
+struct Devices;
+
+#[doc = include_str!("../../docs/acquisition.md")]
+struct Acquisition;
