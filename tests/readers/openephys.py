@@ -222,6 +222,9 @@ def two_segments_around_a_long_gap() -> None:
     before = run.truth(range(300)).between(-np.inf, 10300 * run.period)
     after = run.truth(range(10300, frames_of(run).stop)).between(0, np.inf)
     check("gap-out", [before, after])
+    alone = OpenEphysBinaryIO("gap-out/experiment1/recording2").read_block().segments[0]
+    assert alone.analogsignals[0].shape == after.codes.shape
+    assert len(alone.events[0]) == sum(rising for _, _, rising in after.edges)
 
 
 def three_runs_and_a_change_of_rate() -> None:

@@ -83,11 +83,15 @@ fn time_axis(drawing: &mut Drawing, envelope: &Envelope, summary: &Summary, whol
             ..whole
         };
         drawing.x_axis(area, segment.start_seconds..segment.start_seconds + seconds);
-        if segment.index > 0 {
-            drawing.fill(
-                Area::new(area.x.floor() - 1.0, TOP - 7.0, 2.0, whole.height + 7.0),
-                GREY,
+        // A gap that is too long to draw to scale shows as a red line.
+        if segment.lost_after > 0 || segment.index + 1 < summary.segments.len() {
+            let line = Area::new(
+                area.right().floor() - 1.0,
+                TOP - 7.0,
+                2.0,
+                whole.height + 7.0,
             );
+            drawing.fill(line, if segment.lost_after > 0 { LOSS } else { GREY });
         }
     }
     let middle = whole.x + whole.width / 2.0;

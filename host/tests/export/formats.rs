@@ -23,7 +23,7 @@ fn raw_keeps_sample_n_at_time_n_at_every_width() {
             .lose(1)
             .samples(70);
         let held = |frame| match frame {
-            150..2_250 => 149,
+            150..=2_249 => 149,
             2_251 => 2_250,
             _ => frame,
         };
