@@ -1,14 +1,13 @@
 //! Our side of `tests/readers/spikes_bench.py`, which makes the data and runs this on it.
 //!
 //! `detect SAMPLES CHANNELS` takes interleaved `i16` at 30 kS/s, and `json FILE` a spike file. Each
-//! prints one JSON object, in which times are the best of several runs, in seconds.
+//! prints one JSON object, in which times are the best of several runs, in CPU seconds.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::time::Instant;
-use std::{env, iter};
+use std::{env, iter, thread};
 
 use kdi::frame::{self, Cadence, Header, Kind, RhdMatrix, SectionSpec, Values};
 use kdi::recording::Input;
@@ -17,11 +16,19 @@ use serde_json::{Value, json};
 
 const RUNS: usize = 5;
 
+/// The time that this thread has run, in the kernel too.
+fn cpu_seconds() -> f64 {
+    // This brings the scheduler's count up to date.
+    thread::yield_now();
+    let counts = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+    counts.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
+}
+
 fn best_of<T>(mut work: impl FnMut() -> T) -> f64 {
     let time = |_| {
-        let start = Instant::now();
+        let start = cpu_seconds();
         let _result = std::hint::black_box(work());
-        start.elapsed().as_secs_f64()
+        cpu_seconds() - start
     };
     (0..RUNS).map(time).fold(f64::MAX, f64::min)
 }

@@ -1,7 +1,7 @@
 """Measures spike detection beside spikeinterface, and JSON beside Python's json.
 
-Both sides get the same data and one thread. Their time is CPU time and ours is wall
-time, so a busy machine cannot flatter us. It exits 1 if a target is missed.
+Both sides get the same data and one thread, and are timed in CPU time, on Linux.
+It exits 1 if a target is missed.
 Arguments name the only parts to run: speed, accuracy, json.
 """
 
