@@ -25,3 +25,6 @@ struct Devices;
 
 #[doc = include_str!("../../docs/acquisition.md")]
 struct Acquisition;
+
+#[doc = include_str!("../../docs/spikes.md")]
+struct Spikes;
