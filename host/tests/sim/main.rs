@@ -4,8 +4,11 @@
 #[cfg(feature = "cli")]
 mod cli;
 mod commands;
+#[cfg(target_os = "linux")]
+mod leaks;
 mod servers;
 mod signals;
+mod soak;
 mod streams;
 mod usb;
 

@@ -1,0 +1,303 @@
+//! The soak: 1,024 channels and the digital lines through the whole acquisition path, with seeded
+//! drops, damage, stalls, restarts and commands. Every frame is checked against the truth.
+//!
+//! The full hour: `cargo test --release --test sim soak -- --ignored --nocapture`.
+
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use kdi::Device;
+use kdi::acquire::{Lanes, Loss, Reader, Settings};
+use kdi::contract::Stream;
+use kdi::device::{Options, Tier};
+use kdi::sim::{Run, Simulator, sign_grant};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const RATE: f64 = 1e8 / 3375.0;
+const MOST_FRAMES: usize = 256;
+/// Slots 0 to 3 are inputs.
+const INPUTS: u16 = 0x00ff;
+
+/// What became of every frame of one stream.
+#[derive(Debug, Default)]
+struct Tally {
+    runs: u64,
+    made: u64,
+    exact: u64,
+    lost: Loss,
+    /// Dropped by the device after the last frame of a run. No timestamp can count these, so the
+    /// host must have flagged the overrun.
+    flagged_at_stop: u64,
+}
+
+/// One run of one stream, as its caller sees it.
+struct Watch {
+    stream: Stream,
+    reader: Reader,
+    run: Run,
+    /// The number of the next frame, by the host's count.
+    next: u64,
+    tick: u64,
+    /// Gaps that may hold a damaged frame beside dropped ones. The host blames the device for both.
+    long_drops: u64,
+}
+
+struct Soak {
+    simulator: Simulator,
+    device: Device,
+    random: Rng,
+    tallies: [Tally; 2],
+    codes: Vec<i16>,
+}
+
+impl Soak {
+    fn new(seed: u64) -> Self {
+        // The first run's timestamps wrap, and so do those of every later epoch.
+        let options = format!(
+            "seed={seed},speed=max,buffer=deep,unlock=100ms,start={},drop=0.0005,drop=900+40,\
+             corrupt=0.0005,drop_digital=0.0005,corrupt_digital=0.0005",
+            (1_u64 << 48) - 10_000_000
+        );
+        let simulator = Simulator::new(options.parse().unwrap());
+        let device = Device::from_link(Box::new(simulator.link()), &Options::default()).unwrap();
+        for slot in ["0", "1", "2", "3"] {
+            device.call("adio.mode", &[slot, "in", "in"]).unwrap();
+        }
+        Self {
+            simulator,
+            device,
+            random: Rng::with_seed(seed),
+            tallies: Default::default(),
+            codes: vec![0; MOST_FRAMES * 1024],
+        }
+    }
+
+    fn start(&self, stream: Stream) -> Watch {
+        let settings = Settings {
+            lanes: Lanes::All,
+            buffer: Duration::from_secs(1),
+            ..Settings::default()
+        };
+        let reader = self.device.start(stream, &settings).unwrap();
+        let run = *self.simulator.runs(stream).last().unwrap();
+        Watch {
+            stream,
+            reader,
+            run,
+            next: 0,
+            tick: run.first_tick,
+            long_drops: 0,
+        }
+    }
+
+    /// Reads one chunk and checks it. False once the stream has ended.
+    fn read(&mut self, watch: &mut Watch) -> bool {
+        let (frames, mut levels) = (self.random.usize(1..=MOST_FRAMES), [0; MOST_FRAMES]);
+        let chunk = match watch.stream {
+            Stream::Samples => watch
+                .reader
+                .read_i16(&mut self.codes[..frames * 1024], PATIENCE),
+            Stream::Digital => watch.reader.read_digital(&mut levels[..frames], PATIENCE),
+        };
+        let Some(chunk) = chunk.unwrap() else {
+            return false;
+        };
+        assert!(
+            chunk.frames > 0 || chunk.lost.total() > 0,
+            "the stream went silent"
+        );
+        let first = watch.next + chunk.lost.total();
+        watch.next = first + chunk.frames as u64;
+        let (num, den) = (
+            u64::from(chunk.cadence.tick_num()),
+            u64::from(chunk.cadence.tick_den()),
+        );
+        let tick = |frame| watch.run.first_tick + frame * num / den;
+        let truth = self.simulator.truth();
+        let is_exact = match watch.stream {
+            Stream::Samples => {
+                self.codes[..chunk.frames * 1024] == truth.amplifiers(u32::MAX, first..watch.next)
+            }
+            Stream::Digital => (first..watch.next)
+                .zip(levels)
+                .all(|(frame, word)| word == truth.ttl_levels(tick(frame)) & INPUTS),
+        };
+        let is_on_time = chunk.frames == 0 || chunk.timestamp == tick(first) % (1 << 48);
+        assert!(
+            is_exact && is_on_time,
+            "{} frame {first} of {:?}: {chunk:?}",
+            watch.stream,
+            watch.run
+        );
+        watch.tick = tick(watch.next);
+        watch.long_drops += u64::from(chunk.continuity.words_dropped && chunk.lost.total() > 1);
+        true
+    }
+
+    /// Stops a run, and compares the host's account of it with the device's.
+    fn finish(&mut self, mut watch: Watch) {
+        watch.reader.handle().stop();
+        while self.read(&mut watch) {}
+        let (totals, run) = (
+            watch.reader.totals(),
+            *self.simulator.runs(watch.stream).last().unwrap(),
+        );
+        let context = format!("{}: {totals:?} against {run:?}", watch.stream);
+        assert_eq!(totals.frames + totals.lost.total(), watch.next, "{context}");
+        assert_eq!(
+            run.made,
+            run.dropped + run.sent,
+            "the stop flushed frames; {context}"
+        );
+        let unseen = run.made.checked_sub(watch.next).expect(&context);
+        let is_dropped = |frame| self.simulator.truth().is_lost(watch.stream, frame);
+        assert!((watch.next..run.made).all(is_dropped), "{context}");
+        assert_eq!(totals.overrun, run.dropped > 0, "{context}");
+        if totals.lost.host == 0 {
+            let lost = totals.lost.total() + unseen;
+            assert_eq!(lost, run.dropped + run.corrupted, "{context}");
+            let blamed = totals.lost.damage..=totals.lost.damage + watch.long_drops;
+            assert!(blamed.contains(&run.corrupted), "{context}");
+        }
+        let tally = &mut self.tallies[watch.stream as usize];
+        tally.runs += 1;
+        tally.made += run.made;
+        tally.exact += totals.frames;
+        tally.lost += totals.lost;
+        tally.flagged_at_stop += unseen;
+    }
+
+    /// Reads both streams until the samples have moved on by `seconds`.
+    fn stream(&mut self, [samples, digital]: &mut [Watch; 2], seconds: f64) {
+        let end = self.simulator.timebase().unwrap() + (seconds * 1e8) as u64;
+        while samples.tick < end {
+            assert!(self.read(samples));
+            while digital.tick < samples.tick {
+                assert!(self.read(digital));
+            }
+        }
+    }
+
+    /// Streams for `seconds` of device time, with an upset about every `calm` seconds.
+    fn run(&mut self, seconds: f64, calm: f64, mut each_upset: impl FnMut(f64)) {
+        let mut watches = Stream::ALL.map(|stream| self.start(stream));
+        let mut upsets: Vec<u8> = Vec::new();
+        loop {
+            let time = calm * (0.5 + self.random.f64());
+            self.stream(&mut watches, time);
+            let done = (self.tallies[0].made + watches[0].next) as f64 / RATE;
+            if done >= seconds && upsets.is_empty() {
+                break;
+            }
+            each_upset(done);
+            if upsets.is_empty() {
+                upsets.extend(0..8);
+                self.random.shuffle(&mut upsets);
+            }
+            watches = self.upset(upsets.pop().unwrap(), watches);
+        }
+        watches.into_iter().for_each(|watch| self.finish(watch));
+    }
+
+    fn upset(&mut self, kind: u8, mut watches: [Watch; 2]) -> [Watch; 2] {
+        match kind {
+            0 | 1 => {
+                // The device buffer holds 0.96 s, so it rides out only the short stall.
+                let stall = Duration::from_millis(if kind == 0 {
+                    self.random.u64(1..500)
+                } else {
+                    1100
+                });
+                self.simulator.stall(stall);
+                self.stream(&mut watches, stall.as_secs_f64() + 0.01);
+            }
+            2 => {
+                // The caller reads only one stream for longer than the other's buffer lasts.
+                let [_, digital] = &mut watches;
+                let end = digital.tick + 130_000_000;
+                while digital.tick < end {
+                    assert!(self.read(digital));
+                }
+            }
+            3 => {
+                self.device
+                    .unlock(Tier::Service, |grant| Ok(sign_grant(grant)))
+                    .unwrap();
+                self.device.call("sim.tier", &[]).unwrap();
+            }
+            4 => {
+                self.device.call("sys.hello", &[]).unwrap();
+                self.device.call("adio.adc", &["5", "1", "16"]).unwrap();
+            }
+            5 => {
+                let [samples, digital] = watches;
+                self.finish(samples);
+                return [self.start(Stream::Samples), digital];
+            }
+            6 => {
+                let [samples, digital] = watches;
+                self.finish(digital);
+                return [samples, self.start(Stream::Digital)];
+            }
+            _ => {
+                watches.into_iter().for_each(|watch| self.finish(watch));
+                return Stream::ALL.map(|stream| self.start(stream));
+            }
+        }
+        watches
+    }
+
+    fn check_tallies(&self) {
+        for tally in &self.tallies {
+            assert_eq!(
+                tally.made,
+                tally.exact + tally.lost.total() + tally.flagged_at_stop
+            );
+            assert!(
+                tally.runs > 2 && tally.lost.device > 0 && tally.lost.damage > 0,
+                "{tally:?}"
+            );
+        }
+        assert!(self.tallies[0].lost.host > 0);
+    }
+}
+
+#[test]
+fn a_short_soak_accounts_for_every_frame() {
+    let mut soak = Soak::new(1);
+    soak.run(1.0, 0.1, |_| {});
+    soak.check_tallies();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "takes minutes"]
+fn an_hour_accounts_for_every_frame_in_flat_memory() {
+    let peak_mib = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let (_, rest) = status.split_once("VmHWM:").unwrap();
+        rest.split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+            / 1024.0
+    };
+    let (mut soak, started, mut early_peak) = (Soak::new(2), Instant::now(), None);
+    soak.run(3600.0, 3.0, |seconds| {
+        early_peak = early_peak.or_else(|| (seconds > 300.0).then(peak_mib));
+    });
+    let (early_peak, last_peak) = (early_peak.unwrap(), peak_mib());
+    println!(
+        "samples: {:?}\ndigital: {:?}",
+        soak.tallies[0], soak.tallies[1]
+    );
+    println!("peak memory: {early_peak:.1} MiB after 5 minutes, {last_peak:.1} MiB at the end");
+    println!(
+        "{:.0} s of device time in {:.0?}",
+        soak.tallies[0].made as f64 / RATE,
+        started.elapsed()
+    );
+    soak.check_tallies();
+    assert!(last_peak < early_peak + 4.0);
+}
