@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::Simulator;
 use super::render::{Content, Renderer};
+use crate::acquire::Lanes;
 use crate::contract::{RATES, Stream};
 use crate::export::OutputError;
 use crate::output::Output;
@@ -15,11 +16,17 @@ use crate::output::Output;
 impl Simulator {
     /// Writes the truth about a run's first `frames` sample frames to a new `folder`.
     ///
-    /// `amplifier.i16` holds the interleaved little-endian codes of the lane mask `lanes`, lost
+    /// `amplifier.i16` holds the interleaved little-endian codes of `lanes`, lost
     /// frames included. `truth.json` holds `lane_ids`, `lost_frames`, `spikes` and `ttl_edges`.
-    pub fn write_truth(&self, folder: &Path, lanes: u32, frames: u64) -> Result<(), OutputError> {
+    pub fn write_truth(&self, folder: &Path, lanes: Lanes, frames: u64) -> Result<(), OutputError> {
         let truth = self.truth();
-        let start = self.lock().board.options.start_tick;
+        let options = self.lock().board.options.clone();
+        let start = options.start_tick;
+        let lanes = match lanes {
+            Lanes::Auto => !options.dead_lanes,
+            Lanes::All => u32::MAX,
+            Lanes::Mask(mask) => mask,
+        };
         // Enough edges for the slowest rate, and for samples that start a second after the epoch.
         let ticks = (frames + 1000).saturating_mul(RATES[0].board_period().0.into());
         let lost = (0..frames).filter(|&frame| truth.is_lost(Stream::Samples, frame));

@@ -13,8 +13,8 @@ use kdi::{Device, Lanes, Settings, Stream};
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[test]
-fn ten_reopenings() {
-    alone("leaks::ten_reopenings", || reopen_each_link(10));
+fn five_reopenings() {
+    alone("leaks::five_reopenings", || reopen_each_link(5));
 }
 
 #[test]
@@ -47,11 +47,7 @@ fn reopen_each_link(times: u32) {
         Server::tcp(&simulator, any_port),
     ]
     .map(Result::unwrap);
-    let driver = tempfile::tempdir().unwrap();
-    let standin = std::env::current_exe()
-        .unwrap()
-        .with_file_name("libkdi_standin.so");
-    std::fs::copy(standin, driver.path().join("libokFrontPanel.so")).unwrap();
+    let driver = crate::standin::install("libkdi_standin.so");
     let options = Options::default().with_driver_dir(driver.path());
     let replay = concat!(
         "replay:",

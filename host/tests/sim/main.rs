@@ -9,6 +9,8 @@ mod leaks;
 mod servers;
 mod signals;
 mod soak;
+#[cfg(target_os = "linux")]
+mod standin;
 mod streams;
 mod usb;
 

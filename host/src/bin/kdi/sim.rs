@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use kdi::Lanes;
 use kdi::link::wire::discovery_dir;
 use kdi::sim::{Options, Server, Simulator};
 
@@ -34,22 +35,15 @@ pub struct Args {
     /// The number of sample frames that --truth covers, up to a million.
     #[arg(long, requires = "truth", value_parser = clap::value_parser!(u32).range(..=1_000_000))]
     frames: Option<u32>,
-    /// The lanes that --truth covers [default: 0xffffffff]
-    #[arg(long, value_name = "MASK", requires = "truth", value_parser = mask)]
-    lanes: Option<u32>,
-}
-
-fn mask(text: &str) -> Result<u32, std::num::ParseIntError> {
-    match text.strip_prefix("0x") {
-        Some(digits) => u32::from_str_radix(digits, 16),
-        None => text.parse(),
-    }
+    /// The lanes that --truth covers, as `kdi record` takes them [default: auto]
+    #[arg(long, value_name = "auto|all|MASK", requires = "truth")]
+    lanes: Option<Lanes>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let simulator = Simulator::new(*args.options.unwrap_or_default());
     if let (Some(folder), Some(frames)) = (args.truth, args.frames) {
-        let lanes = args.lanes.unwrap_or(u32::MAX);
+        let lanes = args.lanes.unwrap_or_default();
         simulator.write_truth(&folder, lanes, frames.into())?;
         return Ok(Outcome::Clean);
     }
