@@ -18,6 +18,9 @@ use hosts::{Host, Job, Outcome, cpu_time};
 use kdi::frame::RhdMatrix;
 use kdi_peer::standin::StandIn;
 
+/// A name, and what to run with the factor that shortens its runs.
+type Part = (&'static str, fn(f64));
+
 const HOSTS: [Host; 2] = [Host::Ours, Host::Vendor];
 
 /// 1,024 channels and the digital lines, read 10 ms at a time.
@@ -35,7 +38,7 @@ fn main() {
     let (flags, chosen): (Vec<_>, Vec<_>) =
         std::env::args().skip(1).partition(|arg| arg == "--quick");
     let scale = if flags.is_empty() { 1.0 } else { 0.2 };
-    let parts: [(&str, fn(f64)); 6] = [
+    let parts: [Part; 6] = [
         ("deep", deep),
         ("cpu", cpu),
         ("shallow", shallow),
