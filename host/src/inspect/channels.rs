@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::InspectError;
+use super::sums::{Sums, WINDOW_FRAMES};
 use crate::extract::{self, Order};
 use crate::frame::{LaneId, RhdMatrix};
 use crate::recording::Scale;
@@ -17,9 +18,6 @@ pub(super) const MAX_LANES: usize = 1024;
 const FLAT_SECONDS: f64 = 1.0;
 /// A channel is saturated if at least one sample in this many is at a rail.
 const SATURATED_ONE_IN: u64 = 1000;
-/// Samples are summed this many frames at a time, few enough for narrow sums and the L2 cache.
-/// Windows do not depend on how the input was read, so neither do the results.
-const WINDOW_FRAMES: usize = 64;
 const LANE: usize = RhdMatrix::CHANNELS_PER_LANE;
 
 /// What one amplifier channel held, over every valid frame.
@@ -55,6 +53,7 @@ pub(super) struct ChannelMeter {
     totals: BTreeMap<LaneId, [Totals; LANE]>,
     /// The lanes of the frames in `window`.
     lanes: Vec<LaneId>,
+    /// Gathers frames so that the results cannot depend on how the input was divided into reads.
     window: Vec<i16>,
     window_frames: usize,
     period_seconds: f64,
@@ -131,47 +130,12 @@ impl ChannelMeter {
         }
         let rows = &self.window.as_chunks().0[..frames * self.lanes.len()];
         for (position, lane) in self.lanes.iter().enumerate() {
-            let sums = Sums::of(rows, position, self.lanes.len());
+            let sums = Sums::of(&rows[position..], self.lanes.len());
             let totals = self.totals.get_mut(lane).expect("change_lanes added it");
             for (channel, totals) in totals.iter_mut().enumerate() {
                 totals.add(&sums, channel, frames, self.period_seconds);
             }
         }
-    }
-}
-
-/// One lane over one window. The arrays are narrow and of fixed length so that they vectorise.
-struct Sums {
-    min: [i16; LANE],
-    max: [i16; LANE],
-    at_rail: [u16; LANE],
-    sum: [i32; LANE],
-    squares_low: [u32; LANE],
-    squares_high: [u32; LANE],
-}
-
-impl Sums {
-    fn of(rows: &[[i16; LANE]], position: usize, lanes: usize) -> Self {
-        let mut sums = Self {
-            min: [i16::MAX; LANE],
-            max: [i16::MIN; LANE],
-            at_rail: [0; LANE],
-            sum: [0; LANE],
-            squares_low: [0; LANE],
-            squares_high: [0; LANE],
-        };
-        for row in rows[position..].iter().step_by(lanes) {
-            for (channel, &sample) in row.iter().enumerate() {
-                let square = i32::from(sample).pow(2).cast_unsigned();
-                sums.min[channel] = sums.min[channel].min(sample);
-                sums.max[channel] = sums.max[channel].max(sample);
-                sums.at_rail[channel] += u16::from(sample == i16::MIN || sample == i16::MAX);
-                sums.sum[channel] += i32::from(sample);
-                sums.squares_low[channel] += square & 0xffff;
-                sums.squares_high[channel] += square >> 16;
-            }
-        }
-        sums
     }
 }
 
@@ -205,10 +169,9 @@ impl Totals {
 
     fn add(&mut self, sums: &Sums, channel: usize, frames: usize, period_seconds: f64) {
         let (min, max) = (sums.min[channel], sums.max[channel]);
-        let squares_high = u64::from(sums.squares_high[channel]) << 16;
         self.samples += frames as u64;
         self.sum += i64::from(sums.sum[channel]);
-        self.squares += u128::from(squares_high + u64::from(sums.squares_low[channel]));
+        self.squares += u128::from(sums.squares[channel]);
         self.at_rail += u64::from(sums.at_rail[channel]);
         self.min = self.min.min(min);
         self.max = self.max.max(max);

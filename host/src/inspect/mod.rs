@@ -2,6 +2,7 @@
 
 mod channels;
 mod report;
+mod sums;
 pub(crate) mod survey;
 mod text;
 

@@ -226,6 +226,7 @@ fn segment(one: &Segment) -> String {
 fn gap(one: &Gap) -> String {
     let size = match one.lost_frames {
         0 => "an unknown number of frames".to_owned(),
+        frames if one.start_seconds == 0.0 => format!("at least {}", counted(frames, "frame")),
         frames => counted(frames, "frame"),
     };
     let cause = if one.words_dropped {

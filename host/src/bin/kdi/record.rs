@@ -16,7 +16,7 @@ use crate::part::parse_time;
 use crate::{Outcome, terminal};
 
 const STATUS_EVERY: Duration = Duration::from_millis(100);
-/// A device that sends nothing for this long is worth a word.
+/// A recording that does not grow for this long is worth a word.
 const SILENCE: Duration = Duration::from_secs(2);
 const SLOTS: u8 = 8;
 
@@ -147,15 +147,9 @@ fn watch(recorder: &Recorder, interrupted: &AtomicBool) {
         if status.frames > before.frames {
             (last_frame, told_silence) = (Instant::now(), false);
         } else if last_frame.elapsed() > SILENCE && !std::mem::replace(&mut told_silence, true) {
-            let cause = if status.buffer_fill > 0.01 {
-                "disk"
-            } else {
-                "device"
-            };
             let seconds = status.seconds;
-            line.suspend(|| {
-                terminal::tell(format_args!("The {cause} has stalled at {seconds:.1} s."))
-            });
+            let stall = format!("Nothing new since {seconds:.1} s: waiting for the device or the disk.");
+            line.suspend(|| terminal::tell(stall));
         }
         if !status.is_clean && !std::mem::replace(&mut told_loss, true) {
             line.suspend(|| terminal::tell(loss_warning(&status, recorder.layout())));
@@ -186,10 +180,8 @@ fn status_line(status: &Status, layout: &Layout) -> String {
 
 fn loss_warning(status: &Status, layout: &Layout) -> String {
     let rate = layout.cadence.rate_hz();
-    let (carried, needed) = (
-        status.link_bytes_per_second,
-        layout.frame_bytes as f64 * rate,
-    );
+    let needed = layout.frame_bytes as f64 * rate;
+    let carried = status.link_bytes_per_second.min(needed);
     let fits = |&lanes: &u16| RhdMatrix::frame_bytes(lanes) as f64 * rate <= carried;
     let advice = if status.lost.host > 0 {
         "The disk is not keeping up: use a faster one, a longer --buffer or fewer --lanes.".into()
