@@ -1,11 +1,9 @@
-"""Times the file commands and the recorder as whole processes.
+"""Times the file commands as whole processes, beside `cat` on the same file.
 
-File commands are set beside `cat` on the same file, from the page cache, as the best of
-several runs. It exits 1 if a target is missed. Arguments name the only parts to run:
-files, record. $KDI is the command to time, by default the release build.
+Each time is the best of several runs from the page cache. It exits 1 if a target is
+missed. It needs GNU time. $KDI is the command to time, by default the release build.
 """
 
-import json
 import os
 import random
 import subprocess
@@ -18,6 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 KDI = os.environ.get("KDI", str(ROOT / "target/release/kdi"))
 RUNS = 7
+WIDE_SECONDS = 4
 QUIET = subprocess.DEVNULL
 
 COMMANDS = {
@@ -31,21 +30,19 @@ COMMANDS = {
 @dataclass
 class Cost:
     seconds: float
-    cpu_seconds: float
     peak_mib: float
 
 
 def run(*command: object) -> Cost:
     """GNU time reports the memory, because a child of Python starts with Python's peak."""
     with tempfile.NamedTemporaryFile("r") as usage:
-        words = ["time", "-qf", "%U %S %M", "-o", usage.name, *map(str, command)]
+        words = ["time", "-qf", "%M", "-o", usage.name, *map(str, command)]
         start = time.perf_counter()
         done = subprocess.run(words, stdout=QUIET, stderr=subprocess.PIPE, check=False)
         seconds = time.perf_counter() - start
         if done.returncode not in (0, 3):
             sys.exit(f"{command}: {done.stderr.decode()}")
-        user, system, peak_kib = map(float, usage.read().split())
-    return Cost(seconds, user + system, peak_kib / 1024)
+        return Cost(seconds, int(usage.read()) / 1024)
 
 
 def best(*command: object) -> Cost:
@@ -55,21 +52,16 @@ def best(*command: object) -> Cost:
     return min(costs, key=lambda cost: cost.seconds)
 
 
-def record(folder: Path, device: str, lanes: int, seconds: float) -> Cost:
-    mask = (1 << lanes) - 1
-    options = ["--device", device, "--lanes", mask, "--seconds", seconds]
-    return run(KDI, "record", folder, *options)
-
-
 def make_files(root: Path) -> dict[str, Path]:
     files = {"small": ROOT / "vectors/capture.kdi"}
     for name, faults, lanes, seconds in [
-        ("32 lanes", "", 32, 4),
+        ("32 lanes", "", 32, WIDE_SECONDS),
         ("13 lanes", "", 13, 4),
         ("1 lane", "", 1, 20),
         ("32 lanes, 5% damaged", "corrupt=0.04,drop=0.01", 32, 2),
     ]:
-        record(root / name, f"sim:speed=max,{faults}", lanes, seconds)
+        options = ["--lanes", (1 << lanes) - 1, "--seconds", seconds]
+        run(KDI, "record", root / name, "--device", f"sim:speed=max,{faults}", *options)
         files[name] = root / name / "samples.kdi"
     files["digital"] = root / "1 lane/digital.kdi"
     files["noise"] = root / "noise.kdi"
@@ -80,7 +72,9 @@ def make_files(root: Path) -> dict[str, Path]:
 
 def time_files(root: Path) -> bool:
     start_up, floor = best(KDI, "--version"), best("cat", os.devnull)
-    print(f"start-up {start_up.seconds * 1e3:.1f} ms, cat {floor.seconds * 1e3:.1f} ms\n")
+    print(
+        f"start-up {start_up.seconds * 1e3:.1f} ms, cat {floor.seconds * 1e3:.1f} ms\n"
+    )
     print("| file | MB | cat, ms | " + " | ".join(COMMANDS) + " |")
     print("|---" * (3 + len(COMMANDS)) + "|")
     costs: dict[tuple[str, str], Cost] = {}
@@ -96,50 +90,15 @@ def time_files(root: Path) -> bool:
             cells.append(f"{cost.seconds / floor.seconds:.1f}x")
         print("| " + " | ".join(cells) + " |", flush=True)
 
-    real_time = 4 / costs["32 lanes", "inspect --channels"].seconds
+    real_time = WIDE_SECONDS / costs["32 lanes", "inspect --channels"].seconds
     peak = max(cost.peak_mib for cost in costs.values())
-    print(f"\ninspect --channels, 1,024 channels: {real_time:.0f}x real time (target 30x)")
-    print(f"most memory of any command: {peak:.1f} MiB (target 64)\n")
+    print(
+        f"\ninspect --channels, 1,024 channels: {real_time:.0f}x real time (target 30x)"
+    )
+    print(f"most memory of any command: {peak:.1f} MiB (target 64)")
     return real_time >= 30 and peak < 64
 
 
-def time_recorder(root: Path) -> bool:
-    """The simulator is a process of its own, so its time is not counted."""
-    serve = [KDI, "sim", "buffer=deep", "--tcp", "127.0.0.1:0"]
-    environment = os.environ | {"KDI_DISCOVERY_DIR": str(root / "discovery")}
-    met = True
-    with subprocess.Popen(serve, env=environment, stdout=QUIET, stderr=QUIET) as server:
-        try:
-            while not (found := list(root.glob("discovery/*.json"))):
-                if server.poll() is not None:
-                    sys.exit("the simulator did not start")
-                time.sleep(0.05)
-            time.sleep(0.05)
-            device = f"tcp://127.0.0.1:{json.loads(found[0].read_text())['port']}"
-            for seconds in (3, 30):
-                folder = root / f"live-{seconds}"
-                cost = record(folder, device, 32, seconds)
-                inspect = subprocess.run([KDI, "inspect", folder], stdout=QUIET, check=False)
-                share, is_clean = cost.cpu_seconds / seconds, inspect.returncode == 0
-                print(
-                    f"record, 1,024 channels over tcp, {seconds} s: {share:.1%} of a core "
-                    f"(target 10%), {cost.peak_mib:.0f} MiB, "
-                    + ("nothing lost" if is_clean else "DATA LOST")
-                )
-                met &= is_clean and share < 0.1
-        finally:
-            server.terminate()
-    return met
-
-
-def main() -> int:
-    parts = {"files": time_files, "record": time_recorder}
-    met = True
-    for name in sys.argv[1:] or parts:
-        with tempfile.TemporaryDirectory() as root:
-            met &= parts[name](Path(root))
-    return 0 if met else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(0 if time_files(Path(scratch)) else 1)

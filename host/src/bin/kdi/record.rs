@@ -144,7 +144,8 @@ fn watch(recorder: &Recorder, interrupted: &AtomicBool) {
     loop {
         let is_over = interrupted.load(Ordering::Relaxed) || recorder.wait(STATUS_EVERY);
         let status = recorder.status();
-        if status.frames > before.frames {
+        let is_closing = recorder.settings().seconds.is_some_and(|all| status.seconds >= all);
+        if status.frames > before.frames || is_closing {
             (last_frame, told_silence) = (Instant::now(), false);
         } else if last_frame.elapsed() > SILENCE && !std::mem::replace(&mut told_silence, true) {
             let seconds = status.seconds;
