@@ -31,7 +31,9 @@ impl Sums {
         let (mut low, mut high) = (Tally::ZERO, Tally::ZERO);
         for row in rows() {
             low.add(from_fn(|at| row[at].wrapping_mul(row[at]).cast_unsigned()));
-            high.add(from_fn(|at| ((i32::from(row[at]) * i32::from(row[at])) >> 16) as u16));
+            high.add(from_fn(|at| {
+                ((i32::from(row[at]) * i32::from(row[at])) >> 16) as u16
+            }));
         }
         let mut at_rail = [0; WIDTH];
         if (0..WIDTH).fold(false, |any, at| any | is_rail(min[at]) | is_rail(max[at])) {

@@ -43,7 +43,8 @@ impl Page {
 
     fn row(&mut self, label: &str, text: impl Display) {
         // Text from a device or a file cannot pose as a row of its own.
-        self.0.push(format!("{label:<10} {text}").replace('\n', "\\n"));
+        self.0
+            .push(format!("{label:<10} {text}").replace('\n', "\\n"));
     }
 
     fn list<T>(&mut self, items: &[T], count: u64, describe: impl Fn(&T) -> String) {

@@ -144,12 +144,16 @@ fn watch(recorder: &Recorder, interrupted: &AtomicBool) {
     loop {
         let is_over = interrupted.load(Ordering::Relaxed) || recorder.wait(STATUS_EVERY);
         let status = recorder.status();
-        let is_closing = recorder.settings().seconds.is_some_and(|all| status.seconds >= all);
+        let is_closing = recorder
+            .settings()
+            .seconds
+            .is_some_and(|all| status.seconds >= all);
         if status.frames > before.frames || is_closing {
             (last_frame, told_silence) = (Instant::now(), false);
         } else if last_frame.elapsed() > SILENCE && !std::mem::replace(&mut told_silence, true) {
             let seconds = status.seconds;
-            let stall = format!("Nothing new since {seconds:.1} s: waiting for the device or the disk.");
+            let stall =
+                format!("Nothing new since {seconds:.1} s: waiting for the device or the disk.");
             line.suspend(|| terminal::tell(stall));
         }
         if !status.is_clean && !std::mem::replace(&mut told_loss, true) {
