@@ -15,8 +15,9 @@ build build ffi "${reuse[@]}"
 cmake --install "$work/build" --prefix "$work/installed" >/dev/null
 rm -r "$work/build"
 mv "$work/installed" "$work/prefix"
-PKG_CONFIG_PATH=$(dirname "$(find "$work/prefix" -name kdi.pc)")
-export PKG_CONFIG_PATH
+pc_folder=$(dirname "$(find "$work/prefix" -name kdi.pc)")
+# Not exported, because cargo would rebuild libusb and all above it.
+pkg-config() { PKG_CONFIG_PATH=$pc_folder command pkg-config "$@"; }
 libdir=$(pkg-config --variable=libdir kdi)
 
 mkdir "$work/pkg-config"
