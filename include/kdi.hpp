@@ -173,7 +173,9 @@ struct Frame : kdi_frame {
         check(kdi_frame_parse(bytes.data, bytes.size, &frame, nullptr));
         return frame;
     }
-    Section find(std::uint8_t kind) const { return detail::get<Section>(kdi_frame_find, this, kind); }
+    Section find(std::uint8_t kind) const {
+        return detail::get<Section>(kdi_frame_find, this, kind);
+    }
     Section operator[](std::size_t index) const {
         return detail::get<Section>(kdi_frame_section, this, index);
     }
@@ -181,56 +183,60 @@ struct Frame : kdi_frame {
     detail::Iterator<Frame, Section> end() const { return {this, sections}; }
 };
 
-/// A range of its frames.
-struct Block : kdi_block {
-    Block(const kdi_block &block) : kdi_block(block) {}
+/// A range of a block's frames.
+struct Frames : kdi_block {
+    explicit Frames(const kdi_block &block) : kdi_block(block) {}
 
-    void extract(Span<std::int16_t> codes, std::size_t stride = KDI_INTERLEAVED) const {
-        check(kdi_extract_i16(this, stride, codes.data, codes.size));
-    }
-    void extract(Span<float> out, std::size_t stride = KDI_INTERLEAVED,
-                 float scale = static_cast<float>(KDI_AMPLIFIER_MICROVOLTS)) const {
-        check(kdi_extract_f32(this, stride, scale, out.data, out.size));
-    }
-    void aux(Span<kdi_aux> out) const { check(kdi_extract_aux(this, out.data, out.size)); }
-    void digital(Span<std::uint16_t> out) const {
-        check(kdi_extract_digital(this, out.data, out.size));
-    }
-    void timestamps(Span<std::uint64_t> out) const {
-        check(kdi_extract_timestamps(this, out.data, out.size));
-    }
     Frame operator[](std::size_t index) const {
         return detail::get<Frame>(kdi_block_frame, this, index);
     }
-    detail::Iterator<Block, Frame> begin() const { return {this, 0}; }
-    detail::Iterator<Block, Frame> end() const { return {this, frames}; }
+    detail::Iterator<Frames, Frame> begin() const { return {this, 0}; }
+    detail::Iterator<Frames, Frame> end() const { return {this, frames}; }
 };
 
-/// A range of a decoder's events, each of them frames or damage.
-class Events {
-public:
-    struct End {};
-    struct Iterator {
-        const kdi_event &operator*() const { return event; }
-        void operator++() { status = check(kdi_decoder_next(decoder, max_frames, &event)); }
-        bool operator!=(End) const { return status == KDI_OK; }
+/// The array's type says what to extract: codes, microvolts, aux, digital words or timestamps.
+inline void extract(const kdi_block &block, Span<std::int16_t> codes,
+                    std::size_t stride = KDI_INTERLEAVED) {
+    check(kdi_extract_i16(&block, stride, codes.data, codes.size));
+}
+inline void extract(const kdi_block &block, Span<float> out, std::size_t stride = KDI_INTERLEAVED,
+                    float scale = static_cast<float>(KDI_AMPLIFIER_MICROVOLTS)) {
+    check(kdi_extract_f32(&block, stride, scale, out.data, out.size));
+}
+inline void extract(const kdi_block &block, Span<kdi_aux> aux) {
+    check(kdi_extract_aux(&block, aux.data, aux.size));
+}
+inline void extract(const kdi_block &block, Span<std::uint16_t> digital) {
+    check(kdi_extract_digital(&block, digital.data, digital.size));
+}
+inline void extract(const kdi_block &block, Span<std::uint64_t> timestamps) {
+    check(kdi_extract_timestamps(&block, timestamps.data, timestamps.size));
+}
 
-        kdi_decoder *decoder;
-        std::size_t max_frames;
-        kdi_status status;
-        kdi_event event;
+/// A range of a decoder's events, each of them frames or damage.
+struct Events {
+    struct End {};
+    class Iterator {
+    public:
+        Iterator(kdi_decoder *from, std::size_t most) : decoder_(from), max_frames_(most) {
+            ++*this;
+        }
+        const kdi_event &operator*() const { return event_; }
+        void operator++() { status_ = check(kdi_decoder_next(decoder_, max_frames_, &event_)); }
+        bool operator!=(End) const { return status_ == KDI_OK; }
+
+    private:
+        kdi_decoder *decoder_;
+        std::size_t max_frames_;
+        kdi_status status_;
+        kdi_event event_;
     };
 
-    Events(kdi_decoder *decoder, std::size_t max_frames) : first_{decoder, max_frames, KDI_OK, {}} {}
-    Iterator begin() const {
-        Iterator iterator = first_;
-        ++iterator;
-        return iterator;
-    }
+    Iterator begin() const { return {decoder, max_frames}; }
     End end() const { return {}; }
 
-private:
-    Iterator first_;
+    kdi_decoder *decoder;
+    std::size_t max_frames;
 };
 
 /// `for (const kdi_event &event : decoder.feed(bytes))`, and the same with finish() at the end.
@@ -306,7 +312,9 @@ struct Device : detail::Handle<kdi_device> {
         return Device(link, release, options);
     }
 
-    kdi_device_info info() const { return detail::get<kdi_device_info>(kdi_device_describe, get()); }
+    kdi_device_info info() const {
+        return detail::get<kdi_device_info>(kdi_device_describe, get());
+    }
     void set_rate(std::uint32_t rate) const { check(kdi_device_set_rate(get(), rate)); }
     void set_cables(const std::vector<double> &metres) const {
         check(kdi_device_set_cables(get(), metres.data(), metres.size()));
@@ -339,7 +347,9 @@ struct Device : detail::Handle<kdi_device> {
     std::vector<kdi_board> boards(std::uint8_t slot = KDI_MAIN_BUS) const {
         return detail::list<kdi_board>(kdi_device_boards, get(), slot);
     }
-    kdi_power power_status() const { return detail::get<kdi_power>(kdi_device_power_status, get()); }
+    kdi_power power_status() const {
+        return detail::get<kdi_power>(kdi_device_power_status, get());
+    }
     kdi_power power_up() const { return detail::get<kdi_power>(kdi_device_power_up, get()); }
     void adio_mode(std::uint8_t slot, std::uint8_t ch1, std::uint8_t ch2) const {
         check(kdi_device_adio_mode(get(), slot, ch1, ch2));
@@ -391,7 +401,7 @@ struct Stream : detail::Handle<kdi_stream> {
         return unless_ended(kdi_stream_read(get(), &buffers, detail::milliseconds(timeout), &chunk),
                             chunk);
     }
-    /// `visit(const kdi::Block &)` borrows each block. If it throws, the chunk's other frames are
+    /// `visitor(const kdi_block &)` borrows each block. If it throws, the chunk's other frames are
     /// passed over.
     template <class Visit>
     [[nodiscard]] std::optional<kdi_chunk> visit(std::size_t max_frames, Timeout timeout,
@@ -399,11 +409,11 @@ struct Stream : detail::Handle<kdi_stream> {
         detail::Callback<Visit> callback{visitor, {}};
         auto relay = [](void *context, const kdi_block *block) {
             static_cast<detail::Callback<Visit> *>(context)->run(
-                [&](Visit &function) { function(Block(*block)); });
+                [&](Visit &function) { function(*block); });
         };
         kdi_chunk chunk;
-        kdi_status status = kdi_stream_visit(get(), max_frames, detail::milliseconds(timeout), relay,
-                                             &callback, &chunk);
+        kdi_status status = kdi_stream_visit(get(), max_frames, detail::milliseconds(timeout),
+                                             relay, &callback, &chunk);
         return unless_ended(callback.rethrow(status), chunk);
     }
     kdi_totals totals() const { return detail::get<kdi_totals>(kdi_stream_totals, get()); }
@@ -422,13 +432,17 @@ struct Recorder : detail::Handle<kdi_recorder> {
              const kdi_recorder_settings &settings = {})
         : Handle(kdi_recorder_start, device.get(), folder.c_str(), &settings) {}
 
-    kdi_progress progress() const { return detail::get<kdi_progress>(kdi_recorder_progress, get()); }
+    kdi_progress progress() const {
+        return detail::get<kdi_progress>(kdi_recorder_progress, get());
+    }
     /// Whether it has ended.
     bool wait(Timeout timeout = forever) const {
         return check(kdi_recorder_wait(get(), detail::milliseconds(timeout))) == KDI_OK;
     }
     void stop() const { check(kdi_recorder_stop(get())); }
-    kdi_progress finish() { return detail::get<kdi_progress>(kdi_recorder_close, handle_.release()); }
+    kdi_progress finish() {
+        return detail::get<kdi_progress>(kdi_recorder_close, handle_.release());
+    }
 };
 
 struct Detector : detail::Handle<kdi_detector> {

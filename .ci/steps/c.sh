@@ -14,6 +14,9 @@ same() {
 cargo run --quiet --locked --manifest-path ffi/header/Cargo.toml --target-dir target |
     same "cbindgen's output" include/kdi.h "see ffi/header/src/main.rs"
 
+# As CMake builds it, without the features that the rest of the workspace turns on.
+cargo clippy --quiet --locked -p kdi-ffi -- -D warnings
+
 python3 tests/c/generate.py names >"$work/declared"
 nm --dynamic --defined-only --format=just-symbols "$built/libkdi.so" | LC_ALL=C sort |
     same "What the library exports" "$work/declared" "export only what kdi.h declares"

@@ -19,7 +19,7 @@ use libloading::Library;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const ROUNDS: usize = 41;
+const ROUNDS: usize = 101;
 const CAPTURE_BYTES: usize = 16 << 20;
 
 /// Lanes, bytes in a read, and the most frames in a block.
@@ -64,14 +64,14 @@ fn main() -> Result<()> {
     ];
     // SAFETY: `loops.c` has this signature.
     let clock: extern "C" fn() -> f64 = unsafe { *foreign[0].library.get("cpu_seconds")? };
-    println!("CPU time a frame, best of {ROUNDS}. The target is 1.05x.\n");
+    println!("CPU time a frame, as medians of {ROUNDS} rounds. The target is 1.05x.\n");
     println!("| work | Rust | C | C++ |\n|---|---|---|---|");
 
     for (lanes, read_size, max_frames) in DECODING {
         let (bytes, frames) = capture(lanes)?;
         let mut out = samples(lanes, max_frames);
         let mut carry = vec![0; HOST_CARRY_BYTES];
-        let name = format!("decode, {lanes} lanes, {read_size} B a read");
+        let name = format!("decode, {lanes}-lane frames, {read_size} B a read");
         race(&name, frames, clock, &foreign, |loops| {
             let Some(loops) = loops else {
                 return decode(&bytes, read_size, max_frames, &mut carry, &mut out);
@@ -91,7 +91,7 @@ fn main() -> Result<()> {
         let (bytes, frames) = capture(lanes)?;
         std::fs::write(&path, bytes)?;
         let mut out = samples(lanes, chunk_frames);
-        let name = format!("acquire, {lanes} lanes, {chunk_frames} frames a chunk");
+        let name = format!("acquire, {lanes}-lane frames, {chunk_frames} a chunk");
         race(&name, frames, clock, &foreign, |loops| match loops {
             None => acquire(&link, &mut out),
             // SAFETY: the string ends in a NUL, and the buffer goes with its size.
@@ -111,19 +111,24 @@ fn race(
     [c, cpp]: &[Loops; 2],
     mut run: impl FnMut(Option<&Loops>) -> Result<usize>,
 ) -> Result<()> {
-    let mut best = [f64::INFINITY; 3];
-    for _ in 0..ROUNDS {
-        for (best, loops) in best.iter_mut().zip([None, Some(c), Some(cpp)]) {
+    let mut rounds = [[0.0; 3]; ROUNDS];
+    for round in &mut rounds {
+        for (time, loops) in round.iter_mut().zip([None, Some(c), Some(cpp)]) {
             let start = clock();
             assert_eq!(run(loops)?, frames);
-            *best = best.min((clock() - start) * 1e9 / frames as f64);
+            *time = (clock() - start) * 1e9 / frames as f64;
         }
     }
-    let [rust, c, cpp] = best;
+    let median = |figure: fn([f64; 3]) -> f64| {
+        let mut figures = rounds.map(figure);
+        figures.sort_by(f64::total_cmp);
+        figures[ROUNDS / 2]
+    };
     println!(
-        "| {name} | {rust:.1} ns | {:.2}x | {:.2}x |",
-        c / rust,
-        cpp / rust
+        "| {name} | {:.1} ns | {:.2}x | {:.2}x |",
+        median(|[rust, ..]| rust),
+        median(|[rust, c, _]| c / rust),
+        median(|[rust, _, cpp]| cpp / rust),
     );
     Ok(())
 }

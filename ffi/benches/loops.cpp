@@ -9,7 +9,7 @@ extern "C" std::size_t decode(const std::uint8_t *bytes, std::size_t size, std::
     std::size_t frames = 0;
     for (std::size_t at = 0; at < size; at += read_size) {
         for (const kdi_event &event : decoder.feed({bytes + at, std::min(size - at, read_size)})) {
-            kdi::Block(event.block).extract({out, capacity});
+            kdi::extract(event.block, {out, capacity});
             frames += event.block.frames;
         }
     }

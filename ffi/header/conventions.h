@@ -8,8 +8,8 @@
 //
 // Buffers
 //   Every buffer is yours and comes with its size or capacity, in elements. NULL is allowed with a
-//   size of 0. A short one is KDI_ERR_CAPACITY, which sets the `size` or `count` output, if there is
-//   one, to what is needed. The arguments of one call must not overlap. Strings are UTF-8.
+//   size of 0. A short one is KDI_ERR_CAPACITY, which sets a `size` or `count` output to what is
+//   needed. The arguments of one call must not overlap. Strings are UTF-8.
 //
 // Ownership
 //   Blocks, frames, sections, descriptors and kdi_text are views: they may be copied, need no
@@ -24,8 +24,8 @@
 //
 // Growth
 //   Within one KDI_ABI no struct changes its size or moves a field: new fields come out of
-//   `reserved`. So zero a struct that you fill, and leave `opaque` alone. In options and settings, 0
-//   selects a field's default, and NULL every default. Expect statuses, event types and bits that
+//   `reserved`. So zero a struct that you fill, and leave `opaque` alone. In options and settings,
+//   0 selects a field's default, and NULL every default. Expect statuses, event types and bits that
 //   this header does not list.
 //
 // Firmware

@@ -192,8 +192,8 @@ impl Hidden for Feeder {
     const TAG: u32 = u32::from_le_bytes(*b"kdec");
 }
 
-/// Kept out of line, so that its stack is not added to the decoder's.
-#[inline(never)]
+/// Firmware keeps it out of line, so that its stack is not added to the decoder's.
+#[cfg_attr(not(feature = "host"), inline(never))]
 fn describe(event: &Event, out: &mut MaybeUninit<kdi_event>) {
     // SAFETY: every field is an integer or a raw pointer, so zero is valid.
     let out = out.write(unsafe { core::mem::zeroed() });

@@ -222,7 +222,8 @@ static void sections_are_viewed_and_encoded(void) {
     FAILS(kdi_frame_encode(&header, &specs[1], 1, bytes, 512, &size), KDI_ERR_ARGUMENT);
     FAILS(kdi_frame_encode(&header, &specs[2], 1, bytes, 512, &size), KDI_REJECT_TICK_SANE);
     specs[2] = matrix_spec(NULL);
-    FAILS_SAYING(kdi_frame_encode(&header, &specs[2], 1, bytes, 512, &size), KDI_ERR_NULL, "values");
+    FAILS_SAYING(kdi_frame_encode(&header, &specs[2], 1, bytes, 512, &size), KDI_ERR_NULL,
+                 "values");
     header.flags = 8;
     FAILS(kdi_frame_encode(&header, NULL, 0, bytes, 512, &size), KDI_REJECT_RESERVED_BITS);
     header.reserved[6] = 1;

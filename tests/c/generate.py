@@ -53,7 +53,9 @@ class Function(NamedTuple):
 
 
 def functions() -> Iterator[Function]:
-    for result, name, listed in re.findall(r"^(\w[\w ]*?[ *])(kdi_\w+)\(([^)]*)\);", HEADER, re.M):
+    for result, name, listed in re.findall(
+        r"^(\w[\w ]*?[ *])(kdi_\w+)\(([^)]*)\);", HEADER, re.MULTILINE
+    ):
         pairs = re.findall(r"(\w[\w *]*?[ *])(\w+)(?:,|$)", listed)
         parameters = [Parameter(kind.strip(), word) for kind, word in pairs]
         if name != "kdi_panic":
@@ -62,13 +64,13 @@ def functions() -> Iterator[Function]:
 
 def abi() -> Iterator[str]:
     yield '#include "check.h"\nint main(void) {'
-    for name in re.findall(r"^#define (KDI_\w+) \S", HEADER, re.M):
+    for name in re.findall(r"^#define (KDI_\w+) \S", HEADER, re.MULTILINE):
         yield f'printf("{name} %.15g", (double)({name}));'
         if re.match(r"KDI_(OK$|END$|TIMEOUT$|ERR_|REJECT_(?!REASONS))", name):
             yield f'CHECK(strcmp(kdi_status_name({name}), "unknown") != 0);'
             yield f'printf(" %s", kdi_status_name({name}));'
         yield 'puts("");'
-    for body, name in re.findall(r"typedef struct \{(.*?)\} (\w+);", HEADER, re.S):
+    for body, name in re.findall(r"typedef struct \{(.*?)\} (\w+);", HEADER, re.DOTALL):
         yield f'printf("{name} %zu:", sizeof({name}));'
         for field in re.findall(r"(\w+)(?:\[\d+\])?;", body):
             size = f"sizeof((({name} *)0)->{field})"
@@ -87,7 +89,9 @@ def nulls() -> Iterator[str]:
             continue
         for null in parameters:
             if null.is_pointer() and null.name not in OPTIONAL:
-                values = ("NULL" if each is null else each.valid() for each in parameters)
+                values = (
+                    "NULL" if each is null else each.valid() for each in parameters
+                )
                 call = f"{name}({', '.join(values)})"
                 assert result == "kdi_status", f"{name} cannot report a NULL"
                 yield f'FAILS_SAYING({call}, KDI_ERR_NULL, "`{null.name}`");'

@@ -176,7 +176,8 @@ static void settings_and_commands(void) {
     OK(kdi_device_call(device, "adio.fb", args, 2, out, sizeof out, &reply));
     OK(kdi_json_member(reply, "slot", &value));
     CHECK(text_is(value, "2") && text_is(reply, out));
-    FAILS(kdi_device_call(device, "adio.fb", empty_slot, 2, out, sizeof out, &reply), KDI_ERR_REFUSED);
+    FAILS(kdi_device_call(device, "adio.fb", empty_slot, 2, out, sizeof out, &reply),
+          KDI_ERR_REFUSED);
     CHECK(strcmp(kdi_last_token(), "not_present") == 0 && strstr(out, "not_present"));
     FAILS(kdi_device_hello(device, NULL), KDI_ERR_NULL);
     CHECK(!*kdi_last_token() && !kdi_last_retryable());

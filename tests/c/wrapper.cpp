@@ -47,13 +47,13 @@ void ranges_reach_every_frame_and_section(const char *vectors) {
     std::size_t sections = 0;
     kdi::Decoder decoder;
     for (const kdi_event &event : decoder.feed(bytes)) {
-        const kdi::Block block = event.block;
-        block.extract(codes);
-        for (kdi::Frame frame : block)
+        kdi::extract(event.block, codes);
+        for (kdi::Frame frame : kdi::Frames(event.block))
             for (kdi::Section section : frame)
                 sections += section.kind == KDI_KIND_RHD_MATRIX;
-        kdi::Section last = block[block.frames - 1].find(KDI_KIND_RHD_MATRIX);
-        CHECK(codes[block.frames * 128 - 1] + 32768 == static_cast<int>(last.value(32, 3)));
+        const std::size_t last = event.block.frames - 1;
+        kdi::Section matrix = kdi::Frames(event.block)[last].find(KDI_KIND_RHD_MATRIX);
+        CHECK(codes[last * 128 + 127] + 32768 == static_cast<int>(matrix.value(32, 3)));
     }
     for ([[maybe_unused]] const kdi_event &event : decoder.finish())
         CHECK(false);
@@ -61,10 +61,17 @@ void ranges_reach_every_frame_and_section(const char *vectors) {
 
     const kdi::Frame frame = kdi::Frame::parse(bytes);
     std::array<float, 128> microvolts;
-    kdi::Block(frame.block).extract(microvolts);
+    std::uint64_t time[1];
+    std::uint16_t word[1];
+    kdi_aux aux[4];
+    kdi::extract(frame.block, microvolts);
+    kdi::extract(frame.block, time);
+    kdi::extract(frame.block, aux);
+    CHECK(time[0] == frame.header.timestamp && aux[3].supply == frame[0].value(34, 3));
+    THROWS(kdi::extract(frame.block, word), KDI_ERR_MISSING_KIND);
     CHECK(microvolts[0] == (static_cast<float>(frame[0].value(1, 0)) - 32768) * 0.195f);
     CHECK(std::distance(frame.begin(), frame.end()) == 1 && frame[0].rate_hz() > 29629);
-    THROWS(kdi::Block(frame.block).extract({codes.data(), 127}), KDI_ERR_CAPACITY);
+    THROWS(kdi::extract(frame.block, {codes.data(), 127}), KDI_ERR_CAPACITY);
     THROWS(frame[1], KDI_ERR_NOT_FOUND);
     THROWS(kdi::Frame::parse({nullptr, 40}), KDI_ERR_NULL);
 }
@@ -124,12 +131,13 @@ void reads_fill_containers() {
     std::uint64_t times[100];
     auto chunk = stream.read(kdi::Buffers(codes, microvolts, times).by_channel(100), kdi::forever);
     CHECK(chunk && chunk->frames == 100 && microvolts[3199] == codes[3199] * 0.195f);
-    THROWS(stream.read(kdi::Buffers(kdi::Span<float>(microvolts.data(), 31)), 1h), KDI_ERR_CAPACITY);
+    THROWS(stream.read(kdi::Buffers(kdi::Span<float>(microvolts.data(), 31)), 1h),
+           KDI_ERR_CAPACITY);
 
     std::size_t visited = 0;
-    chunk = stream.visit(100, 1min, [&](const kdi::Block &block) { visited += block.frames; });
+    chunk = stream.visit(100, 1min, [&](const kdi_block &block) { visited += block.frames; });
     CHECK(chunk && chunk->frames == 100 && visited == 100);
-    THROWS(stream.visit(100, 1min, [](const kdi::Block &block) { block[block.frames]; }),
+    THROWS(stream.visit(100, 1min, [](const kdi_block &block) { kdi::Frames{block}[100]; }),
            KDI_ERR_NOT_FOUND);
 
     kdi::Detector detector(stream.lanes(), stream.layout().rate_hz);
