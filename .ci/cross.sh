@@ -48,7 +48,7 @@ use_own_sysroot() {
 build_std() (
     local target crates=core optimise=3 flags=-Cembed-bitcode=yes
     # Freestanding targets are optimised as rustup's are, because their size is measured.
-    [[ $1 == *-none* ]] || crates=std,panic_unwind optimise=0 flags=
+    [[ $1 == *-none* ]] || crates=std,panic_unwind,test optimise=0 flags=
     work=$(mktemp -d "$own_sysroot/build.XXXXXX")
     trap 'rm -rf "$work"' EXIT
     cd "$work" || exit
