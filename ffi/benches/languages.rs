@@ -94,8 +94,8 @@ fn main() -> Result<()> {
         let name = format!("acquire, {lanes}-lane frames, {chunk_frames} a chunk");
         race(&name, frames, clock, &foreign, |loops| match loops {
             None => acquire(&link, &mut out),
-            // SAFETY: the string ends in a NUL, and the buffer goes with its size.
             Some(loops) => {
+                // SAFETY: the string ends in a NUL, and the buffer goes with its size.
                 Ok(unsafe { (loops.acquire)(c_link.as_ptr(), out.as_mut_ptr(), out.len()) })
             }
         })?;
