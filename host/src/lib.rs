@@ -14,6 +14,7 @@ pub mod plot;
 pub mod recording;
 #[cfg(feature = "sim")]
 pub mod sim;
+mod simd;
 pub mod spikes;
 pub mod timeline;
 pub mod vectors;

@@ -9,6 +9,7 @@ use super::sums::{Sums, WINDOW_FRAMES};
 use crate::extract::{self, Order};
 use crate::frame::{LaneId, RhdMatrix};
 use crate::recording::Scale;
+use crate::simd;
 use crate::stream::Block;
 use crate::timeline::channel_name;
 
@@ -129,13 +130,18 @@ impl ChannelMeter {
             return;
         }
         let rows = &self.window.as_chunks().0[..frames * self.lanes.len()];
-        for (position, lane) in self.lanes.iter().enumerate() {
-            let sums = Sums::of(&rows[position..], self.lanes.len());
-            let totals = self.totals.get_mut(lane).expect("change_lanes added it");
-            for (channel, totals) in totals.iter_mut().enumerate() {
-                totals.add(&sums, channel, frames, self.period_seconds);
-            }
-        }
+        simd::widest(
+            #[inline(always)]
+            || {
+                for (position, lane) in self.lanes.iter().enumerate() {
+                    let sums = Sums::of(&rows[position..], self.lanes.len());
+                    let totals = self.totals.get_mut(lane).expect("change_lanes added it");
+                    for (channel, totals) in totals.iter_mut().enumerate() {
+                        totals.add(&sums, channel, frames, self.period_seconds);
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -167,6 +173,7 @@ impl Totals {
         went_flat: false,
     };
 
+    #[inline(always)]
     fn add(&mut self, sums: &Sums, channel: usize, frames: usize, period_seconds: f64) {
         let (min, max) = (sums.min[channel], sums.max[channel]);
         self.samples += frames as u64;

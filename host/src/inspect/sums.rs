@@ -3,26 +3,26 @@
 
 use std::array::from_fn;
 
+use crate::simd::GROUP;
+
 /// The most frames in a window.
 pub(super) const WINDOW_FRAMES: usize = 64;
-/// The channels summed together: one cache line of a frame.
-pub(super) const WIDTH: usize = 32;
 
 /// Some adjacent channels over one window.
 pub(super) struct Sums {
-    pub(super) min: [i16; WIDTH],
-    pub(super) max: [i16; WIDTH],
-    pub(super) at_rail: [u16; WIDTH],
-    pub(super) sum: [i32; WIDTH],
-    pub(super) squares: [u64; WIDTH],
+    pub(super) min: [i16; GROUP],
+    pub(super) max: [i16; GROUP],
+    pub(super) at_rail: [u16; GROUP],
+    pub(super) sum: [i32; GROUP],
+    pub(super) squares: [u64; GROUP],
 }
 
 impl Sums {
     /// Sums every `stride`th row, of which there are at most [`WINDOW_FRAMES`].
     #[inline(always)]
-    pub(super) fn of(rows: &[[i16; WIDTH]], stride: usize) -> Self {
+    pub(super) fn of(rows: &[[i16; GROUP]], stride: usize) -> Self {
         let rows = || rows.iter().step_by(stride);
-        let (mut min, mut max, mut codes) = ([i16::MAX; WIDTH], [i16::MIN; WIDTH], Tally::ZERO);
+        let (mut min, mut max, mut codes) = ([i16::MAX; GROUP], [i16::MIN; GROUP], Tally::ZERO);
         for row in rows() {
             min = from_fn(|at| min[at].min(row[at]));
             max = from_fn(|at| max[at].max(row[at]));
@@ -35,8 +35,8 @@ impl Sums {
                 ((i32::from(row[at]) * i32::from(row[at])) >> 16) as u16
             }));
         }
-        let mut at_rail = [0; WIDTH];
-        if (0..WIDTH).fold(false, |any, at| any | is_rail(min[at]) | is_rail(max[at])) {
+        let mut at_rail = [0; GROUP];
+        if (0..GROUP).fold(false, |any, at| any | is_rail(min[at]) | is_rail(max[at])) {
             for row in rows() {
                 at_rail = from_fn(|at| at_rail[at] + u16::from(is_rail(row[at])));
             }
@@ -60,18 +60,18 @@ fn is_rail(sample: i16) -> bool {
 /// A sum too large for 16 bits, kept in two parts that fit: a coarse one, and the exact one modulo
 /// 2^16, which supplies what the coarse one rounded away.
 struct Tally {
-    coarse: [u16; WIDTH],
-    wrapped: [u16; WIDTH],
+    coarse: [u16; GROUP],
+    wrapped: [u16; GROUP],
 }
 
 impl Tally {
     const ZERO: Self = Self {
-        coarse: [0; WIDTH],
-        wrapped: [0; WIDTH],
+        coarse: [0; GROUP],
+        wrapped: [0; GROUP],
     };
 
     #[inline(always)]
-    fn add(&mut self, values: [u16; WIDTH]) {
+    fn add(&mut self, values: [u16; GROUP]) {
         self.coarse = from_fn(|at| self.coarse[at] + values[at] / WINDOW_FRAMES as u16);
         self.wrapped = from_fn(|at| self.wrapped[at].wrapping_add(values[at]));
     }

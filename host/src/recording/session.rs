@@ -153,13 +153,13 @@ mod tests {
     use crate::device::Device;
     use crate::recording::{RecordOptions, start};
 
-    /// Records 9 s of one lane, with the disk taking nothing for the first `stall` seconds.
+    /// Records 2 s of four lanes, with the disk taking nothing for the first `stall` seconds.
     fn record_after_stall(stall: u64, buffer: Duration) -> Report {
         let folder = tempfile::tempdir().unwrap();
         let device = Device::open("sim:speed=max").unwrap();
         let options = RecordOptions {
-            seconds: Some(9.0),
-            lanes: Lanes::Mask(1),
+            seconds: Some(2.0),
+            lanes: Lanes::Mask(0xf),
             buffer,
             ..RecordOptions::default()
         };
@@ -168,20 +168,20 @@ mod tests {
         let report = session.run().unwrap();
         assert_eq!(
             report.samples().frames + report.samples().lost_frames,
-            266_667
+            59_260
         );
         report
     }
 
     #[test]
     fn a_stalled_disk_loses_nothing() {
-        assert!(!record_after_stall(8, RecordOptions::default().buffer).is_damaged());
+        assert!(!record_after_stall(5, RecordOptions::default().buffer).is_damaged());
     }
 
     #[test]
     fn a_stall_longer_than_the_buffer_is_counted_against_the_host() {
-        for stall in [8, 20] {
-            let report = record_after_stall(stall, Duration::from_secs(1));
+        for stall in [1, 3] {
+            let report = record_after_stall(stall, Duration::ZERO);
             let Report::Recording {
                 recording, samples, ..
             } = report

@@ -1,6 +1,6 @@
 //! Finds where each channel's filtered signal stops falling, below its gate.
 
-use super::simd::{GROUP, Group};
+use crate::simd::{GROUP, Group};
 
 pub(super) struct Descents {
     /// The latest levels of each group that is watched. Other groups' are stale, but above the gates.

@@ -9,9 +9,9 @@
 
 use super::descents::Descents;
 use super::noise::Noise;
-use super::simd::{self, GROUP, Group};
 use super::troughs::{Trough, Troughs};
 use super::{DetectError, Settings, row};
+use crate::simd::{self, GROUP, Group};
 
 /// A triangular mean that reaches n frames each way halves a wave of this many cycles in n frames.
 const HALF_AMPLITUDE: f64 = 0.443;

@@ -7,7 +7,6 @@
 mod descents;
 mod filter;
 mod noise;
-mod simd;
 mod troughs;
 
 use std::collections::VecDeque;
@@ -16,10 +15,10 @@ use std::time::Duration;
 use descents::Descents;
 use filter::Filter;
 use noise::Noise;
-use simd::{GROUP, Group};
 use troughs::{Trough, Troughs};
 
 use crate::frame::{LaneId, RhdMatrix, TICKS_PER_SECOND, TIMESTAMP_MODULUS};
+use crate::simd::{self, GROUP, Group};
 
 const MAX_CHANNELS: usize = 1 << 16;
 

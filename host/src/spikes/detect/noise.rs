@@ -7,7 +7,7 @@
 use std::hint::black_box;
 
 use super::row;
-use super::simd::{self, GROUP, Group};
+use crate::simd::{self, GROUP, Group};
 
 /// Frames nearer together than this rate's tell little that is new.
 const SAMPLING_HZ: f64 = 7500.0;

@@ -4,16 +4,16 @@
 #![allow(unsafe_code)]
 
 /// How many channels are worked on at once: one lane's.
-pub(super) const GROUP: usize = 32;
+pub(crate) const GROUP: usize = 32;
 
 /// One value for each channel of a group, on cache lines of its own.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub(super) struct Group<T>(pub [T; GROUP]);
+pub(crate) struct Group<T>(pub [T; GROUP]);
 
 /// Runs `work` with this CPU's widest vectors. That reaches only code that is inlined into it.
 #[inline(always)]
-pub(super) fn widest(work: impl FnOnce()) {
+pub(crate) fn widest(work: impl FnOnce()) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]
@@ -28,7 +28,7 @@ pub(super) fn widest(work: impl FnOnce()) {
 
 /// Hints that the memory at `address`, which need not be valid, will soon be read.
 #[inline(always)]
-pub(super) fn prefetch(address: *const i16) {
+pub(crate) fn prefetch(address: *const i16) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has the instruction, and it never faults.
     unsafe {
