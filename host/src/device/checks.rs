@@ -223,7 +223,10 @@ impl Device {
         );
         Ok(match sustained {
             32 => (Verdict::Ok, detail),
-            0 => (Verdict::Failed, "even one lane loses frames".into()),
+            0 => (
+                Verdict::Failed,
+                "even one lane loses frames; close busy programs, and check the cable".into(),
+            ),
             _ => (
                 Verdict::Warning,
                 format!("{detail}; for more, lower the rate"),
@@ -240,7 +243,7 @@ impl Device {
         samples.limit(frames);
         let mut totals = drain(&mut samples)?;
         digital.handle().stop();
-        totals.overrun |= drain(&mut digital)?.overrun;
+        totals.overrun |= !drain(&mut digital)?.is_clean();
         Ok((totals, frames as f64 / hertz))
     }
 
