@@ -1,7 +1,7 @@
 //! tcp: a connection is used again only if it has answered, and said nothing since. A second one
 //! is opened only while a command is under way on the first.
 
-use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
@@ -13,16 +13,22 @@ const TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(super) struct Connection(TcpStream);
 
+#[derive(Default)]
+pub(super) struct Pool {
+    idle: Vec<Connection>,
+    framed: Vec<u8>,
+}
+
 impl Channel for Connection {
-    type Pool = Vec<Self>;
+    type Pool = Pool;
     const SCHEME: &str = "tcp";
     const WAITS: &[Duration] = &[Duration::from_secs(3), Duration::from_secs(1)];
     const MOST_DATA: usize = MAX_READ_BYTES;
 
-    fn send(idle: &mut Vec<Self>, address: SocketAddr, request: &[u8]) -> io::Result<Self> {
+    fn send(pool: &mut Pool, address: SocketAddr, request: &[u8]) -> io::Result<Self> {
         let is_quiet =
             |connection: &Self| matches!(connection.has_bytes(Duration::ZERO), Ok(false));
-        let mut stream = match idle.pop().filter(is_quiet) {
+        let mut stream = match pool.idle.pop().filter(is_quiet) {
             Some(Self(stream)) => stream,
             None => {
                 let stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
@@ -31,11 +37,10 @@ impl Channel for Connection {
                 stream
             }
         };
-        // One write makes one packet.
-        let prefix = (request.len() as u32).to_be_bytes();
-        let sent = stream.write_vectored(&[IoSlice::new(&prefix), IoSlice::new(request)])?;
-        stream.write_all(&prefix[sent.min(prefix.len())..])?;
-        stream.write_all(&request[sent.saturating_sub(prefix.len())..])?;
+        // One write makes one packet. A vectored one could raise SIGPIPE in a C program.
+        pool.framed.clear();
+        wire::write_message(&mut pool.framed, request)?;
+        stream.write_all(&pool.framed)?;
         Ok(Self(stream))
     }
 
@@ -51,9 +56,9 @@ impl Channel for Connection {
         Ok(Some(length))
     }
 
-    fn retire(self, idle: &mut Vec<Self>, was_answered: bool) {
+    fn retire(self, pool: &mut Pool, was_answered: bool) {
         if was_answered {
-            idle.push(self);
+            pool.idle.push(self);
         }
     }
 }
