@@ -275,7 +275,7 @@ typedef struct {
     // Where the field that a reject blames begins in the stream.
     uint64_t fault_offset;
     uint64_t reserved[2];
-    // Empty for any other event than frames.
+    // For any other event than frames it is empty, and extracting it writes nothing.
     kdi_block block;
 } kdi_event;
 

@@ -10,6 +10,8 @@
 
 #include <chrono>
 #include <cmath>
+#include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <iterator>
 #include <memory>
@@ -51,7 +53,8 @@ inline kdi_status check(kdi_status status) {
 }
 
 using Timeout = std::chrono::duration<double, std::milli>;
-inline constexpr Timeout forever = Timeout::max();
+// Qt makes a macro of `forever`, and <windows.h> of `max`.
+inline constexpr Timeout no_timeout = (Timeout::max)();
 
 /// A view of an array, a vector or the like. It cannot be made from one that is about to vanish.
 template <class T> struct Span {
@@ -59,6 +62,10 @@ template <class T> struct Span {
     template <class C, class = std::enable_if_t<
                            std::is_convertible_v<decltype(std::data(std::declval<C &>())), T *>>>
     Span(C &container) : Span(std::data(container), std::size(container)) {}
+    /// A std::span owns nothing, so it may be a temporary.
+    template <class View,
+              class = std::enable_if_t<std::is_convertible_v<typename View::element_type *, T *>>>
+    Span(View &&view) : Span(view.data(), view.size()) {}
 
     T *data;
     std::size_t size;
@@ -168,11 +175,12 @@ struct Section : kdi_section {
 
 /// A range of its sections.
 struct Frame : kdi_frame {
-    static Frame parse(Span<const std::uint8_t> bytes) {
+    static Frame parse(const void *bytes, std::size_t size) {
         Frame frame;
-        check(kdi_frame_parse(bytes.data, bytes.size, &frame, nullptr));
+        check(kdi_frame_parse(static_cast<const std::uint8_t *>(bytes), size, &frame, nullptr));
         return frame;
     }
+    static Frame parse(Span<const std::uint8_t> bytes) { return parse(bytes.data, bytes.size); }
     Section find(std::uint8_t kind) const {
         return detail::get<Section>(kdi_frame_find, this, kind);
     }
@@ -247,9 +255,13 @@ public:
         : max_frames_(max_frames), carry_(new std::uint8_t[carry]), decoder_(new kdi_decoder) {
         check(kdi_decoder_init(get(), carry_.get(), carry));
     }
-    [[nodiscard]] Events feed(Span<const std::uint8_t> bytes) {
-        check(kdi_decoder_feed(get(), bytes.data, bytes.size));
+    /// Takes a read as fread or an istream leaves it.
+    [[nodiscard]] Events feed(const void *bytes, std::size_t size) {
+        check(kdi_decoder_feed(get(), static_cast<const std::uint8_t *>(bytes), size));
         return events();
+    }
+    [[nodiscard]] Events feed(Span<const std::uint8_t> bytes) {
+        return feed(bytes.data, bytes.size);
     }
     [[nodiscard]] Events finish() {
         check(kdi_decoder_finish(get()));
@@ -369,7 +381,9 @@ private:
 
 /// The arrays for a read, each known by its type: codes, microvolts, aux, digital or timestamps.
 struct Buffers : kdi_buffers {
-    template <class... Arrays> explicit Buffers(Arrays &&...arrays) : kdi_buffers{} {
+    template <class... Arrays,
+              class = std::enable_if_t<!(std::is_same_v<std::decay_t<Arrays>, Buffers> || ...)>>
+    explicit Buffers(Arrays &&...arrays) : kdi_buffers{} {
         (add(std::forward<Arrays>(arrays)), ...);
     }
     /// Channel-major: sample `frame` of a channel is at [channel * frames + frame].
@@ -392,6 +406,8 @@ struct Stream : detail::Handle<kdi_stream> {
     explicit Stream(const Device &device, std::uint32_t which = KDI_SAMPLES,
                     const kdi_stream_settings &settings = {})
         : Handle(kdi_stream_start, device.get(), which, &settings) {}
+    /// A temporary device would close, and so end the stream, at once.
+    explicit Stream(Device &&, std::uint32_t = 0, const kdi_stream_settings & = {}) = delete;
 
     kdi_layout layout() const { return detail::get<kdi_layout>(kdi_stream_layout, get()); }
     std::vector<kdi_lane> lanes() const { return detail::list<kdi_lane>(kdi_stream_lanes, get()); }
@@ -431,12 +447,14 @@ struct Recorder : detail::Handle<kdi_recorder> {
     Recorder(const Device &device, const std::string &folder,
              const kdi_recorder_settings &settings = {})
         : Handle(kdi_recorder_start, device.get(), folder.c_str(), &settings) {}
+    /// A temporary device would close, and so end the recording, at once.
+    Recorder(Device &&, const std::string &, const kdi_recorder_settings & = {}) = delete;
 
     kdi_progress progress() const {
         return detail::get<kdi_progress>(kdi_recorder_progress, get());
     }
     /// Whether it has ended.
-    bool wait(Timeout timeout = forever) const {
+    bool wait(Timeout timeout = no_timeout) const {
         return check(kdi_recorder_wait(get(), detail::milliseconds(timeout))) == KDI_OK;
     }
     void stop() const { check(kdi_recorder_stop(get())); }

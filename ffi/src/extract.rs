@@ -11,9 +11,9 @@ use kdi_core::extract::{self, Edges, ExtractError, Kernel, Order};
 use kdi_core::frame::{Aux, RhdMatrix};
 use kdi_core::stream::Block;
 
-use crate::boundary::{Name, fill, input, output};
+use crate::boundary::{Hidden, Name, fill, input, output};
 use crate::failure::{Failure, call};
-use crate::frame::kdi_block;
+use crate::frame::{NoFrames, kdi_block};
 use crate::status::*;
 
 pub const KDI_INTERLEAVED: usize = 0;
@@ -182,6 +182,9 @@ unsafe fn extract<T>(
         require!(block);
         // SAFETY: the caller vouches for the buffer.
         let out = unsafe { output(out, capacity, "out") }?;
+        if block.frames == 0 {
+            return NoFrames::reveal(&block.opaque).map(drop);
+        }
         copy(block.get()?, out).map_err(Failure::from)
     })
 }

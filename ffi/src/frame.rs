@@ -253,6 +253,13 @@ impl Hidden for Block<'_> {
     const TAG: u32 = u32::from_le_bytes(*b"kblk");
 }
 
+/// What the block of an event without frames holds, where a zeroed struct holds nothing.
+pub(crate) struct NoFrames;
+
+impl Hidden for NoFrames {
+    const TAG: u32 = u32::from_le_bytes(*b"knil");
+}
+
 impl Hidden for Section<'_> {
     const TAG: u32 = u32::from_le_bytes(*b"ksec");
 }

@@ -10,7 +10,7 @@ use kdi_core::stream::{Continuity, Decoder, Event, HOST_CARRY_BYTES};
 
 use crate::boundary::{Hidden, input, output};
 use crate::failure::{Failure, call, reject_status};
-use crate::frame::kdi_block;
+use crate::frame::{NoFrames, kdi_block};
 use crate::status::*;
 
 /// The carry that this project's hosts use. Today's longest frame has 2,360 bytes.
@@ -57,7 +57,7 @@ pub struct kdi_event {
     /// Where the field that a reject blames begins in the stream.
     pub fault_offset: u64,
     pub reserved: [u64; 2],
-    /// Empty for any other event than frames.
+    /// For any other event than frames it is empty, and extracting it writes nothing.
     pub block: kdi_block,
 }
 
@@ -197,6 +197,7 @@ impl Hidden for Feeder {
 fn describe(event: &Event, out: &mut MaybeUninit<kdi_event>) {
     // SAFETY: every field is an integer or a raw pointer, so zero is valid.
     let out = out.write(unsafe { core::mem::zeroed() });
+    NoFrames.hide_in(&mut out.block.opaque);
     (out.r#type, out.offset, out.size) = match *event {
         Event::Frames(block) => {
             out.block = kdi_block::from(block);

@@ -108,6 +108,11 @@ static void damage_is_located(void) {
     CHECK(events[2].offset == 5 + frame_size && events[2].fault_offset == 1 + 2 * frame_size);
     CHECK(events[3].type == KDI_EVENT_SKIPPED && events[3].size == frame_size);
     CHECK(events[4].type == KDI_EVENT_UNKNOWN_FORMAT && events[4].format == 3);
+    for (size_t index = 2; index <= 4; index++) {
+        int16_t untouched = 7;
+        OK(kdi_extract_i16(&events[index].block, KDI_INTERLEAVED, &untouched, 1));
+        CHECK(events[index].block.frames == 0 && untouched == 7);
+    }
     CHECK(events[5].block.lost == 2 && events[5].block.breaks == KDI_BREAK_WORDS_DROPPED);
 
     kdi_counters counters;

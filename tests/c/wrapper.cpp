@@ -1,8 +1,24 @@
 // What kdi.hpp adds to kdi.h: wrapper VECTORS_FOLDER SCRATCH_FOLDER
 #include <array>
+#include <chrono>
+#include <cmath>
+#include <fstream>
+#include <iterator>
+#include <memory>
+#include <optional>
 #include <thread>
+#include <vector>
 
+// What <windows.h> and Qt define. The header must bear it; libstdc++ cannot, so it comes first.
+#define max(a, b) (((a) > (b)) ? (a) : (b))
+#define min(a, b) (((a) < (b)) ? (a) : (b))
+#define forever for (;;)
+#define signals public
+#define slots
+#define emit
 #include <kdi.hpp>
+#undef max
+#undef min
 
 #include "check.h"
 
@@ -40,6 +56,17 @@ static_assert(!std::is_copy_constructible_v<kdi::Device>);
 static_assert(std::is_nothrow_move_constructible_v<kdi::Stream>);
 static_assert(!std::is_convertible_v<std::vector<std::uint8_t>, kdi::Span<const std::uint8_t>>,
               "a view of a temporary would dangle");
+static_assert(!std::is_constructible_v<kdi::Stream, kdi::Device> &&
+                  !std::is_constructible_v<kdi::Recorder, kdi::Device, std::string>,
+              "a temporary device would end them at once");
+
+/// As much of C++20's std::span as the header relies on.
+struct View {
+    using element_type = std::uint64_t;
+    element_type *data() const { return first; }
+    std::size_t size() const { return 1; }
+    element_type *first;
+};
 
 void ranges_reach_every_frame_and_section(const char *vectors) {
     const std::vector<std::uint8_t> bytes = load(vectors, "capture.kdi");
@@ -65,7 +92,7 @@ void ranges_reach_every_frame_and_section(const char *vectors) {
     std::uint16_t word[1];
     kdi_aux aux[4];
     kdi::extract(frame.block, microvolts);
-    kdi::extract(frame.block, time);
+    kdi::extract(frame.block, View{time});
     kdi::extract(frame.block, aux);
     CHECK(time[0] == frame.header.timestamp && aux[3].supply == frame[0].value(34, 3));
     THROWS(kdi::extract(frame.block, word), KDI_ERR_MISSING_KIND);
@@ -74,6 +101,25 @@ void ranges_reach_every_frame_and_section(const char *vectors) {
     THROWS(kdi::extract(frame.block, {codes.data(), 127}), KDI_ERR_CAPACITY);
     THROWS(frame[1], KDI_ERR_NOT_FOUND);
     THROWS(kdi::Frame::parse({nullptr, 40}), KDI_ERR_NULL);
+}
+
+void a_damaged_file_is_read_to_its_end(const std::string &vectors) {
+    std::ifstream file(vectors + "/stream_length_flipped.bin", std::ios::binary);
+    std::vector<std::int16_t> codes(64 * 1024);
+    std::uint64_t frames = 0, lost = 0, rejects = 0;
+    auto take = [&](kdi::Events events) {
+        for (const kdi_event &event : events) {
+            rejects += event.type == KDI_EVENT_REJECT;
+            lost += event.block.lost;
+            kdi::extract(event.block, codes);
+            frames += event.block.frames;
+        }
+    };
+    kdi::Decoder decoder;
+    for (char bytes[65536]; file.read(bytes, sizeof bytes).gcount() > 0;)
+        take(decoder.feed(bytes, static_cast<std::size_t>(file.gcount())));
+    take(decoder.finish());
+    CHECK(frames == 7 && lost == 1 && rejects == 1);
 }
 
 void a_loop_can_be_left_and_resumed(const char *vectors) {
@@ -129,7 +175,7 @@ void reads_fill_containers() {
     std::array<std::int16_t, 32 * 100> codes;
     std::vector<float> microvolts(32 * 100);
     std::uint64_t times[100];
-    auto chunk = stream.read(kdi::Buffers(codes, microvolts, times).by_channel(100), kdi::forever);
+    auto chunk = stream.read(kdi::Buffers(codes, microvolts, times).by_channel(100), kdi::no_timeout);
     CHECK(chunk && chunk->frames == 100 && microvolts[3199] == codes[3199] * 0.195f);
     THROWS(stream.read(kdi::Buffers(kdi::Span<float>(microvolts.data(), 31)), 1h),
            KDI_ERR_CAPACITY);
@@ -158,9 +204,10 @@ void another_thread_cancels_a_read() {
     device.set_rate(1000);
     kdi::Stream stream(device, KDI_SAMPLES, one_lane(0));
     std::vector<std::uint64_t> times(1'000'000);
-    std::thread reader([&] {
+    kdi::Buffers buffers(times);
+    std::thread reader([&stream, buffers] {
         auto read_for_ever = [&] {
-            while (stream.read(kdi::Buffers(times), kdi::forever)) {
+            while (stream.read(buffers, kdi::no_timeout)) {
             }
         };
         THROWS(read_for_ever(), KDI_ERR_CANCELLED);
@@ -168,7 +215,7 @@ void another_thread_cancels_a_read() {
     stream.cancel();
     reader.join();
     stream.stop();
-    while (stream.read(kdi::Buffers(times), kdi::forever)) {
+    while (stream.read(kdi::Buffers(times), kdi::no_timeout)) {
     }
     CHECK(stream.totals().frames > 0 && !stream.totals().any_damage);
 }
@@ -205,6 +252,7 @@ int main(int argc, char **argv) {
     CHECK(argc == 3);
     discovery_is_a_range(argv[2]);
     ranges_reach_every_frame_and_section(argv[1]);
+    a_damaged_file_is_read_to_its_end(argv[1]);
     a_loop_can_be_left_and_resumed(argv[1]);
     commands_give_values_or_throw();
     reads_fill_containers();
