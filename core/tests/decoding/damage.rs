@@ -88,6 +88,16 @@ fn a_damaged_format_and_length_cost_one_frame_and_are_a_reject() {
 }
 
 #[test]
+fn a_cut_that_the_next_magic_mends_still_costs_one_frame() {
+    let frames = steady_frames(4000, 1);
+    let cut = frames.iter().position(|frame| frame.ends_with(b"K"));
+    let [mended, robbed, next] = frames[cut.unwrap()..].first_chunk().unwrap();
+    let report = decode(&[&mended[..135], robbed, next].concat());
+    assert_eq!(report.frames, [mended.clone(), next.clone()]);
+    assert_eq!(report.continuity[1].lost, 1);
+}
+
+#[test]
 fn a_read_may_end_inside_the_magic_that_follows_garbage() {
     let frames = steady_frames(2, 1);
     let bytes = [b"noise KVK".to_vec(), frames.concat()].concat();
