@@ -21,6 +21,9 @@ const INDEX: &str = "golden_frame.json";
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum BundleError {
+    /// The path is not a folder with an index.
+    #[error("it is not a folder with a {INDEX}; name the folder that holds that file")]
+    NoIndex,
     /// A file is missing, or is not inside the bundle's folder.
     #[error(transparent)]
     File(#[from] FileError),
@@ -69,6 +72,9 @@ pub fn conform(folder: impl AsRef<Path>) -> Result<Vec<Case>, BundleError> {
         negative: Vec<NegativeCase>,
     }
     let folder = folder.as_ref();
+    if matches!(folder.join(INDEX).try_exists(), Ok(false)) || folder.is_file() {
+        return Err(BundleError::NoIndex);
+    }
     let text = read(folder, INDEX)?;
     let index: Index =
         serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))?;

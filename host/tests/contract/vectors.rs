@@ -90,6 +90,14 @@ fn one_wrong_expectation_fails_its_case_and_no_other() {
 }
 
 #[test]
+fn anything_but_a_bundles_folder_is_said_to_be_none() {
+    for name in ["..", "absent", "golden_frame.json"] {
+        let result = conform(vectors_folder().join(name));
+        assert!(matches!(result, Err(BundleError::NoIndex)), "{name}");
+    }
+}
+
+#[test]
 fn an_index_is_limited_in_size() {
     let folder = TempDir::new().unwrap();
     let index = fs::File::create(folder.path().join("golden_frame.json")).unwrap();
