@@ -31,8 +31,8 @@ impl Gap {
 }
 
 /// The time of a sample as readers reckon it: its number over the rate.
-pub(super) fn sample_seconds(segment: &Segment, sample: u64) -> f64 {
-    segment.first_number.saturating_add(sample) as f64 / segment.cadence.rate_hz()
+pub(super) fn sample_seconds(segment: &Segment, sample: impl Into<i128>) -> f64 {
+    (i128::from(segment.first_number) + sample.into()) as f64 / segment.cadence.rate_hz()
 }
 
 pub(super) struct GapList(BufWriter<File>);
@@ -48,11 +48,14 @@ impl GapList {
     }
 
     /// The frames that a step shows to be lost, as their first, their count, and whether filled.
-    pub(super) fn loss(segment: &Segment, step: Step) -> Option<(u64, u64, bool)> {
+    pub(super) fn loss(segment: &Segment, step: Step) -> Option<(i128, u64, bool)> {
         match step {
-            Step::Gap { sample, frames, .. } => Some((sample, frames, true)),
+            Step::Begin { .. } if segment.lost_before > 0 => {
+                Some((-i128::from(segment.lost_before), segment.lost_before, false))
+            }
+            Step::Gap { sample, frames, .. } => Some((sample.into(), frames, true)),
             Step::End { .. } if segment.lost_after > 0 => {
-                Some((segment.samples, segment.lost_after, false))
+                Some((segment.samples.into(), segment.lost_after, false))
             }
             _ => None,
         }

@@ -35,6 +35,10 @@ struct Raw<'a, 'b> {
 
 impl Sink for Raw<'_, '_> {
     fn step(&mut self, segment: &Segment, step: Step) -> Result<(), ExportError> {
+        if let Step::Begin { .. } = step {
+            self.destination.begin(segment)?;
+            self.description = self.destination.beside("json")?;
+        }
         if self.gaps.is_none() && GapList::loss(segment, step).is_some() {
             let file = self.destination.beside("gaps.csv")?;
             self.gaps = file.map(GapList::new).transpose()?;
@@ -42,18 +46,11 @@ impl Sink for Raw<'_, '_> {
         if let Some(gaps) = &mut self.gaps {
             gaps.note(segment, step)?;
         }
-        match step {
-            Step::Begin { .. } => {
-                self.destination.begin(segment)?;
-                self.description = self.destination.beside("json")?;
+        if let Step::End { .. } = step {
+            self.gaps = None;
+            if let Some(mut file) = self.description.take() {
+                file.write_all(describe(self.job, segment)?.as_bytes())?;
             }
-            Step::End { .. } => {
-                self.gaps = None;
-                if let Some(mut file) = self.description.take() {
-                    file.write_all(describe(self.job, segment)?.as_bytes())?;
-                }
-            }
-            Step::Frames { .. } | Step::Gap { .. } => {}
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Spike detection over a whole recording.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::{
@@ -69,11 +69,12 @@ impl Detection {
             Ok::<_, DetectionError>(())
         })?;
 
-        let mut edges = 0;
+        // A set, because segments of one run overlap where a timestamp was false.
+        let mut edges = BTreeSet::new();
         if ttl {
             let mut lines = DigitalLines::open(input, &summary)?;
             for index in 0..summary.segments.len() {
-                let spikes = runs.entry(summary.segments[index].run).or_default();
+                let run = summary.segments[index].run;
                 lines.events(&mut summary, index, progress, |event| {
                     if let LineEvent::Edge {
                         tick,
@@ -83,13 +84,20 @@ impl Detection {
                         ..
                     } = event
                     {
-                        spikes.push(spike_at(node_id(lane, 0), tick));
-                        edges += 1;
+                        edges.insert((run, tick, node_id(lane, 0)));
                     }
                     Ok::<_, DetectionError>(())
                 })?;
             }
         }
+        for &(run, tick, node) in &edges {
+            runs.entry(run).or_default().push(spike_at(node, tick));
+        }
+        // A lone frame with a wild timestamp looks like a run, and must not take a real one's name.
+        let solid = summary.segments.iter().filter(|one| one.samples > 1);
+        let solid: BTreeSet<_> = solid.map(|segment| segment.run).collect();
+        runs.retain(|run, spikes| solid.is_empty() || solid.contains(run) || !spikes.is_empty());
+
         let units = Units::Milliseconds;
         let trains = runs
             .into_values()
@@ -99,7 +107,7 @@ impl Detection {
         Ok(Self {
             runs,
             summary,
-            edges,
+            edges: edges.len() as u64,
         })
     }
 

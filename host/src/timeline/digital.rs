@@ -29,7 +29,8 @@ pub enum LineEvent {
         /// Whether it was not seen, but stands for a line that is high at the start or the end.
         implied: bool,
     },
-    /// Digital frames were lost. They may hide a pulse, and an edge among them is placed late.
+    /// Digital frames were lost, or their stream starts after the samples or ends before them.
+    /// They may hide a pulse, and an edge among them is placed late.
     Gap {
         /// The time of the first.
         tick: i64,
@@ -88,9 +89,16 @@ impl DigitalLines {
         else {
             return Ok(());
         };
-        let clock = summary.segments[index].clock;
+        let segment = &summary.segments[index];
+        let clock = segment.clock;
         let mut tracer = Tracer {
             window: window.clone(),
+            // A lone frame may have a wild timestamp, where no digital frame is due.
+            span: (segment.samples > 1).then(|| Span {
+                first: segment.first_tick,
+                last: segment.tick_of(segment.samples - 1),
+                end: segment.tick_of(segment.samples),
+            }),
             visit: &mut visit,
             summary,
             lanes: [LaneId(0); AdioDig::MAX_LINES],
@@ -221,11 +229,28 @@ struct Reading {
     word: u16,
     cadence: Cadence,
     restarts: bool,
+    follows_a_drop: bool,
+}
+
+impl Reading {
+    /// When the next frame is due.
+    fn end(self) -> i64 {
+        self.tick.saturating_add(ticks_in(self.cadence, 1))
+    }
+}
+
+/// The ticks of a segment's samples, which the digital stream should cover.
+#[derive(Clone, Copy)]
+struct Span {
+    first: i64,
+    last: i64,
+    end: i64,
 }
 
 /// Turns readings into the events of one window.
 struct Tracer<'a, V> {
     window: Range<i64>,
+    span: Option<Span>,
     visit: &'a mut V,
     summary: &'a mut Summary,
     lanes: [LaneId; AdioDig::MAX_LINES],
@@ -257,13 +282,13 @@ impl<V: FnMut(LineEvent) -> Result<(), E>, E> Tracer<'_, V> {
         let mut words = [0; BLOCK_FRAMES];
         extract::digital(block, &mut words).expect("the shape and the length are checked");
         let flags = block.first().header().flags;
-        self.note_damage(flags.contains(Flags::WORDS_DROPPED));
         for (index, (frame, word)) in block.frames().zip(words).enumerate() {
             let reading = Reading {
                 tick: tick_near(self.near, frame.timestamp()),
                 word,
                 cadence: section.cadence(),
                 restarts: index == 0 && flags.contains(Flags::FIRST_OF_RUN),
+                follows_a_drop: index == 0 && flags.contains(Flags::WORDS_DROPPED),
             };
             if self.last.is_some_and(|last| reading.tick <= last.tick) {
                 self.note_damage(true);
@@ -284,6 +309,11 @@ impl<V: FnMut(LineEvent) -> Result<(), E>, E> Tracer<'_, V> {
         if reading.tick < start || before.is_some_and(|before| before.tick >= end) {
             return Ok(());
         }
+        if let (None, Some(span)) = (before, self.span)
+            && reading.tick.saturating_sub(span.first) > ticks_in(reading.cadence, 1)
+        {
+            self.lose(span.first..span.end.min(reading.tick), reading.cadence)?;
+        }
         if self.levels.is_none() {
             match before {
                 // A line that falls just as the window opens was never high in it.
@@ -302,23 +332,33 @@ impl<V: FnMut(LineEvent) -> Result<(), E>, E> Tracer<'_, V> {
                 .frames_lost(reading.tick.abs_diff(before.tick))
                 > 0
         {
-            let tick = start.max(before.tick.saturating_add(ticks_in(reading.cadence, 1)));
-            let ticks = end.min(reading.tick).saturating_sub(tick).max(0);
-            let frames = reading.cadence.periods(ticks.unsigned_abs());
-            if frames > 0 {
-                let total = &mut self.summary.lost_digital_frames;
-                *total = total.saturating_add(frames);
-                (self.visit)(LineEvent::Gap {
-                    tick,
-                    ticks,
-                    frames,
-                })?;
-            }
+            self.lose(
+                start.max(before.end())..end.min(reading.tick),
+                reading.cadence,
+            )?;
+        } else {
+            // A drop that the timestamps show is counted as loss instead.
+            self.note_damage(reading.follows_a_drop);
         }
         if reading.tick < end && self.levels != Some(reading.word) {
             self.set(reading.tick, reading.word, false)?;
         }
         Ok(())
+    }
+
+    fn lose(&mut self, Range { start, end }: Range<i64>, cadence: Cadence) -> Result<(), E> {
+        let ticks = end.saturating_sub(start).max(0);
+        let frames = cadence.periods(ticks.unsigned_abs());
+        if frames == 0 {
+            return Ok(());
+        }
+        let total = &mut self.summary.lost_digital_frames;
+        *total = total.saturating_add(frames);
+        (self.visit)(LineEvent::Gap {
+            tick: start,
+            ticks,
+            frames,
+        })
     }
 
     fn set(&mut self, tick: i64, word: u16, implied: bool) -> Result<(), E> {
@@ -345,7 +385,10 @@ impl<V: FnMut(LineEvent) -> Result<(), E>, E> Tracer<'_, V> {
         let Some(last) = self.last else {
             return Ok(());
         };
-        let end = last.tick.saturating_add(ticks_in(last.cadence, 1));
-        self.set(end.min(self.window.end), 0, true)
+        self.set(last.end().min(self.window.end), 0, true)?;
+        match self.span.filter(|span| last.end() < span.last) {
+            Some(span) => self.lose(span.first.max(last.end())..span.end, last.cadence),
+            None => Ok(()),
+        }
     }
 }

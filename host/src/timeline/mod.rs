@@ -128,6 +128,8 @@ pub struct Segment {
     pub samples: u64,
     /// How many of those are lost frames.
     pub filled: u64,
+    /// The frames lost right before it, if no earlier segment has them as its `lost_after`.
+    pub lost_before: u64,
     /// The frames lost right after it, in a gap that is not filled.
     pub lost_after: u64,
     clock: cutter::Clock,

@@ -38,6 +38,7 @@ pub fn walk<E: From<TimelineError>>(
         open: None,
         wanted: 0..0,
         cause: None,
+        lost_before: 0,
         allowance: FILLER_ALLOWANCE,
     };
     let mut inside = ticks.start == 0;
@@ -100,6 +101,8 @@ struct Walk<'a, V> {
     wanted: Range<u64>,
     /// Why the current stretch began.
     cause: Option<Break>,
+    /// The frames that were lost while no segment was open.
+    lost_before: u64,
     allowance: u64,
 }
 
@@ -227,6 +230,7 @@ where
             start_seconds: seconds(clock.elapsed(tick)),
             samples: 0,
             filled: 0,
+            lost_before: std::mem::take(&mut self.lost_before),
             lost_after: 0,
             clock,
             bounds: if starts_late { tick } else { i64::MIN }..clock.tick(ticks.end),
@@ -239,8 +243,9 @@ where
     /// Counts frames that are lost and not filled.
     fn lose(&mut self, frames: u64) {
         self.summary.lost_frames = self.summary.lost_frames.saturating_add(frames);
-        if let Some(segment) = &mut self.open {
-            segment.lost_after = frames;
+        match &mut self.open {
+            Some(segment) => segment.lost_after = frames,
+            None => self.lost_before = self.lost_before.saturating_add(frames),
         }
     }
 

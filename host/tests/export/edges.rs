@@ -1,6 +1,7 @@
 //! Digital edges, matched to segments by their own timestamps.
 
-use kdi::frame::{Kind, TIMESTAMP_MODULUS, Values};
+use kdi::frame::{Flags, Kind, TIMESTAMP_MODULUS, Values};
+use kdi::spikes::{Detection, Settings};
 use kdi::timeline::{DigitalLines, LineEvent, Part, Summary, TimelineError};
 
 use crate::support::*;
@@ -202,4 +203,55 @@ fn a_capture_whose_frames_carry_both_kinds_has_edges() {
         events_and_summary(&Saved::capture(&stream), &all()).0,
         ["+1@2 -1@3"]
     );
+}
+
+#[test]
+fn samples_that_the_digital_stream_does_not_cover_are_a_gap_in_it() {
+    let mut digital = Stream::at(5 * MS);
+    digital.levels(2, 1).levels(3, 0).levels(2, 1);
+    let saved = Saved::recording(Stream::at(0).samples(20), &digital);
+    for (part, expected, lost) in [
+        (all(), "lost5@0 (+1@5) -1@7 +1@10 (-1@12) lost8@12", 13),
+        (during(1, 3), "lost3@1", 3),
+        (during(6, 5), "(+1@6) -1@7 +1@10 (-1@11)", 0),
+        (during(15, 3), "lost3@15", 3),
+    ] {
+        let (events, summary) = events_and_summary(&saved, &part);
+        assert_eq!(events, [expected]);
+        assert_eq!(summary.lost_digital_frames, lost);
+    }
+}
+
+#[test]
+fn a_digital_drop_is_damage_only_where_timestamps_do_not_count_it() {
+    for (lost, part, expected) in [
+        (3, all(), (3, false)),
+        (0, all(), (0, true)),
+        (0, during(0, 3), (0, false)),
+    ] {
+        let mut digital = Stream::at(0);
+        digital.levels(4, 0).lose(lost).flags = Flags::WORDS_DROPPED;
+        let saved = Saved::recording(Stream::at(0).samples(9), digital.levels(5, 0));
+        let summary = events_and_summary(&saved, &part).1;
+        assert_eq!((summary.lost_digital_frames, summary.damaged), expected);
+    }
+}
+
+#[test]
+fn a_wild_timestamp_gives_spike_detection_no_second_edge_and_no_second_run() {
+    for (before, wild) in [(5, 0), (5, 5_000 * MS), (5, 1 << 46), (0, 1 << 46)] {
+        let (mut samples, mut digital) = (Stream::at(MS), Stream::at(MS));
+        let flat = |_, _| 0;
+        samples
+            .signal(before, flat)
+            .wild(wild, |stream| stream.signal(1, flat))
+            .signal(15, flat);
+        digital.levels(9, 0).levels(2, 1).levels(20, 0);
+        let saved = Saved::recording(&samples, &digital);
+        let found = Detection::run(&saved.input, &Settings::default(), true, &mut go_on).unwrap();
+        let times: Vec<Vec<_>> = (found.runs.iter())
+            .map(|run| run.spikes.iter().map(|spike| spike.time).collect())
+            .collect();
+        assert_eq!((times, found.edges), (vec![vec![10.0]], 1), "{wild}");
+    }
 }

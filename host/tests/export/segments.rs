@@ -1,5 +1,6 @@
 //! Where segments begin, and what wild timestamps can and cannot do.
 
+use kdi::export::Format;
 use kdi::frame::{Flags, Kind, TIMESTAMP_MODULUS, Values};
 use kdi::recording::Input;
 use kdi::timeline::{Break, MAX_SEGMENTS, TimelineError};
@@ -185,6 +186,21 @@ fn frames_that_only_the_recorder_knew_to_be_lost_are_counted() {
         [lost(all()), lost(during(1, 11)), lost(during(1, 5))],
         [707, 2, 0]
     );
+    saved.export("out", &options(Format::Raw, all())).unwrap();
+    let rows = "\n1,-700,700,-0.70000000,0.70000000,0\n1,10,7,0.01000000,0.00700000,0\n";
+    assert!(saved.text("out.gaps.csv").ends_with(rows));
+}
+
+#[test]
+fn a_part_that_starts_in_a_long_gap_lists_its_share() {
+    let saved = Saved::capture(Stream::at(0).samples(2).lose(11_000).samples(5));
+    let options = options(Format::OpenEphys, during(11_000, 5));
+    assert_eq!(
+        saved.export("out", &options).unwrap().summary.lost_frames,
+        2
+    );
+    let row = "filled\n1,-2,2,11.00000000,0.00200000,0\n";
+    assert!(saved.text("out/gaps.csv").ends_with(row));
 }
 
 #[test]
@@ -216,7 +232,7 @@ fn any_order_of_timestamps_keeps_every_frame_and_exports() {
             streams[1].levels(random.usize(1..3), random.u16(..));
         }
         let saved = Saved::recording(&streams[0], &streams[1]);
-        let options = options(kdi::export::Format::OpenEphys, choosing("0", all()));
+        let options = options(Format::OpenEphys, choosing("0", all()));
         let segments = saved.export("out", &options).unwrap().summary.segments;
         let real: u64 = segments
             .iter()

@@ -233,6 +233,21 @@ fn convert_bins_only_for_json_or_when_asked() {
 }
 
 #[test]
+fn a_refusal_names_the_flags_that_mend_it() {
+    let folder = Folder::new();
+    folder.write("in.csv", "node_id,time_step\n1,20000001\n");
+    for flags in ["", " --step 2ms"] {
+        let said = folder.kdi(1, &format!("spikes convert in.csv out.json{flags}"));
+        assert!(said.contains("use --input-step and --step"), "{said}");
+    }
+    folder.kdi(
+        0,
+        "spikes convert in.csv out.json --input-step 1ms --step 2ms",
+    );
+    assert_eq!(folder.train("out.json").spikes[0].time, 1e7);
+}
+
+#[test]
 fn info_and_plot_show_the_spikes() {
     let folder = Folder::new();
     folder.write(

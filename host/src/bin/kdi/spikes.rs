@@ -126,7 +126,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 impl Source {
     fn open(&self) -> anyhow::Result<SpikeFile> {
         let file = SpikeFile::open(&self.file, self.population.as_deref())
-            .map_err(with_flag)
+            .map_err(|error| with_flag(error, "--step"))
             .with_context(|| format!("cannot read {}", self.file.display()))?;
         if file.units_assumed {
             terminal::tell(format_args!(
@@ -147,13 +147,11 @@ impl Destination {
     }
 }
 
-/// Adds the flag that puts an error right.
-fn with_flag(error: FileError) -> anyhow::Error {
+/// Adds the flag that puts an error right. `step_flags` are those that bin the times anew.
+fn with_flag(error: FileError, step_flags: &str) -> anyhow::Error {
     let flag = match &error {
         FileError::Population(names) if !names.is_empty() => "--population",
-        FileError::Steps(
-            StepError::TooLate { length, .. } | StepError::Fractional { length, .. },
-        ) => length.map_or("--input-step and --step", |_| "--step"),
+        FileError::Steps(StepError::TooLate { .. } | StepError::Fractional { .. }) => step_flags,
         _ => return error.into(),
     };
     anyhow!("{error} (use {flag})")
@@ -249,9 +247,13 @@ fn convert(source: &Source, to: &Destination, input_step: Option<Duration>) -> a
         }
         _ => {}
     }
+    let step_flags = match train.units {
+        Units::Steps(None) => "--input-step and --step",
+        _ => "--step",
+    };
     let step = to.step_for(format, train.units);
     let note = step.map(|step| bin(&mut train, step)).transpose()?;
-    train.save(&to.out, to.sort).map_err(with_flag)?;
+    (train.save(&to.out, to.sort)).map_err(|error| with_flag(error, step_flags))?;
     note.map(terminal::print).transpose()?;
     Ok(report(&train, &to.out)?)
 }
@@ -279,7 +281,7 @@ fn detect(args: &Detect) -> anyhow::Result<Outcome> {
             note = Some(bin(run, step)?);
         }
     }
-    let names = detection.save(&to.out, to.sort).map_err(with_flag)?;
+    let names = (detection.save(&to.out, to.sort)).map_err(|error| with_flag(error, "--step"))?;
     note.map(terminal::print).transpose()?;
     for (run, name) in detection.runs.iter().zip(&names) {
         report(run, name)?;
