@@ -1,11 +1,14 @@
 //! Decoding speed beside the vendor's crate, a bare CRC pass and memcpy. An argument keeps only
 //! the rows whose name contains it.
 
+mod c_api;
 mod rust_api;
 
+use std::cell::RefCell;
 use std::hint::black_box;
 use std::time::Duration;
 
+use c_api::CProgram;
 use kdi_core::extract::{Kernel, Order};
 use kdi_core::stream::HOST_CARRY_BYTES;
 use kdi_peer::{Content, best_times, capture, vendor_walk};
@@ -49,7 +52,7 @@ impl Case {
         }
     }
 
-    fn run(&self) {
+    fn run(&self, c_program: &CProgram) {
         let (mut bytes, frames) = capture(self.content, self.bytes);
         let frame_bytes = bytes.len() / frames;
         let mut intact = frames;
@@ -60,7 +63,7 @@ impl Case {
             }
         }
         let bytes = &bytes[..];
-        let mut arrays = Arrays::new();
+        let arrays = RefCell::new(Arrays::new());
         let mut copy = vec![0; CHUNK_BYTES];
         let max_frames = match (self.output, self.content) {
             (
@@ -69,15 +72,30 @@ impl Case {
             ) => CHUNK_FRAMES.min(CHUNK_BYTES / 64 / usize::from(lanes)),
             _ => CHUNK_FRAMES,
         };
+        let &Self {
+            read_bytes, output, ..
+        } = self;
+        let check = |frames| assert_eq!(frames, intact);
         let times = best_times(
-            Duration::from_millis(if self.bytes > IN_CACHE { 3000 } else { 200 }),
+            Duration::from_millis(if self.bytes > IN_CACHE { 6000 } else { 250 }),
             [
-                &mut || assert_eq!(vendor_walk(black_box(bytes)), intact),
+                &mut || check(vendor_walk(black_box(bytes))),
                 &mut || {
-                    assert_eq!(
-                        arrays.decode(black_box(bytes), self.read_bytes, max_frames, self.output),
-                        intact
-                    )
+                    check(arrays.borrow_mut().decode(
+                        black_box(bytes),
+                        read_bytes,
+                        max_frames,
+                        output,
+                    ))
+                },
+                &mut || {
+                    check(c_program.decode(
+                        &mut arrays.borrow_mut(),
+                        bytes,
+                        read_bytes,
+                        max_frames,
+                        output,
+                    ))
                 },
                 &mut || {
                     bytes
@@ -91,16 +109,17 @@ impl Case {
                 },
             ],
         );
-        let [vendor, rust, crc, memcpy] = times.map(|seconds| seconds * 1e9 / frames as f64);
+        let [vendor, rust, c, crc, memcpy] = times.map(|seconds| seconds * 1e9 / frames as f64);
         let verdict = match self.target {
-            Some(target) if vendor / rust < target => format!("{target}x MISSED"),
+            Some(target) if vendor / rust.max(c) < target => format!("{target}x MISSED"),
             Some(target) => format!("{target}x"),
             None => String::new(),
         };
         println!(
-            "| {} | {vendor:.0} | {rust:.1} | {crc:.1} | {memcpy:.1} | {:.1}x | {verdict} |",
+            "| {} | {vendor:.0} | {rust:.1} | {c:.1} | {crc:.1} | {memcpy:.1} | {:.1}x | {:.1}x | {verdict} |",
             self.name,
-            vendor / rust
+            vendor / rust,
+            vendor / c
         );
     }
 }
@@ -181,17 +200,18 @@ fn false_anchors() {
 }
 
 fn main() {
+    let c_program = CProgram::build();
     let filter = std::env::args().nth(1).unwrap_or_default();
     println!(
         "Kernel: {}. Times are ns a frame.\n",
         Kernel::in_use().name()
     );
-    println!("| input | vendor | Rust | CRC | memcpy | vendor / Rust | target |");
-    println!("|---|--:|--:|--:|--:|--:|--:|");
+    println!("| input | vendor | Rust | C | CRC | memcpy | vendor / Rust | vendor / C | target |");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     cases()
         .iter()
         .filter(|case| case.name.contains(&filter))
-        .for_each(Case::run);
+        .for_each(|case| case.run(&c_program));
     if "false anchors".contains(&filter) {
         println!();
         false_anchors();
