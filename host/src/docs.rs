@@ -9,11 +9,9 @@ struct Manifests;
 #[doc = include_str!("../../docs/vectors.md")]
 struct Vectors;
 
-#[cfg(feature = "sim")]
 #[doc = include_str!("../../docs/simulator.md")]
 struct Simulator;
 
-#[cfg(feature = "sim")]
 #[doc = include_str!("../../docs/recording.md")]
 struct Recording;
 
@@ -28,3 +26,6 @@ struct Acquisition;
 
 #[doc = include_str!("../../docs/spikes.md")]
 struct Spikes;
+
+#[doc = include_str!("../../README.md")]
+struct Readme;
