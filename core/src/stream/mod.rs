@@ -40,11 +40,12 @@ pub enum Event<'a> {
         /// How many they are.
         bytes: u64,
     },
-    /// A frame of a format other than 2, stepped over.
+    /// A frame of a format other than 2.
     UnknownFormat {
         /// Where it begins.
         offset: u64,
-        /// Its length.
+        /// Its length, or 0 if its CRC fails. Then it may be a damaged frame instead, so its bytes
+        /// are reported as skipped.
         bytes: u64,
         /// The format that it declares.
         format: u16,

@@ -98,14 +98,18 @@ impl Scanner {
             Err(ParseError::Rejected(reject)) if !may_have_another_trailer(claimed) => {
                 self.distrust(reject, wire::MAGIC.len())
             }
-            Err(_) => {
+            Err(error) => {
+                let is_proven = matches!(error, ParseError::UnknownFormat { .. });
                 self.counters.format_skipped += 1;
-                let event = Event::UnknownFormat {
+                let event = Some(Event::UnknownFormat {
                     offset: self.offset,
-                    bytes: claimed.len() as u64,
+                    bytes: if is_proven { claimed.len() as u64 } else { 0 },
                     format: wire::u16_at(claimed, header::FORMAT),
-                };
-                self.take(claimed.len(), Some(event))
+                });
+                match is_proven {
+                    true => self.take(claimed.len(), event),
+                    false => self.skip(wire::MAGIC.len(), event),
+                }
             }
         }
     }
@@ -204,7 +208,7 @@ impl Scanner {
     }
 }
 
-/// Whether a frame whose CRC fails can be stepped over as one of a future format, which need not
+/// Whether a frame whose CRC fails can be counted as one of a future format, which need not
 /// end in this CRC. Not if another frame might begin inside it, and not if it is a format 2 frame
 /// with only that field damaged.
 fn may_have_another_trailer(claimed: &[u8]) -> bool {

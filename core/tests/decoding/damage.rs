@@ -188,7 +188,7 @@ fn unknown_formats_and_kinds_are_skipped_and_counted() {
         ),
         (4, 4, 2)
     );
-    assert_eq!((counters.resync_bytes, report.rejects.len()), (0, 0));
+    assert_eq!((report.skipped, report.rejects), (vec![(160, 80)], vec![]));
     assert_eq!(
         Frame::parse(&report.frames[0])
             .unwrap()
@@ -197,6 +197,13 @@ fn unknown_formats_and_kinds_are_skipped_and_counted() {
             .word(),
         1
     );
+}
+
+#[test]
+fn a_damaged_last_frame_cannot_pass_for_a_future_one() {
+    let mut frames = steady_frames(2, 1);
+    (frames[1][4], frames[1][70]) = (9, 0x55);
+    assert!(decode(&frames.concat()).counters.any_damage());
 }
 
 #[test]
