@@ -1,5 +1,6 @@
 //! udp and tcp against a device whose replies go astray.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,7 +9,8 @@ use std::thread;
 use std::time::Duration;
 
 use kdi::Device;
-use kdi::device::{Error, ErrorKind};
+use kdi::device::{Error, ErrorKind, Options};
+use kdi::link::MAX_READ_BYTES;
 use kdi::link::wire::{self, Operation};
 use kdi::sim::Simulator;
 
@@ -163,6 +165,60 @@ fn a_duplicated_or_late_tcp_reply_is_not_the_answer_to_another_request() {
         );
         assert_eq!(device.power_status().unwrap().present, 0xff);
     });
+}
+
+/// Binds, commands and captures, and checks each answer.
+fn exercise(link: &str) {
+    let device = Device::open(link).unwrap();
+    assert_eq!(
+        (device.identity().caps, device.gateware_sha()),
+        (0x17f, 0x51b0_a2d0)
+    );
+    for _ in 0..2 {
+        assert_eq!(device.power_status().unwrap().present, 0xff);
+    }
+    let mut reader = samples(&device, 3, 3000);
+    verify(&Simulator::new("".parse().unwrap()), &mut reader, 3).unwrap();
+    assert!(reader.totals().frames == 3000 && reader.totals().is_clean());
+}
+
+#[test]
+fn a_tcp_reply_repeated_after_the_next_request_is_not_its_answer() {
+    let mut last = HashMap::new();
+    let answer = move |_: &Operation, reply: Vec<u8>, stream: &mut TcpStream| {
+        let repeat = last.insert(stream.peer_addr().unwrap(), framed(&reply));
+        let _ = stream.write_all(&[repeat.unwrap_or_default(), framed(&reply)].concat());
+    };
+    over_tcp(answer, exercise);
+}
+
+#[test]
+fn a_key_that_belongs_to_another_kind_of_reply_is_ignored() {
+    let answer = |operation: &Operation, mut reply: Vec<u8>, stream: &mut TcpStream| {
+        if matches!(
+            operation,
+            Operation::RegWrite { .. } | Operation::Message { .. }
+        ) {
+            reply = [br#"{"value":0,"#, &reply[1..]].concat();
+        }
+        stream.write_all(&framed(&reply)).unwrap();
+    };
+    over_tcp(answer, exercise);
+}
+
+#[test]
+fn a_device_that_clamps_its_replies_to_one_packet_is_still_drained() {
+    let answer = |operation: &Operation, mut reply: Vec<u8>, stream: &mut TcpStream| {
+        if let Operation::StreamRead { max_bytes, .. } = *operation {
+            reply = vec![wire::STREAM_DATA; 1 + max_bytes.min(1400) as usize];
+        }
+        stream.write_all(&framed(&reply)).unwrap();
+    };
+    let read = over_tcp(answer, |link| {
+        let mut link = Options::default().open_link(link).unwrap();
+        link.read_stream(kdi::Stream::Samples, &mut vec![0; MAX_READ_BYTES])
+    });
+    assert_eq!(read.unwrap(), Some(MAX_READ_BYTES / 1400 * 1400));
 }
 
 /// The error when every stream read is answered with `bytes`, after which the device hangs up.

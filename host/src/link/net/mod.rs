@@ -1,7 +1,7 @@
 //! The udp and tcp links.
 //!
-//! Only a command's reply says which request it answers. So every request has a channel to itself,
-//! and a channel that was given up on is never listened to again.
+//! Only a command's reply says which request it answers. So a channel carries one request at a time,
+//! and one that was given up on is never listened to again.
 
 mod tcp;
 mod udp;
@@ -13,9 +13,12 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::wire::{Announcement, Answer, MAX_JSON_BYTES, Operation, STREAM_DATA};
+use super::wire::{Announcement, MAX_JSON_BYTES, Operation, STREAM_DATA};
 use super::{Link, LinkError, MAX_READ_BYTES, Reply, Request};
 use crate::contract::{Register, Stream};
+
+/// No device limits its stream replies to less than this.
+const LEAST_CLAMP: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Transport {
@@ -33,7 +36,17 @@ trait Channel: Sized + Send + 'static {
     /// The most that one stream read can bring.
     const MOST_DATA: usize;
 
-    fn send(pool: &mut Self::Pool, address: SocketAddr, request: &[u8]) -> io::Result<Self>;
+    /// Whether the next channel needs another kind of operation before one of this `kind`.
+    fn was_just_asked(_pool: &Self::Pool, _kind: &str) -> bool {
+        false
+    }
+
+    fn send(
+        pool: &mut Self::Pool,
+        address: SocketAddr,
+        kind: &'static str,
+        request: &[u8],
+    ) -> io::Result<Self>;
 
     /// The length of the reply, if one comes within `wait`.
     fn receive(&mut self, reply: &mut [u8], wait: Duration) -> io::Result<Option<usize>>;
@@ -63,6 +76,8 @@ struct NetLink<C: Channel> {
     /// The answer to `discover`.
     record: Reply,
     has_answered: bool,
+    /// The most that a stream read has brought, which may be all that the device puts in a reply.
+    longest_data: usize,
     pool: C::Pool,
     command: Option<(Request, C)>,
     request: Vec<u8>,
@@ -86,6 +101,7 @@ impl<C: Channel> NetLink<C> {
                 address,
                 record: Reply::new(),
                 has_answered: false,
+                longest_data: 0,
                 pool: C::Pool::default(),
                 command: None,
                 request: Vec::new(),
@@ -101,10 +117,14 @@ impl<C: Channel> NetLink<C> {
     }
 
     fn begin(&mut self, operation: &Operation<&str>) -> Result<C, LinkError> {
+        let kind = kind_of(operation);
+        if *operation != Operation::Discover && C::was_just_asked(&self.pool, kind) {
+            self.exchange(&Operation::Discover)?;
+        }
         self.request.clear();
         serde_json::to_writer(&mut self.request, operation)
             .map_err(io::Error::from)
-            .and_then(|()| C::send(&mut self.pool, self.address, &self.request))
+            .and_then(|()| C::send(&mut self.pool, self.address, kind, &self.request))
             .map_err(|error| self.explain(error))
     }
 
@@ -160,6 +180,32 @@ impl<C: Channel> NetLink<C> {
     }
 }
 
+fn kind_of(operation: &Operation<&str>) -> &'static str {
+    match operation {
+        Operation::Discover => "discover",
+        Operation::RegRead { .. } => "reg_read",
+        Operation::RegWrite { .. } => "reg_write",
+        Operation::StreamRead { .. } => "stream_read",
+        Operation::Message { .. } => "message",
+    }
+}
+
+// One shape for each operation, because a newer device may add any key, even another shape's.
+#[derive(Deserialize)]
+struct Read {
+    value: u32,
+}
+
+#[derive(Deserialize)]
+struct Written {
+    ok: bool,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    resp: Reply,
+}
+
 /// Reads a JSON reply of one shape, or the refusal that any operation may get instead.
 fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T, LinkError> {
     #[derive(Deserialize)]
@@ -194,12 +240,6 @@ impl<C: Channel> Link for NetLink<C> {
     }
 
     fn read_register(&mut self, register: Register) -> Result<u32, LinkError> {
-        // Unlike `Answer`, this parses without allocating.
-        #[derive(Deserialize)]
-        struct Read {
-            value: u32,
-        }
-
         let name = register.name();
         Ok(self.ask::<Read>(&Operation::RegRead { name })?.value)
     }
@@ -207,7 +247,7 @@ impl<C: Channel> Link for NetLink<C> {
     fn write_register(&mut self, register: Register, value: u32) -> Result<(), LinkError> {
         let name = register.name();
         match self.ask(&Operation::RegWrite { name, value })? {
-            Answer::Written { ok: true } => Ok(()),
+            Written { ok: true } => Ok(()),
             _ => Err(LinkError::Protocol(format!(
                 "writing `{name}` was not confirmed"
             ))),
@@ -227,10 +267,14 @@ impl<C: Channel> Link for NetLink<C> {
                 Err(_) if filled > 0 => return Ok(Some(filled)),
                 Err(error) => return Err(error),
             };
-            buffer[filled..filled + data.len()].copy_from_slice(data);
-            filled += data.len();
-            // A device may clamp a reply a little below the limit, so only a short one means empty.
-            if data.len() < C::MOST_DATA / 2 || buffer.len() - filled < 1024 {
+            let length = data.len();
+            buffer[filled..filled + length].copy_from_slice(data);
+            filled += length;
+            self.longest_data = self.longest_data.max(length);
+            // A device may clamp its replies, so only one that is short for it means empty.
+            if length < LEAST_CLAMP.max(self.longest_data / 2)
+                || buffer.len() - filled < LEAST_CLAMP
+            {
                 return Ok(Some(filled));
             }
         }
@@ -257,7 +301,7 @@ impl<C: Channel> Link for NetLink<C> {
             Err(error) => return Err(self.explain(error)),
         };
         let reply = match parse(&self.reply[..length]) {
-            Ok(Answer::Message { resp }) => resp,
+            Ok(Message { resp }) => resp,
             Err(LinkError::Refused(token)) => Reply::from_iter([
                 ("id".into(), request.id.clone().into()),
                 ("err".into(), token.into()),

@@ -1,6 +1,10 @@
 //! tcp: a connection is used again only if it has answered, and said nothing since. A second one
 //! is opened only while a command is under way on the first.
+//!
+//! A repeated reply may still be on its way when the next request leaves. So a connection never
+//! carries one kind of operation twice in a row, and a reply like the last can only be a repeat.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
@@ -11,7 +15,15 @@ use crate::link::{MAX_READ_BYTES, wire};
 /// How long connecting, sending, or the rest of a reply that has begun, may take.
 const TIMEOUT: Duration = Duration::from_secs(4);
 
-pub(super) struct Connection(TcpStream);
+pub(super) struct Connection {
+    stream: TcpStream,
+    /// The kind of the last operation.
+    asked: &'static str,
+    /// The fingerprint of the last reply.
+    heard: Option<u64>,
+    /// A refusal can answer any operation, so its repeat could not be told from the next reply.
+    was_refused: bool,
+}
 
 #[derive(Default)]
 pub(super) struct Pool {
@@ -25,54 +37,86 @@ impl Channel for Connection {
     const WAITS: &[Duration] = &[Duration::from_secs(3), Duration::from_secs(1)];
     const MOST_DATA: usize = MAX_READ_BYTES;
 
-    fn send(pool: &mut Pool, address: SocketAddr, request: &[u8]) -> io::Result<Self> {
-        let is_quiet =
-            |connection: &Self| matches!(connection.has_bytes(Duration::ZERO), Ok(false));
-        let mut stream = match pool.idle.pop().filter(is_quiet) {
-            Some(Self(stream)) => stream,
-            None => {
-                let stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
-                stream.set_nodelay(true)?;
-                stream.set_write_timeout(Some(TIMEOUT))?;
-                stream
-            }
+    fn was_just_asked(pool: &Pool, kind: &str) -> bool {
+        pool.idle.last().is_some_and(|last| last.asked == kind)
+    }
+
+    fn send(
+        pool: &mut Pool,
+        address: SocketAddr,
+        kind: &'static str,
+        request: &[u8],
+    ) -> io::Result<Self> {
+        let is_fit =
+            |idle: &Self| idle.asked != kind && matches!(idle.has_bytes(Duration::ZERO), Ok(false));
+        let mut connection = match pool.idle.pop().filter(is_fit) {
+            Some(idle) => idle,
+            None => Self::open(address)?,
         };
+        connection.asked = kind;
         // One write makes one packet. A vectored one could raise SIGPIPE in a C program.
         pool.framed.clear();
         wire::write_message(&mut pool.framed, request)?;
-        stream.write_all(&pool.framed)?;
-        Ok(Self(stream))
+        connection.stream.write_all(&pool.framed)?;
+        Ok(connection)
     }
 
     fn receive(&mut self, reply: &mut [u8], wait: Duration) -> io::Result<Option<usize>> {
-        if !self.has_bytes(wait)? {
-            return Ok(None);
+        let mut deadline = None;
+        while self.has_bytes(wait)? {
+            let deadline = *deadline.get_or_insert(Instant::now() + TIMEOUT);
+            let mut prefix = [0; 4];
+            self.read_exact_by(&mut prefix, deadline)?;
+            let length = wire::message_length(prefix, reply.len())?;
+            self.read_exact_by(&mut reply[..length], deadline)?;
+            if self.is_news(&reply[..length]) {
+                return Ok(Some(length));
+            }
         }
-        let deadline = Instant::now() + TIMEOUT;
-        let mut prefix = [0; 4];
-        self.read_exact_by(&mut prefix, deadline)?;
-        let length = wire::message_length(prefix, reply.len())?;
-        self.read_exact_by(&mut reply[..length], deadline)?;
-        Ok(Some(length))
+        Ok(None)
     }
 
     fn retire(self, pool: &mut Pool, was_answered: bool) {
-        if was_answered {
+        if was_answered && !self.was_refused {
             pool.idle.push(self);
         }
     }
 }
 
 impl Connection {
+    fn open(address: SocketAddr) -> io::Result<Self> {
+        let stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
+        stream.set_nodelay(true)?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
+        Ok(Self {
+            stream,
+            asked: "",
+            heard: None,
+            was_refused: false,
+        })
+    }
+
+    /// Notes a reply, and says whether it differs from the last. All stream data counts as alike.
+    fn is_news(&mut self, reply: &[u8]) -> bool {
+        let json = match reply {
+            [wire::STREAM_DATA, ..] => &[],
+            json => json,
+        };
+        self.was_refused |= memchr::memmem::find(json, br#""err""#).is_some();
+        let mut hasher = DefaultHasher::new();
+        hasher.write(json);
+        self.heard.replace(hasher.finish()) != self.heard
+    }
+
     fn has_bytes(&self, wait: Duration) -> io::Result<bool> {
         let peeked = if wait.is_zero() {
-            self.0.set_nonblocking(true)?;
-            let peeked = self.0.peek(&mut [0]);
-            self.0.set_nonblocking(false)?;
+            self.stream.set_nonblocking(true)?;
+            let peeked = self.stream.peek(&mut [0]);
+            self.stream.set_nonblocking(false)?;
             peeked
         } else {
-            self.0.set_read_timeout(Some(wait))?;
-            self.0.peek(&mut [0])
+            self.stream.set_read_timeout(Some(wait))?;
+            self.stream.peek(&mut [0])
         };
         match peeked {
             Ok(0) => Err(ErrorKind::ConnectionAborted.into()),
@@ -90,8 +134,8 @@ impl Connection {
             if left.is_zero() {
                 return Err(ErrorKind::TimedOut.into());
             }
-            self.0.set_read_timeout(Some(left))?;
-            match self.0.read(buffer) {
+            self.stream.set_read_timeout(Some(left))?;
+            match self.stream.read(buffer) {
                 Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
                 Ok(read) => buffer = &mut buffer[read..],
                 Err(error) if is_wait(&error) => {}

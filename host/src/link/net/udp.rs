@@ -34,7 +34,12 @@ impl Channel for Socket {
     const WAITS: &[Duration] = &[Duration::from_secs(1); 4];
     const MOST_DATA: usize = (MAX_DATAGRAM_BYTES - 1) / 16 * 16;
 
-    fn send(_retired: &mut Retired, address: SocketAddr, request: &[u8]) -> io::Result<Self> {
+    fn send(
+        _retired: &mut Retired,
+        address: SocketAddr,
+        _kind: &'static str,
+        request: &[u8],
+    ) -> io::Result<Self> {
         let local: IpAddr = match (address.is_ipv4(), address.ip().is_loopback()) {
             (true, true) => Ipv4Addr::LOCALHOST.into(),
             (true, false) => Ipv4Addr::UNSPECIFIED.into(),
