@@ -19,6 +19,8 @@ const BACKLOG_BYTES: usize = MAX_READ_BYTES - 1024;
 const STOP_GRACE: Duration = Duration::from_secs(2);
 /// Even at the lowest rate, a whole frame becomes readable in this time.
 const ONE_MORE_FRAME: Duration = Duration::from_millis(3);
+/// A stream that is stopped after so long a silence has lost the frames of that time.
+const STALL: Duration = Duration::from_millis(500);
 /// How long a device may be silent after a capture should have ended, before the rest is lost.
 const CAPTURE_GRACE: Duration = Duration::from_secs(2);
 
@@ -132,7 +134,10 @@ impl Drain {
             };
             let is_done = !has_backlog && now >= *self.caught_up.get_or_insert(now) + linger;
             if is_done || now > stop_by || self.inbox.pace == Pace::Recorded {
-                self.closing = Some(End::Stopped);
+                self.closing = Some(match now - self.last_heard {
+                    silence if silence >= STALL => End::Stalled(silence),
+                    _ => End::Stopped,
+                });
             }
         } else if due.is_some_and(|due| silent_for(due) > CAPTURE_GRACE) {
             self.closing = Some(End::CutShort);

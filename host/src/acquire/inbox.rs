@@ -4,10 +4,12 @@
 //! the decoder then works in, and neither side holds the lock for longer than a queue operation.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
+use std::{io, mem};
+
+use memmap2::MmapMut;
 
 use super::{MAX_BUFFER, Totals};
 use crate::device::{Error, SharedError, lock};
@@ -25,30 +27,29 @@ const FASTEST_LINK: f64 = 400e6;
 /// Consecutive bytes of a stream.
 #[derive(Default)]
 pub(super) struct Segment {
-    /// Grows into its capacity as needed, so that unused memory is never touched.
-    memory: Vec<u8>,
+    /// Mapped, so that unused pages cost nothing and used ones go back to the system. An allocator
+    /// would keep them, and a process that restarts its streams would grow.
+    memory: Option<MmapMut>,
     len: usize,
     /// The bytes that were thrown away, for want of room, just before these.
     pub(super) dropped_before: u64,
 }
 
 impl Segment {
+    fn new() -> io::Result<Self> {
+        Ok(Self {
+            memory: Some(MmapMut::map_anon(SEGMENT_BYTES)?),
+            ..Self::default()
+        })
+    }
+
     pub(super) fn bytes(&self) -> &[u8] {
-        &self.memory[..self.len]
+        &self.memory.as_deref().unwrap_or_default()[..self.len]
     }
 
     /// Where the next read goes.
     pub(super) fn room(&mut self) -> &mut [u8] {
-        let end = self.len + MAX_READ_BYTES;
-        self.grow_to(end);
-        &mut self.memory[self.len..end]
-    }
-
-    /// Copies whole pages, because `resize` crawls in a caller's debug build.
-    fn grow_to(&mut self, bytes: usize) {
-        while self.memory.len() < bytes {
-            self.memory.extend_from_slice(&[0; 4096]);
-        }
+        &mut self.memory.as_deref_mut().unwrap_or_default()[self.len..][..MAX_READ_BYTES]
     }
 
     fn has_room(&self) -> bool {
@@ -61,6 +62,8 @@ impl Segment {
 pub(super) enum End {
     /// The stream was stopped, or its recording is over.
     Stopped,
+    /// It was stopped after the device had sent nothing for this long.
+    Stalled(Duration),
     /// The device went quiet before a bounded capture was complete.
     CutShort,
     Failed(SharedError),
@@ -146,14 +149,11 @@ impl Inbox {
         inbox.expect_rate(bytes_per_second)?;
         if pace == Pace::Live {
             // A page fault in mid-stream can cost more time than a shallow device buffer holds.
-            for segment in lock(&inbox.state)
-                .free
-                .iter_mut()
-                .rev()
-                .take(WORKING_SEGMENTS)
-            {
-                segment.grow_to(SEGMENT_BYTES);
-            }
+            let free = &mut lock(&inbox.state).free;
+            let first_used = free.iter_mut().rev().take(WORKING_SEGMENTS);
+            first_used
+                .flat_map(|segment| &mut segment.memory)
+                .for_each(|memory| memory.fill(0));
         }
         Ok(inbox)
     }
@@ -170,18 +170,12 @@ impl Inbox {
         let bytes = (lock(&self.state).bytes_per_second * depth.as_secs_f64()) as usize;
         let count = bytes.div_ceil(LEAST_USED_BYTES) + WORKING_SEGMENTS;
         let missing = count.saturating_sub(lock(&self.state).segments);
-        let mut added = Vec::new();
-        added.resize_with(missing, Segment::default);
-        for segment in &mut added {
-            segment
-                .memory
-                .try_reserve_exact(SEGMENT_BYTES)
-                .map_err(|_| {
-                    Error::Argument(format!(
-                        "there is no memory for a buffer of {bytes} bytes; ask for a shorter one"
-                    ))
-                })?;
-        }
+        let added: io::Result<Vec<_>> = (0..missing).map(|_| Segment::new()).collect();
+        let added = added.map_err(|_| {
+            Error::Argument(format!(
+                "there is no memory for a buffer of {bytes} bytes; ask for a shorter one"
+            ))
+        })?;
         let mut state = lock(&self.state);
         state.segments += missing;
         state.filled.reserve(count);
@@ -245,7 +239,7 @@ impl Inbox {
     /// fewer will do.
     pub(super) fn take(&self, spent: Segment, wanted: usize, deadline: Option<Instant>) -> Taken {
         let mut state = lock(&self.state);
-        if spent.memory.capacity() > 0 {
+        if spent.memory.is_some() {
             state.free.push(Segment { len: 0, ..spent });
             if self.pace == Pace::Recorded {
                 self.drain_thread.unpark();

@@ -93,14 +93,8 @@ impl Ledger {
     }
 
     /// The loss after the last frame of a stream that ends at `offset`, the last `tail` bytes being
-    /// an unfinished frame. If it was `cut_short`, the rest of the capture is lost as well.
-    pub(super) fn close(
-        &mut self,
-        offset: u64,
-        tail: u64,
-        frame_bytes: u64,
-        cut_short: bool,
-    ) -> Loss {
+    /// an unfinished frame. Up to `unheard` more frames were due and never came.
+    pub(super) fn close(&mut self, offset: u64, tail: u64, frame_bytes: u64, unheard: u64) -> Loss {
         let junk = self.junk_before(offset);
         let dropped = self.dropped_before(u64::MAX);
         let explained = ((junk + dropped) / frame_bytes).min(self.remaining());
@@ -114,9 +108,7 @@ impl Ledger {
             loss.damage = explained;
             self.damaged_bytes += junk - harmless;
         }
-        if cut_short {
-            loss.device = self.remaining() - explained;
-        }
+        loss.device = unheard.min(self.remaining() - explained);
         loss
     }
 

@@ -313,14 +313,18 @@ impl Reader {
     /// Counts what was lost after the last frame of a stream that has ended.
     fn close(&mut self, chunk: &mut Chunk) {
         let feed = &self.feed;
-        let cut_short = matches!(feed.end, Some(End::CutShort));
+        let unheard = match feed.end {
+            Some(End::CutShort) => u64::MAX,
+            Some(End::Stalled(time)) => (time.as_secs_f64() * self.layout.cadence.rate_hz()) as u64,
+            _ => 0,
+        };
         let frame_bytes = match self.layout.lane_ids.is_empty() {
             true => u64::MAX,
             false => self.layout.frame_bytes as u64,
         };
         chunk.lost = self
             .ledger
-            .close(feed.offset(), feed.tail_bytes(), frame_bytes, cut_short);
+            .close(feed.offset(), feed.tail_bytes(), frame_bytes, unheard);
         self.finished = feed.end.clone();
     }
 

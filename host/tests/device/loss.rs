@@ -287,3 +287,20 @@ fn the_timestamp_wrap_is_told_and_is_no_loss() {
     );
     assert!(reader.totals().is_clean());
 }
+
+#[test]
+fn a_stop_during_a_stall_counts_the_frames_that_never_came() {
+    let rig = Rig::new(Via::Sim, "");
+    let device = rig.open();
+    let mut reader = samples(&device, 1, None);
+    rig.simulator.stall(Duration::from_secs(600));
+    device.wait(Duration::from_secs(2)).unwrap();
+    reader.handle().stop();
+    rig.verify(&mut reader, 1).unwrap();
+    let made = rig.simulator.runs(Stream::Samples).pop().unwrap().made;
+    let totals = reader.totals();
+    assert!(
+        made > 59_000 && made.abs_diff(totals.frames + totals.lost.device) < 600,
+        "{totals:?}"
+    );
+}
