@@ -183,12 +183,7 @@ impl Device {
         if !self.has(Capability::CommandProtocol) {
             return Ok(());
         }
-        // Half a line that a killed process left on the console spoils the first request.
-        let claimed = match self.claim() {
-            Err(Error::NoReply { .. }) => self.claim(),
-            claimed => claimed,
-        };
-        match claimed {
+        match self.insist(Self::claim) {
             Err(error) if error.is(ErrorToken::UnknownCmd) => Ok(()),
             claimed => claimed,
         }
@@ -202,12 +197,29 @@ impl Device {
             .caller
             .try_lock()
             .is_ok_and(|caller| caller.holds_lease);
-        if must_renew { self.claim() } else { Ok(()) }
+        if must_renew {
+            self.insist(Self::claim)
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn release_if_claimed(&self) -> Result<(), Error> {
         let holds_lease = lock(&self.caller).holds_lease;
-        if holds_lease { self.release() } else { Ok(()) }
+        if holds_lease {
+            self.insist(Self::release)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Gives a command that is safe to repeat a second try. A datagram may go missing, and half a
+    /// line that a killed process left on the console spoils the first request.
+    fn insist(&self, command: fn(&Self) -> Result<(), Error>) -> Result<(), Error> {
+        match command(self) {
+            Err(Error::NoReply { .. }) => command(self),
+            done => done,
+        }
     }
 }
 

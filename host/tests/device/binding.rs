@@ -347,3 +347,14 @@ fn a_descriptor_file_that_is_missing_or_is_not_one_is_refused() {
     std::fs::write(&path, "{}").unwrap();
     assert_eq!(load(), ErrorKind::Argument);
 }
+
+#[test]
+fn a_lost_reply_about_the_lease_neither_stops_a_start_nor_leaves_the_lease_held() {
+    let mut spy = Spy::new("");
+    spy.has_flaky_lease = true;
+    let simulator = spy.simulator.clone();
+    let (device, _) = spy.open();
+    samples(&device, 1, 2);
+    drop(device);
+    assert!(!simulator.is_claimed());
+}

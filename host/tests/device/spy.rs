@@ -55,6 +55,9 @@ pub struct Spy {
     pub on_reply: Box<dyn FnMut(Reply) -> Vec<Reply> + Send>,
     /// The reads of the samples stream, in place of the simulator's. An empty one ends a run's.
     pub script: Option<VecDeque<Vec<u8>>>,
+    /// Loses every other reply about the lease.
+    pub has_flaky_lease: bool,
+    lease_replies: usize,
     inner: Box<dyn Link>,
     replies: VecDeque<Reply>,
     is_claiming: bool,
@@ -70,6 +73,8 @@ impl Spy {
             on_write: Box::new(|_, value| Some(value)),
             on_reply: Box::new(|reply| vec![reply]),
             script: None,
+            has_flaky_lease: false,
+            lease_replies: 0,
             replies: VecDeque::new(),
             is_claiming: false,
         }
@@ -153,7 +158,12 @@ impl Link for Spy {
 
     fn receive(&mut self) -> Result<Option<Reply>, LinkError> {
         match self.inner.receive()? {
-            Some(reply) if self.is_claiming => self.replies.push_back(reply),
+            Some(reply) if self.is_claiming => {
+                self.lease_replies += 1;
+                if !self.has_flaky_lease || self.lease_replies.is_multiple_of(2) {
+                    self.replies.push_back(reply);
+                }
+            }
             Some(reply) => self.replies.extend((self.on_reply)(reply)),
             None => {}
         }
