@@ -18,6 +18,10 @@ pub(super) fn begin(
     path: &Path,
     options: &RecordOptions,
 ) -> Result<Session, RecordError> {
+    if path.as_os_str().is_empty() {
+        let why = "a recording's folder needs a name";
+        return Err(device::Error::Argument(why.into()).into());
+    }
     Folder::check_free(path)?;
     let metadata = describe(device, set_up(device, options)?);
     let folder = Folder::create(path, &metadata)?;

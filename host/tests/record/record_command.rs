@@ -74,6 +74,12 @@ fn loss_exits_3_and_says_what_the_link_sustained() {
 }
 
 #[test]
+fn a_stalled_device_is_not_blamed_on_the_lanes() {
+    let (code, text) = record("--device sim:speed=max,stall=100ms+600s --lanes 1 --seconds 1");
+    assert!(code == 3 && text.contains("check the device"), "{text}");
+}
+
+#[test]
 fn bad_options_are_usage_errors() {
     for bad in [
         "--seconds 0",

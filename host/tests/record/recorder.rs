@@ -323,3 +323,10 @@ fn a_bare_capture_replays_on_its_own_stream_and_other_files_are_refused() {
     let refusal = Device::open(&format!("replay:{}", path.display())).unwrap_err();
     assert!(message(&refusal).contains("not KDI"));
 }
+
+#[test]
+fn an_empty_path_does_not_mean_the_current_folder() {
+    let (_, device) = simulated("speed=max");
+    let error = record(&device, Path::new(""), &options()).unwrap_err();
+    assert!(message(&error).contains("needs a name"));
+}

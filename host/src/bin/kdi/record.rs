@@ -188,14 +188,20 @@ fn loss_warning(status: &Status, layout: &Layout) -> String {
     let needed = layout.frame_bytes as f64 * rate;
     let carried = status.link_bytes_per_second.min(needed);
     let fits = |&lanes: &u16| RhdMatrix::frame_bytes(lanes) as f64 * rate <= carried;
+    let lanes = (1..=32).take_while(fits).count();
+    // Early on, the average throughput is too rough to blame the link for a few frames.
+    let is_rare = (1..=status.frames / 100).contains(&status.lost.total());
     let advice = if status.lost.host > 0 {
         "The disk is not keeping up: use a faster one, a longer --buffer or fewer --lanes.".into()
     } else if status.lost.damage > 0 && status.lost.device == 0 {
         "Frames are arriving damaged: check the cable.".into()
-    } else if carried >= 0.9 * needed {
-        "If the loss goes on, choose fewer --lanes or a lower --rate.".into()
+    } else if is_rare || carried >= 0.9 * needed {
+        "That may be a passing fault. If the loss goes on, choose fewer --lanes or a lower --rate."
+            .into()
+    } else if lanes == 0 {
+        "That is too little for one lane: check the device and its cable, or lower the --rate."
+            .into()
     } else {
-        let lanes = (1..=32).take_while(fits).count();
         format!("That is enough for {lanes} of the lanes: choose fewer --lanes or a lower --rate.")
     };
     format!(
