@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 use std::fmt::Display;
-use std::iter;
 
+pub(super) use kdi::device::explain;
 use kdi::device::{Error, ErrorKind};
 
 use super::c_string;
@@ -51,12 +51,6 @@ pub(crate) fn remember(cause: &dyn Display) {
         ..LastError::default()
     };
     last(|last| *last = error);
-}
-
-/// An error's text, followed by that of each of its causes.
-pub(super) fn explain(error: &dyn std::error::Error) -> String {
-    let chain = iter::successors(Some(error), |&error| error.source());
-    Vec::from_iter(chain.map(ToString::to_string)).join(": ")
 }
 
 fn device_status(error: &Error) -> kdi_status {

@@ -1,11 +1,8 @@
 //! Says what stands between this computer and a working device.
 
-use std::error::Error as _;
-use std::iter;
-
 use serde::Serialize;
 
-use super::{Device, Error, Options};
+use super::{Device, Error, Options, explain};
 use crate::link::usb3::{self, BusBoard, Driver};
 use crate::link::{LinkError, Name};
 
@@ -44,10 +41,8 @@ impl Finding {
     }
 
     pub(super) fn failure(check: &'static str, error: impl Into<Error>) -> Self {
-        let error = error.into();
-        let causes = iter::successors(error.source(), |&cause| cause.source());
-        let detail = causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"));
-        Self::new(check, Verdict::Failed, detail)
+        let error: Error = error.into();
+        Self::new(check, Verdict::Failed, explain(&error))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
+use std::{fmt, io, iter};
 
 use crate::command::WriteError;
 use crate::contract::{Capability, DescriptorError, ErrorToken, HostErrorToken, Stream, Version};
@@ -208,6 +208,12 @@ impl Error {
     pub(crate) fn is(&self, token: ErrorToken) -> bool {
         self.token() == Some(token.name())
     }
+}
+
+/// An error's text, followed by that of each of its causes.
+pub fn explain(error: &dyn std::error::Error) -> String {
+    let chain = iter::successors(Some(error), |&error| error.source());
+    Vec::from_iter(chain.map(ToString::to_string)).join(": ")
 }
 
 fn link_kind(error: &LinkError) -> ErrorKind {

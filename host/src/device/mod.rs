@@ -27,7 +27,7 @@ pub use commands::{
 pub use discover::{Discovery, Found, discover, probe};
 pub use doctor::{Finding, Verdict, diagnose};
 pub(crate) use error::SharedError;
-pub use error::{Error, ErrorKind, Refusal};
+pub use error::{Error, ErrorKind, Refusal, explain};
 pub use identity::Identity;
 pub use options::Options;
 pub use setup::MisoDelay;

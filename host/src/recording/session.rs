@@ -13,6 +13,7 @@ use super::track::Track;
 use super::{End, Metadata, RecordError};
 use crate::acquire::{Reader, StreamHandle};
 use crate::contract::Stream;
+use crate::device::explain;
 use crate::frame::{TICKS_PER_SECOND, ticks_between};
 use crate::inspect::Report;
 
@@ -67,7 +68,7 @@ impl Session {
         let failure = failure.or(synced.err()).or(folder.sync().err());
 
         metadata.end = Some(End {
-            error: failure.as_ref().map(with_causes),
+            error: failure.as_ref().map(|error| explain(error)),
             samples: samples.0,
             digital: digital.0,
         });
@@ -136,14 +137,6 @@ fn keep_syncing(folder: &Folder, copied: Receiver<()>, shared: &Shared) -> Resul
         folder.sync().inspect_err(|_| shared.stop())?;
     }
     Ok(())
-}
-
-fn with_causes(error: &RecordError) -> String {
-    let chain = std::iter::successors(Some(error as &dyn std::error::Error), |one| one.source());
-    chain
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
 }
 
 #[cfg(all(test, feature = "sim"))]

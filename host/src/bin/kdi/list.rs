@@ -28,8 +28,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             (discovery.devices, discovery.errors)
         }
     };
-    let explain = |error| format!("{:#}", anyhow::Error::from(error));
-    let errors: Vec<_> = errors.into_iter().map(explain).collect();
+    let errors: Vec<_> = errors.iter().map(|error| device::explain(error)).collect();
     if args.json {
         terminal::print_json(&json!({ "devices": devices, "errors": errors }))?;
         return Ok(Outcome::Clean);

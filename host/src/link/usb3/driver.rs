@@ -2,12 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::error::Error;
-use std::ffi::{CStr, CString, c_char, c_int, c_long, c_ulong, c_void};
+use std::ffi::{CStr, CString};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::Mutex;
 
+use libc::{c_char, c_int, c_long, c_ulong, c_void};
 use libloading::Library;
 
 use crate::link::LinkError;

@@ -6,7 +6,7 @@
     reason = "a long has 32 bits only on Windows"
 )]
 
-use std::ffi::{c_int, c_long};
+use libc::{c_int, c_long};
 
 use super::driver::{Board, DataCalls, Handle};
 use crate::contract::{Endpoint, EndpointKind, ErrorToken};
