@@ -27,6 +27,13 @@ pub enum InputError {
         .0.display()
     )]
     NotARecording(PathBuf),
+    /// A recording lacks the file of one stream.
+    #[error(
+        "the recording has no {}: copy the whole folder, or name its other .kdi file to open \
+         that as a bare capture",
+        .0.display()
+    )]
+    MissingStream(PathBuf),
     /// `recording.json` could not be understood.
     #[error(
         "cannot use {} ({SAMPLES_FILE} beside it still opens as a bare capture)",
@@ -157,7 +164,11 @@ impl Input {
     }
 
     fn stream(&self, stream: Stream) -> Result<Reader, InputError> {
-        Reader::open(&self.path_of(stream)).map(Reader::known_to_be_kdi)
+        let path = self.path_of(stream);
+        if matches!(path.try_exists(), Ok(false)) {
+            return Err(InputError::MissingStream(path));
+        }
+        Reader::open(&path).map(Reader::known_to_be_kdi)
     }
 
     /// A recording's file for a stream. A bare capture is its own file.

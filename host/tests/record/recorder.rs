@@ -330,3 +330,12 @@ fn an_empty_path_does_not_mean_the_current_folder() {
     let error = record(&device, Path::new(""), &options()).unwrap_err();
     assert!(message(&error).contains("needs a name"));
 }
+
+#[test]
+fn a_missing_stream_file_is_named_with_a_remedy() {
+    let (_root, folder) = new_folder();
+    record(&simulated("speed=max").1, &folder, &options()).unwrap();
+    fs::remove_file(folder.join("digital.kdi")).unwrap();
+    let error = message(&Input::open(&folder).unwrap().digital().err().unwrap());
+    assert!(error.contains("digital.kdi") && error.contains("bare capture"));
+}
