@@ -9,7 +9,11 @@ pub(super) type Vector = __m256i;
 pub(super) const HEIGHT: usize = 16;
 
 pub(super) fn kernel() -> Kernel {
-    if std::is_x86_feature_detected!("avx2") { Kernel::Avx2 } else { Kernel::Portable }
+    if std::is_x86_feature_detected!("avx2") {
+        Kernel::Avx2
+    } else {
+        Kernel::Portable
+    }
 }
 
 pub(crate) fn extract<T: Store>(samples: &mut Samples<T>) -> bool {
@@ -33,7 +37,12 @@ pub(super) unsafe fn load(from: *const u8) -> Vector {
 #[target_feature(enable = "avx2")]
 pub(super) unsafe fn load_runs(tile: *const u8, stride: usize, run: usize) -> Vector {
     // SAFETY: the caller vouches for 16 runs, and `run` is below 8.
-    unsafe { _mm256_loadu2_m128i(tile.add((run + 8) * stride).cast(), tile.add(run * stride).cast()) }
+    unsafe {
+        _mm256_loadu2_m128i(
+            tile.add((run + 8) * stride).cast(),
+            tile.add(run * stride).cast(),
+        )
+    }
 }
 
 #[inline]

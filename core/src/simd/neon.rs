@@ -41,14 +41,20 @@ pub(super) fn zip16(a: Vector, b: Vector) -> (Vector, Vector) {
 #[target_feature(enable = "neon")]
 pub(super) fn zip32(a: Vector, b: Vector) -> (Vector, Vector) {
     let (a, b) = (vreinterpretq_s32_s16(a), vreinterpretq_s32_s16(b));
-    (vreinterpretq_s16_s32(vzip1q_s32(a, b)), vreinterpretq_s16_s32(vzip2q_s32(a, b)))
+    (
+        vreinterpretq_s16_s32(vzip1q_s32(a, b)),
+        vreinterpretq_s16_s32(vzip2q_s32(a, b)),
+    )
 }
 
 #[inline]
 #[target_feature(enable = "neon")]
 pub(super) fn zip64(a: Vector, b: Vector) -> (Vector, Vector) {
     let (a, b) = (vreinterpretq_s64_s16(a), vreinterpretq_s64_s16(b));
-    (vreinterpretq_s16_s64(vzip1q_s64(a, b)), vreinterpretq_s16_s64(vzip2q_s64(a, b)))
+    (
+        vreinterpretq_s16_s64(vzip1q_s64(a, b)),
+        vreinterpretq_s16_s64(vzip2q_s64(a, b)),
+    )
 }
 
 #[inline]
@@ -76,8 +82,14 @@ impl Store for f32 {
         // SAFETY: the caller vouches for 8 samples.
         unsafe {
             let codes = signed(codes);
-            vst1q_f32(to, vmulq_n_f32(vcvtq_f32_s32(vmovl_s16(vget_low_s16(codes))), scale));
-            vst1q_f32(to.add(4), vmulq_n_f32(vcvtq_f32_s32(vmovl_high_s16(codes)), scale));
+            vst1q_f32(
+                to,
+                vmulq_n_f32(vcvtq_f32_s32(vmovl_s16(vget_low_s16(codes))), scale),
+            );
+            vst1q_f32(
+                to.add(4),
+                vmulq_n_f32(vcvtq_f32_s32(vmovl_high_s16(codes)), scale),
+            );
         }
     }
 }

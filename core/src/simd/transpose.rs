@@ -41,10 +41,22 @@ pub(super) unsafe fn extract<T: Store>(samples: &mut Samples<T>) -> bool {
 unsafe fn columns(from: *const u8, stride: usize) -> [Vector; WIDTH] {
     // SAFETY: the caller vouches that `HEIGHT` runs of 16 bytes are readable.
     unsafe {
-        let (a0, a1) = cpu::zip16(cpu::load_runs(from, stride, 0), cpu::load_runs(from, stride, 1));
-        let (a2, a3) = cpu::zip16(cpu::load_runs(from, stride, 2), cpu::load_runs(from, stride, 3));
-        let (a4, a5) = cpu::zip16(cpu::load_runs(from, stride, 4), cpu::load_runs(from, stride, 5));
-        let (a6, a7) = cpu::zip16(cpu::load_runs(from, stride, 6), cpu::load_runs(from, stride, 7));
+        let (a0, a1) = cpu::zip16(
+            cpu::load_runs(from, stride, 0),
+            cpu::load_runs(from, stride, 1),
+        );
+        let (a2, a3) = cpu::zip16(
+            cpu::load_runs(from, stride, 2),
+            cpu::load_runs(from, stride, 3),
+        );
+        let (a4, a5) = cpu::zip16(
+            cpu::load_runs(from, stride, 4),
+            cpu::load_runs(from, stride, 5),
+        );
+        let (a6, a7) = cpu::zip16(
+            cpu::load_runs(from, stride, 6),
+            cpu::load_runs(from, stride, 7),
+        );
         let ((b0, b1), (b2, b3)) = (cpu::zip32(a0, a2), cpu::zip32(a1, a3));
         let ((b4, b5), (b6, b7)) = (cpu::zip32(a4, a6), cpu::zip32(a5, a7));
         let ((c0, c1), (c2, c3)) = (cpu::zip64(b0, b4), cpu::zip64(b1, b5));
@@ -62,7 +74,11 @@ unsafe fn one_lane<T: Store>(samples: &mut Samples<T>) {
             // SAFETY: these are `HEIGHT` of the frame's 32 codes, and of its 32 samples.
             unsafe {
                 let codes = cpu::load(rows.add(frame * samples.frame_bytes + tile * HEIGHT * 2));
-                T::store(codes, samples.scale, out.add(frame * CHANNELS + tile * HEIGHT));
+                T::store(
+                    codes,
+                    samples.scale,
+                    out.add(frame * CHANNELS + tile * HEIGHT),
+                );
             }
         }
     }
@@ -71,7 +87,12 @@ unsafe fn one_lane<T: Store>(samples: &mut Samples<T>) {
 /// Needs the block's own `lanes`, which is not 1, and `SPARE == lanes % WIDTH`.
 #[inline(always)]
 unsafe fn interleaved<T: Store, const SPARE: usize>(samples: &mut Samples<T>, lanes: usize) {
-    let Samples { scale, frames, frame_bytes, .. } = *samples;
+    let Samples {
+        scale,
+        frames,
+        frame_bytes,
+        ..
+    } = *samples;
     let (rows, mut out) = (samples.rows.as_ptr(), samples.out.as_mut_ptr());
     for frame in 0..frames {
         // SAFETY: each call writes the samples of its own lanes. Only the last reads past its
@@ -112,14 +133,24 @@ unsafe fn lanes_of_frame<T: Store, const LANES: usize>(
 /// Needs at least `HEIGHT` frames. The last tile overlaps the one before it to end on the last.
 #[inline(always)]
 unsafe fn channel_major<T: Store>(samples: &mut Samples<T>, stride: usize) {
-    let Samples { lanes, scale, frames, frame_bytes, .. } = *samples;
+    let Samples {
+        lanes,
+        scale,
+        frames,
+        frame_bytes,
+        ..
+    } = *samples;
     let (rows, out) = (samples.rows.as_ptr(), samples.out.as_mut_ptr());
     let (mut row, mut lane) = (0, 0);
     for run in 0..lanes * CHANNELS / WIDTH {
         let mut starts = [0; WIDTH];
         for start in &mut starts {
             *start = (lane * CHANNELS + row) * stride;
-            (row, lane) = if lane + 1 == lanes { (row + 1, 0) } else { (row, lane + 1) };
+            (row, lane) = if lane + 1 == lanes {
+                (row + 1, 0)
+            } else {
+                (row, lane + 1)
+            };
         }
         for tile in 0..frames.div_ceil(HEIGHT) {
             let frame = (tile * HEIGHT).min(frames - HEIGHT);
