@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Channel, Damage, Gap, Line, Report, Segment, StreamReport};
-use crate::frame::{LaneId, RhdMatrix};
+use crate::frame::{LaneId, RhdMatrix, TICKS_PER_SECOND, ticks_between};
 use crate::recording::{DIGITAL_FILE, Metadata, SAMPLES_FILE};
 
 /// The most segments, gaps and damaged stretches that are shown.
@@ -24,6 +24,7 @@ impl Display for Report {
                 page.stream(samples);
                 page.heading(DIGITAL_FILE);
                 page.stream(digital);
+                page.shortfall(samples, digital);
             }
         }
         if let Some(channels) = &self.samples().channels {
@@ -53,6 +54,25 @@ impl Page {
         }
         if count > SHOWN as u64 {
             self.row("", format_args!("and {} more", count - SHOWN as u64));
+        }
+    }
+
+    /// A crash can leave the last samples without their digital levels, which exports report.
+    fn shortfall(&mut self, samples: &StreamReport, digital: &StreamReport) {
+        let (Some(samples), Some(digital)) = (samples.segments.last(), digital.segments.last())
+        else {
+            return;
+        };
+        let lead = ticks_between(digital.first_timestamp, samples.first_timestamp);
+        let seconds = lead as f64 / TICKS_PER_SECOND as f64 + samples.duration_seconds
+            - digital.duration_seconds;
+        if samples.run_id == digital.run_id
+            && seconds > 1.0 / samples.rate_hz + 1.0 / digital.rate_hz
+        {
+            self.row(
+                "short",
+                format_args!("ends {seconds:.4} s before the samples do"),
+            );
         }
     }
 

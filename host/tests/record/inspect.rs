@@ -211,3 +211,19 @@ fn an_unclosed_recording_says_so_and_may_have_an_empty_stream() {
     let report = report_on(folder.path());
     assert!(!report.is_damaged() && report.to_string().contains("not closed"));
 }
+
+#[test]
+fn a_digital_stream_that_a_crash_left_shorter_than_the_samples_is_pointed_out() {
+    let folder = edited_recording(|json| json["end"] = json!(null));
+    let is_short = || {
+        report_on(folder.path())
+            .to_string()
+            .contains("before the samples do")
+    };
+    assert!(!is_short());
+    let digital = fs::File::options()
+        .write(true)
+        .open(folder.path().join("digital.kdi"));
+    digital.unwrap().set_len(88).unwrap();
+    assert!(is_short());
+}
