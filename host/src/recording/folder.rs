@@ -87,7 +87,14 @@ impl Folder {
     /// Returns once all that has been written is on the disk.
     pub(super) fn sync(&self) -> Result<(), RecordError> {
         let mut files = self.files.iter();
-        files.try_for_each(|(path, file)| sync(file).map_err(RecordError::writing(path)))
+        files.try_for_each(|(path, file)| {
+            sync(file).map_err(RecordError::writing(path))?;
+            // At 70 MB/s a recording would push all else out of the page cache, and pages that are
+            // handed back cost less to write to again than fresh ones.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+            Ok(())
+        })
     }
 
     /// Writes `recording.json`. A crash leaves the old one or the new one, never a part.
