@@ -17,20 +17,20 @@ cargo run --quiet --locked --manifest-path ffi/header/Cargo.toml --target-dir ta
 # As CMake builds it, without the features that the rest of the workspace turns on.
 cargo clippy --quiet --locked -p kdi-ffi -- -D warnings
 
-python3 tests/c/generate.py names >"$work/declared"
+python3 tests/c/from_header.py names >"$work/declared"
 nm --dynamic --defined-only --format=just-symbols "$built/libkdi.so" | LC_ALL=C sort |
     same "What the library exports" "$work/declared" "export only what kdi.h declares"
 readelf --dynamic "$built/libkdi.so" |
     grep -F "soname: [libkdi.so.$(sed -n 's/^#define KDI_ABI //p' include/kdi.h)]"
 
-python3 tests/c/generate.py abi >"$work/abi.c"
+python3 tests/c/from_header.py abi >"$work/abi.c"
 for compiler in "cc -std=c99" "c++ -std=c++17 -x c++"; do
     $compiler "${strict[@]}" -Wconversion "$work/abi.c" "${libraries[@]}" -o "$work/abi"
     "$work/abi" | same "The ABI" tests/c/abi.txt \
         "record an addition there, but raise KDI_ABI for anything that moves, changes or goes"
 done
 echo '#include <kdi.hpp>' | c++ -std=c++20 "${strict[@]}" -Wconversion -Wshadow -fsyntax-only -x c++ -
-python3 tests/c/generate.py nulls >"$work/nulls.c"
+python3 tests/c/from_header.py nulls >"$work/nulls.c"
 
 # suite NAME COMPILER_FLAGS RUNNER...
 suite() {

@@ -114,7 +114,9 @@ fn every_c_example_is_an_excerpt_of_a_file_that_is_built() {
 #[test]
 fn every_link_between_pages_leads_to_a_file() {
     for page in pages() {
-        for rest in fs::read_to_string(&page).unwrap().split("](").skip(1) {
+        let text = fs::read_to_string(&page).unwrap();
+        let prose: String = text.split("```").step_by(2).collect();
+        for rest in prose.split("](").skip(1) {
             let target = rest.split([')', '#']).next().unwrap();
             let exists = page.parent().unwrap().join(target).exists();
             assert!(
