@@ -1,8 +1,8 @@
 """Prints a C program that covers the whole of kdi.h, so that nothing new can be forgotten.
 
-generate.py abi     prints every macro's value, struct's layout and function's type
-generate.py nulls   passes NULL for each pointer of each function in turn
-generate.py names   is no program: it lists the functions that the library must export
+from_header.py abi     prints every macro's value, struct's layout and function's type
+from_header.py nulls   passes NULL for each pointer of each function in turn
+from_header.py names   is no program: it lists the functions that the library must export
 """
 
 import re

@@ -1,4 +1,4 @@
-// The valid arguments that generate.py puts beside each NULL: nulls SCRATCH_FOLDER
+// The valid arguments that from_header.py puts beside each NULL: nulls SCRATCH_FOLDER
 #include "check.h"
 
 static const char *const words[] = {"1"};
