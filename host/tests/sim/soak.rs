@@ -179,7 +179,7 @@ impl Soak {
     }
 
     /// Streams for `seconds` of device time, with an upset about every `calm` seconds.
-    fn run(&mut self, seconds: f64, calm: f64, mut each_upset: impl FnMut(f64)) {
+    fn run(&mut self, seconds: f64, calm: f64) {
         let mut watches = Stream::ALL.map(|stream| self.start(stream));
         let mut upsets: Vec<u8> = Vec::new();
         loop {
@@ -189,7 +189,6 @@ impl Soak {
             if done >= seconds && upsets.is_empty() {
                 break;
             }
-            each_upset(done);
             if upsets.is_empty() {
                 upsets.extend(0..8);
                 self.random.shuffle(&mut upsets);
@@ -265,7 +264,7 @@ impl Soak {
 #[test]
 fn a_short_soak_accounts_for_every_frame() {
     let mut soak = Soak::new(1);
-    soak.run(1.0, 0.1, |_| {});
+    soak.run(1.0, 0.1);
     soak.check_tallies();
 }
 
@@ -273,31 +272,31 @@ fn a_short_soak_accounts_for_every_frame() {
 #[test]
 #[ignore = "takes minutes"]
 fn an_hour_accounts_for_every_frame_in_flat_memory() {
-    let peak_mib = || {
+    let mib = |key| {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let (_, rest) = status.split_once("VmHWM:").unwrap();
-        rest.split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<f64>()
-            .unwrap()
-            / 1024.0
+        let kib = status.split_once(key).unwrap().1.split_whitespace().next();
+        kib.unwrap().parse::<f64>().unwrap() / 1024.0
     };
-    let (mut soak, started, mut early_peak) = (Soak::new(2), Instant::now(), None);
-    soak.run(3600.0, 3.0, |seconds| {
-        early_peak = early_peak.or_else(|| (seconds > 300.0).then(peak_mib));
+    let (mut soak, started) = (Soak::new(2), Instant::now());
+    // The peak only says how full the worst upset so far left the buffers, so growth is measured
+    // with the streams stopped.
+    let [early, late] = [300.0, 3600.0].map(|seconds| {
+        soak.run(seconds, 3.0);
+        mib("VmRSS:")
     });
-    let (early_peak, last_peak) = (early_peak.unwrap(), peak_mib());
+    let peak = mib("VmHWM:");
     println!(
         "samples: {:?}\ndigital: {:?}",
         soak.tallies[0], soak.tallies[1]
     );
-    println!("peak memory: {early_peak:.1} MiB after 5 minutes, {last_peak:.1} MiB at the end");
+    println!("memory: {early:.1} MiB after 5 minutes, {late:.1} at the end, {peak:.1} at most");
     println!(
         "{:.0} s of device time in {:.0?}",
         soak.tallies[0].made as f64 / RATE,
         started.elapsed()
     );
     soak.check_tallies();
-    assert!(last_peak < early_peak + 4.0);
+    assert!(late < early + 4.0);
+    // Twice what the buffers are asked to hold, which is a second of both streams.
+    assert!(peak < 2.0 * RATE * (2360.0 + 88.0) / f64::from(1 << 20));
 }
