@@ -1,4 +1,4 @@
 #!/usr/bin/env bash
 # Keeps the fuzz targets compiling. tests/fuzz/run runs them.
 set -euo pipefail
-cargo clippy --manifest-path tests/fuzz/Cargo.toml --target-dir target --no-default-features -- -D warnings
+cargo clippy --locked --manifest-path tests/fuzz/Cargo.toml --target-dir target --no-default-features -- -D warnings

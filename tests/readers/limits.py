@@ -81,6 +81,12 @@ def check_refusals(kdi: Path, folder: Path) -> None:
     refused("export --format csv --channels 0 {} a.csv", "rows.kdi", gaps, "1048575")
 
 
+def warm(path: Path) -> None:
+    """Brings a file, or a recording's files, into the page cache."""
+    files = list(path.iterdir()) if path.is_dir() else [path]
+    subprocess.run(["cat", *files], stdout=subprocess.DEVNULL, check=True)
+
+
 def measure_growth(kdi: Path, folder: Path) -> None:
     def recording(scale: int) -> Path:
         path = folder / f"recording-{scale}"
@@ -120,6 +126,7 @@ def measure_growth(kdi: Path, folder: Path) -> None:
             words = [places.get(word, word) for word in command.split()]
             words = [word.replace("OUT", f"out-{scale}") for word in words]
             timed = ["time", "-qo", "usage", "-f", "%U %S %M", str(kdi), *words]
+            warm(Path(places["IN"]))
             result = subprocess.run(
                 timed,
                 cwd=folder,

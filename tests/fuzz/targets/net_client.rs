@@ -118,8 +118,15 @@ fn tcp_link() -> Box<dyn Link> {
 
 fn converse(mut socket: TcpStream) {
     socket.set_nodelay(true).unwrap();
-    let mut goes_on = true;
-    while goes_on && wire::read_message(&mut socket, &mut Vec::new(), 256).is_ok() {
+    let (mut goes_on, mut request) = (true, Vec::new());
+    while goes_on && wire::read_message(&mut socket, &mut request, 256).is_ok() {
+        // The link puts this between two like operations, and the fuzzer's reply is not for it.
+        if request == br#"{"op":"discover"}"# {
+            goes_on =
+                wire::write_message(&mut socket, b"{\"line\":\n\"unlike any of the fuzzer's\"}")
+                    .is_ok();
+            continue;
+        }
         goes_on = answer(|next| match next {
             Next::Reply(bytes) => wire::write_message(&mut socket, &bytes).is_ok(),
             Next::Unframed(bytes) => {
