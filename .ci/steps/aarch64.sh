@@ -8,6 +8,7 @@ need_targets $target
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu"
 
+cargo clippy -p kdi-core --target $target -- -D warnings
 log=target/aarch64-tests.log
 mkdir -p target
 cargo test -p kdi-core --tests --target $target | tee $log

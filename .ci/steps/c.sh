@@ -16,6 +16,8 @@ cargo run --quiet --locked --manifest-path ffi/header/Cargo.toml --target-dir ta
 
 # As CMake builds it, without the features that the rest of the workspace turns on.
 cargo clippy --quiet --locked -p kdi-ffi -- -D warnings
+cargo clippy --quiet --locked -p kdi-ffi --no-default-features --features host -- -D warnings
+cargo clippy --quiet --locked --manifest-path ffi/header/Cargo.toml --target-dir target -- -D warnings
 
 python3 tests/c/from_header.py names >"$work/declared"
 nm --dynamic --defined-only --format=just-symbols "$built/libkdi.so" | LC_ALL=C sort |

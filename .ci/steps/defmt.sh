@@ -11,6 +11,8 @@ for_firmware=(--profile bare --target "$target")
 firmware=target/$target/bare/logger
 export DEFMT_LOG=info
 
+cargo clippy "${workspace[@]}" -p logger "${for_firmware[@]}" -- -D warnings
+cargo clippy "${workspace[@]}" -p defmt-log -- -D warnings
 cargo build "${workspace[@]}" -p logger "${for_firmware[@]}"
 run_cortex_m mps2-an386 $firmware >$firmware.log
 cargo run "${workspace[@]}" -p defmt-log -- $firmware $firmware.log | tee $firmware.txt

@@ -42,13 +42,6 @@ pub struct Discovery {
     pub errors: Vec<Error>,
 }
 
-impl Discovery {
-    /// The device with this serial number, on whichever link.
-    pub fn by_serial(&self, serial: &str) -> Option<&Found> {
-        self.devices.iter().find(|found| found.serial == serial)
-    }
-}
-
 /// Lists the boards on USB, and the software devices that are announced in `$KDI_DISCOVERY_DIR`
 /// and answer. It sends no broadcast.
 pub fn discover(options: &Options) -> Discovery {

@@ -43,7 +43,9 @@ fn verify_prints_each_file_and_fails_if_one_does() {
     let bad = manifests::folder(&manifests::bundle(&["image.bit", "gone\n\x1b[2J"]));
     let (code, out, _) = run(&mut kdi("verify", &bad));
     assert_eq!((code, out.lines().count()), (1, 2));
-    assert!(out.contains("is missing") && !out.contains('\x1b'));
+    assert!(!out.contains('\x1b'));
+    // Windows forbids such a name, and so gives another cause.
+    assert!(cfg!(windows) || out.contains("is missing"));
     assert_eq!(run(kdi("verify", &bad).stdout(closed_pipe())).0, 1);
 }
 

@@ -1,12 +1,7 @@
 //! Live acquisition beside the vendor's crate, on the stand-in driver. Every figure is modelled.
 //!
-//! ```sh
-//! cargo build --release && cargo run --release --ignore-rust-version \
-//!     --manifest-path tests/peer/Cargo.toml --target-dir target --bin acquire
-//! ```
-//!
-//! It takes about two and a half minutes. `--quick` shortens every run, and any other arguments
-//! name the only parts to run: deep, cpu, shallow, commands, latency, record.
+//! `tests/peer/bench acquire` takes about two and a half minutes. `--quick` shortens every run, and
+//! any other arguments name the only parts to run: deep, cpu, shallow, commands, latency, record.
 
 mod hosts;
 
