@@ -38,10 +38,9 @@ pub(super) struct Feed {
 
 impl Feed {
     pub(super) fn new(inbox: Arc<Inbox>) -> Self {
-        let carry = vec![0; HOST_CARRY_BYTES].into();
         Self {
             inbox,
-            decoder: Decoder::new(carry).expect("the host's carry holds the shortest frame"),
+            decoder: host_decoder(),
             segment: Segment::default(),
             base: 0,
             fed: 0,
@@ -124,4 +123,9 @@ impl Feed {
             Taken::Cancelled => Refill::Cancelled,
         })
     }
+}
+
+/// A decoder that owns a carry of the size that hosts use.
+pub(crate) fn host_decoder() -> Decoder<Box<[u8]>> {
+    Decoder::new(vec![0; HOST_CARRY_BYTES].into()).expect("the host's carry holds a frame")
 }

@@ -8,7 +8,8 @@ use std::path::Path;
 use polonius_the_crab::prelude::*;
 
 use super::InputError;
-use crate::stream::{Counters, Decoder, Event, HOST_CARRY_BYTES};
+use crate::acquire::host_decoder;
+use crate::stream::{Counters, Decoder, Event};
 
 /// A read this size is still in the L2 cache when it is verified and its samples are copied out.
 const READ_BYTES: usize = 128 << 10;
@@ -173,9 +174,4 @@ impl Reader {
         }
         Ok(())
     }
-}
-
-/// A decoder that owns a carry of the size that hosts use.
-pub(super) fn host_decoder() -> Decoder<Box<[u8]>> {
-    Decoder::new(vec![0; HOST_CARRY_BYTES].into()).expect("the host's carry holds a frame")
 }

@@ -5,9 +5,8 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use super::reader::host_decoder;
 use super::{RecordError, StreamTotals};
-use crate::acquire::{Chunk, Reader};
+use crate::acquire::{Chunk, Reader, host_decoder};
 use crate::device;
 use crate::inspect::StreamReport;
 use crate::inspect::survey::Survey;

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::io::Cursor;
 
 use kdi_core::frame::{Frame, RejectReason, ShapeError};
-use kdi_core::stream::{Counters, Decoder, Event, HOST_CARRY_BYTES};
+use kdi_core::stream::{Counters, Event};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::JsonLines;
+use crate::acquire::host_decoder;
 
 #[derive(Deserialize)]
 pub struct FrameCase {
@@ -141,8 +142,7 @@ struct Decoded {
 
 impl Decoded {
     fn new(bytes: &[u8], read_size: usize) -> Self {
-        let mut decoder =
-            Decoder::new(vec![0; HOST_CARRY_BYTES]).expect("the host's carry is large");
+        let mut decoder = host_decoder();
         let mut decoded = Self::default();
         for mut read in bytes.chunks(read_size) {
             while let Some(event) = decoder.decode(&mut read, usize::MAX) {

@@ -10,6 +10,7 @@ use std::{env, fs};
 
 use kdi::acquire::Chunk;
 use kdi::contract::Register;
+pub use kdi::device::explain as message;
 use kdi::device::{Error, Options};
 use kdi::sim::{Server, Simulator};
 use kdi::{Device, Lanes, Reader, Settings, Stream};
@@ -213,12 +214,4 @@ impl StandIn {
 
 pub fn driver_file(dir: &Path) -> PathBuf {
     dir.join(format!("{DLL_PREFIX}okFrontPanel{DLL_SUFFIX}"))
-}
-
-/// An error with all its causes, as the command prints it.
-pub fn message(error: &dyn std::error::Error) -> String {
-    match error.source() {
-        Some(cause) => format!("{error}: {}", message(cause)),
-        None => error.to_string(),
-    }
 }

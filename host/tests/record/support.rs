@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub use kdi::device::explain as message;
 use kdi::frame::{self, Cadence, Flags, Header, Kind, SectionSpec, TIMESTAMP_MODULUS, Values};
 use kdi::inspect::{Options, Report, StreamReport, inspect};
 use kdi::recording::Input;
@@ -118,14 +119,6 @@ pub fn report_on(path: &Path) -> Report {
 pub fn report_on_bytes(bytes: &[u8]) -> StreamReport {
     let (_folder, path) = saved(bytes);
     report_on(&path).samples().clone()
-}
-
-/// An error and its causes, as the command prints them.
-pub fn message(error: &dyn std::error::Error) -> String {
-    match error.source() {
-        Some(cause) => format!("{error}: {}", message(cause)),
-        None => error.to_string(),
-    }
 }
 
 /// Far longer than anything takes, even on a loaded machine.
