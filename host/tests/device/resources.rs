@@ -68,18 +68,25 @@ fn count_allocations() {
     let (mut amplifier, mut lines) = (samples(&device, 0xff, None), digital(&device, None));
     let (mut microvolts, mut words) = (vec![0.0; 256 * 100], [0; 4096]);
     let before = ALLOCATIONS.load(Relaxed);
-    for round in 0..60 {
-        amplifier.read_f32(&mut microvolts, PATIENCE).unwrap();
-        amplifier
-            .read_bytes(&mut std::io::sink(), 50, PATIENCE)
-            .unwrap();
-        lines.read_digital(&mut words, Duration::ZERO).unwrap();
-        if round == 30 {
-            thread::sleep(Duration::from_millis(150));
+    // Each stream is read to a count of its own, because either may have had a head start.
+    for frames in [4500, 9000] {
+        while amplifier.totals().frames < frames {
+            let chunk = amplifier.read_f32(&mut microvolts, PATIENCE).unwrap();
+            assert!(chunk.unwrap().frames > 0);
+            amplifier
+                .read_bytes(&mut std::io::sink(), 50, PATIENCE)
+                .unwrap();
+            lines.read_digital(&mut words, Duration::ZERO).unwrap();
         }
+        while lines.totals().frames < frames {
+            let chunk = lines.read_digital(&mut words, PATIENCE).unwrap();
+            assert!(chunk.unwrap().frames > 0);
+        }
+        // A backlog puts more of the buffer to use.
+        thread::sleep(Duration::from_millis(150));
     }
     assert_eq!(ALLOCATIONS.load(Relaxed), before);
-    assert!(amplifier.totals().frames > 5000 && lines.totals().frames > 4000);
+    assert!(amplifier.totals().lost.total() > 0);
 }
 
 /// `KDI_CYCLES=1000` is the full count.

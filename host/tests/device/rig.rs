@@ -12,6 +12,7 @@ use kdi::acquire::Chunk;
 use kdi::contract::Register;
 pub use kdi::device::explain as message;
 use kdi::device::{Error, Options};
+use kdi::link::Link;
 use kdi::sim::{Server, Simulator};
 use kdi::{Device, Lanes, Reader, Settings, Stream};
 use libloading::Library;
@@ -59,7 +60,7 @@ impl Rig {
     pub fn link(&self) -> String {
         match (&self.server, self.via) {
             (Some(server), _) => server.link_name(),
-            (None, Via::Sim) => "sim:speed=max".into(),
+            (None, Via::Sim) => self.simulator.link().name(),
             (None, _) => "usb3".into(),
         }
     }

@@ -300,7 +300,8 @@ fn a_stall_loses_nothing(via: Via) {
     let device = rig.open();
     let mut reader = samples(&device, 3, 3000);
     rig.verify(&mut reader, 3).unwrap();
-    assert!(reader.totals().frames == 3000 && reader.totals().is_clean());
+    let totals = reader.totals();
+    assert!(totals.frames == 3000 && totals.is_clean(), "{totals:?}");
 }
 
 fn an_unplugged_device_gives_its_data_and_then_an_error(via: Via) {
