@@ -226,12 +226,12 @@ impl Board {
         }
     }
 
+    /// A stall hides bytes from the count, but never takes back those that were counted before it.
     pub fn read_stream(&mut self, stream: Stream, out: &mut [u8]) -> usize {
         self.firmware.holder_seen = self.now;
-        let stalled = self.is_stalled();
         match &mut self.pipes[stream as usize] {
-            Some(pipe) if !stalled => pipe.read(out, &self.truth, self.truth.fate(stream)),
-            _ => 0,
+            Some(pipe) => pipe.read(out, &self.truth, self.truth.fate(stream)),
+            None => 0,
         }
     }
 

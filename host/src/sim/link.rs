@@ -67,8 +67,10 @@ impl Link for SimLink {
         stream: Stream,
         buffer: &mut [u8],
     ) -> Result<Option<usize>, LinkError> {
-        self.simulator
-            .access(|board| Ok(Some(board.read_stream(stream, buffer))))
+        self.simulator.access(|board| {
+            let length = board.readable_bytes(stream).min(buffer.len() as u64) as usize;
+            Ok(Some(board.read_stream(stream, &mut buffer[..length])))
+        })
     }
 
     fn send(&mut self, request: &Request) -> Result<(), LinkError> {

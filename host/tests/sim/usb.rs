@@ -1,7 +1,10 @@
 //! The USB endpoints, by the addresses that the contract publishes.
 
+use std::time::Duration;
+
 use kdi::command::{find_reply, rx_words, unpack_tx};
 use kdi::contract::{Register, Stream};
+use kdi::frame::Frame;
 use kdi::sim::UsbPort;
 
 use crate::board;
@@ -60,7 +63,7 @@ fn one_update_sets_every_wire_and_a_read_past_the_data_gives_zeros() {
     (wires[0x11], wires[0x13]) = (0b01, 0x0009_0002);
     usb.set_wire_ins(wires).unwrap();
     assert_eq!(simulator.register(Register::BurstSamples), Some(9));
-    simulator.advance(std::time::Duration::from_millis(1));
+    simulator.advance(Duration::from_millis(1));
     assert_eq!(usb.wire_outs().unwrap()[0x18], 2 * 88 / 4);
     let mut bytes = [0xff; 208];
     usb.read_pipe(0xa2, &mut bytes).unwrap();
@@ -69,4 +72,20 @@ fn one_update_sets_every_wire_and_a_read_past_the_data_gives_zeros() {
         (&b"KVDF"[..], &[0; 32][..])
     );
     assert_eq!(simulator.runs(Stream::Digital)[0].sent, 2);
+}
+
+#[test]
+fn a_stall_does_not_take_back_the_bytes_that_were_counted() {
+    let simulator = board("");
+    let mut usb = UsbPort::new(&simulator);
+    let mut wires = [0; 32];
+    wires[0x11] = 0b01;
+    usb.set_wire_ins(wires).unwrap();
+    simulator.advance(Duration::from_millis(1));
+    assert!(usb.wire_outs().unwrap()[0x18] >= 2 * 88 / 4);
+    simulator.stall(Duration::from_secs(1));
+    let mut bytes = [0; 2 * 88];
+    usb.read_pipe(0xa2, &mut bytes).unwrap();
+    assert!(bytes.chunks(88).all(|frame| Frame::parse(frame).is_ok()));
+    assert_eq!(usb.wire_outs().unwrap()[0x18], 0);
 }
