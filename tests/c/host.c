@@ -344,9 +344,11 @@ static void spikes_are_found_where_they_are(void) {
     kdi_detector_close(detector);
 }
 
+// At the ten frames a second of the test below, it would take hours to fill.
+static uint64_t endless[100000];
+
 static void *read_until_cancelled(void *stream) {
-    uint64_t times[ROOM];
-    kdi_buffers buffers = {.timestamps = times, .timestamps_capacity = ROOM};
+    kdi_buffers buffers = {.timestamps = endless, .timestamps_capacity = COUNT(endless)};
     kdi_chunk chunk;
     kdi_status status;
     // The other thread's probe may be holding the stream.
@@ -358,7 +360,7 @@ static void *read_until_cancelled(void *stream) {
 }
 
 static void another_thread_cancels_a_read(void) {
-    kdi_device *device = open_device("sim:stall=1s+600s");
+    kdi_device *device = open_device("sim:speed=0.01");
     kdi_stream *stream;
     kdi_stream_settings settings = {.lanes = 1};
     OK(kdi_device_set_rate(device, 1000));
@@ -367,7 +369,7 @@ static void another_thread_cancels_a_read(void) {
     kdi_buffers buffers = {.timestamps = times, .timestamps_capacity = ROOM};
     kdi_chunk chunk;
     kdi_status status;
-    while ((status = kdi_stream_read(stream, &buffers, 200, &chunk)) == KDI_OK) {
+    while ((status = kdi_stream_read(stream, &buffers, 1, &chunk)) == KDI_OK) {
     }
     FAILS(status, KDI_TIMEOUT);
 

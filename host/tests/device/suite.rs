@@ -1,6 +1,6 @@
 //! The tests that every link must pass.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
@@ -232,29 +232,33 @@ fn either_stream_restarts_without_disturbing_the_other(via: Via) {
 }
 
 fn a_slow_unlock_does_not_starve_a_stream(via: Via) {
-    let rig = Rig::new(via, "unlock=400ms");
+    let rig = Rig::new(via, "speed=1,unlock=400ms");
     let device = rig.open();
-    let mut reader = samples(&device, 1, None);
-    let (handle, is_unlocked) = (reader.handle(), AtomicBool::new(false));
-    // Each step in the bytes received is a cycle that ran while the command was under way.
-    let mut seen = Vec::new();
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            let unlocked = device.unlock(Tier::Service, |grant| Ok(sign_grant(grant)));
-            is_unlocked.store(true, Ordering::Relaxed);
-            unlocked.unwrap();
+    let is_drained_meanwhile = |_| {
+        let mut reader = samples(&device, 1, None);
+        let (handle, (signed, signature)) = (reader.handle(), mpsc::channel());
+        let is_early = thread::scope(|scope| {
+            let unlocking = scope.spawn(|| {
+                let sign = |grant: &[u8]| {
+                    signed.send(handle.totals().received_bytes).unwrap();
+                    Ok(sign_grant(grant))
+                };
+                device.unlock(Tier::Service, sign).unwrap();
+            });
+            let enough = signature.recv_timeout(PATIENCE).unwrap() + 3000 * 136;
+            while handle.totals().received_bytes < enough && !unlocking.is_finished() {
+                thread::sleep(Duration::from_millis(1));
+            }
+            thread::sleep(Duration::from_millis(20));
+            !unlocking.is_finished()
         });
-        while !is_unlocked.load(Ordering::Relaxed) {
-            seen.push(handle.totals().received_bytes);
-            thread::sleep(Duration::from_millis(1));
-        }
-    });
-    handle.stop();
-    rig.verify(&mut reader, 1).unwrap();
-    assert!(reader.totals().frames > 11_000 && reader.totals().is_clean());
-    // Virtual time passes too fast to watch; `commands` follows that case cycle by cycle.
-    let during = |bytes: &&u64| (2000 * 136..10_000 * 136).contains(*bytes);
-    assert!(via == Via::Sim || seen.iter().filter(during).count() > 0 || seen.len() < 50);
+        handle.stop();
+        rig.verify(&mut reader, 1).unwrap();
+        assert!(reader.totals().frames > 11_000 && reader.totals().is_clean());
+        is_early
+    };
+    // A machine that pauses for as long as the unlock takes hides the order, but not every time.
+    assert!((0..20).any(is_drained_meanwhile));
 }
 
 fn drops_and_damage_are_counted_and_located(via: Via) {
