@@ -24,6 +24,15 @@ const STALL: Duration = Duration::from_millis(500);
 /// How long a device may be silent after a capture should have ended, before the rest is lost.
 const CAPTURE_GRACE: Duration = Duration::from_secs(2);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Fetched {
+    Bytes(usize),
+    /// The inbox is full, and the device keeps its data meanwhile.
+    NoRoom,
+    /// Nothing will ever come.
+    End,
+}
+
 /// The device thread's side of a running stream.
 pub(crate) struct Drain {
     stream: Stream,
@@ -38,7 +47,7 @@ pub(crate) struct Drain {
     is_deep: bool,
     started: Duration,
     last_heard: Duration,
-    stop_by: Option<Duration>,
+    asked_to_stop: Option<Duration>,
     caught_up: Option<Duration>,
     /// The last read is done. The overrun flag must still be polled after it.
     closing: Option<End>,
@@ -62,7 +71,7 @@ impl Drain {
             is_deep: false,
             started: Duration::ZERO,
             last_heard: Duration::ZERO,
-            stop_by: None,
+            asked_to_stop: None,
             caught_up: None,
             closing: None,
         }
@@ -118,27 +127,13 @@ impl Drain {
         let due = wishes
             .capture
             .map(|length| self.started.saturating_add(length));
-        let read = self.fetch(link, now, due.is_some_and(|due| now > due))?;
-        let has_backlog = read.is_some_and(|bytes| bytes >= BACKLOG_BYTES);
+        let fetched = self.fetch(link, now)?;
+        let has_backlog = matches!(fetched, Fetched::Bytes(BACKLOG_BYTES..));
         let silent_for = |due: Duration| now.saturating_sub(due.max(self.last_heard));
-        if read.is_none() {
+        if fetched == Fetched::End {
             self.closing = Some(End::Stopped);
         } else if wishes.stop {
-            // The run bit's fall flushes the device, so first take what it holds.
-            let stop_by = *self.stop_by.get_or_insert(now + STOP_GRACE);
-            // Only a later frame's timestamp can count what an overrun cost at the very end.
-            let linger = if overrun {
-                ONE_MORE_FRAME
-            } else {
-                Duration::ZERO
-            };
-            let is_done = !has_backlog && now >= *self.caught_up.get_or_insert(now) + linger;
-            if is_done || now > stop_by || self.inbox.pace == Pace::Recorded {
-                self.closing = Some(match now - self.last_heard {
-                    silence if silence >= STALL => End::Stalled(silence),
-                    _ => End::Stopped,
-                });
-            }
+            self.closing = self.end_of_stop(fetched, overrun, now);
         } else if due.is_some_and(|due| silent_for(due) > CAPTURE_GRACE) {
             self.closing = Some(End::CutShort);
         }
@@ -154,19 +149,33 @@ impl Drain {
         Ok(true)
     }
 
-    fn fetch(
-        &mut self,
-        link: &mut dyn Link,
-        now: Duration,
-        overdue: bool,
-    ) -> Result<Option<usize>, LinkError> {
+    /// The run bit's fall flushes the device, so a stop goes on until it has what the device holds.
+    fn end_of_stop(&mut self, fetched: Fetched, overrun: bool, now: Duration) -> Option<End> {
+        let asked = *self.asked_to_stop.get_or_insert(now);
+        let behind = End::Behind(asked - self.started);
+        match fetched {
+            _ if self.inbox.pace == Pace::Recorded => return Some(End::Stopped),
+            Fetched::NoRoom => return Some(behind),
+            Fetched::Bytes(BACKLOG_BYTES..) => return (now > asked + STOP_GRACE).then_some(behind),
+            Fetched::Bytes(_) | Fetched::End => {}
+        }
+        // Only a later frame's timestamp can count what an overrun cost at the very end.
+        let caught_up = *self.caught_up.get_or_insert(now);
+        match now - self.last_heard {
+            _ if overrun && now < caught_up + ONE_MORE_FRAME => None,
+            silence if silence >= STALL => Some(End::Stalled(silence)),
+            _ => Some(End::Stopped),
+        }
+    }
+
+    fn fetch(&mut self, link: &mut dyn Link, now: Duration) -> Result<Fetched, LinkError> {
         let mut segment = self.inbox.lend();
         let buffer = match (&mut segment, self.inbox.pace) {
             (Some(segment), _) => segment.room(),
             (None, Pace::Live | Pace::Virtual) => &mut self.overflow,
             (None, Pace::Patient | Pace::Recorded) => {
                 self.last_heard = now;
-                return Ok(Some(0));
+                return Ok(Fetched::NoRoom);
             }
         };
         let read = link.read_stream(self.stream, buffer);
@@ -174,12 +183,12 @@ impl Drain {
             Ok(Some(bytes)) => bytes.min(MAX_READ_BYTES),
             _ => 0,
         };
-        self.inbox.deliver(segment, bytes, overdue);
+        self.inbox.deliver(segment, bytes, now - self.started);
         if bytes > 0 {
             self.last_heard = now;
         }
         self.is_deep |= self.claims_depth && bytes > 2 * SHALLOW_BYTES;
-        read
+        Ok(read?.map_or(Fetched::End, Fetched::Bytes))
     }
 }
 

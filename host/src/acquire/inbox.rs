@@ -64,6 +64,8 @@ pub(super) enum End {
     Stopped,
     /// It was stopped after the device had sent nothing for this long.
     Stalled(Duration),
+    /// It was asked to stop after running this long, and the device still held some of that time.
+    Behind(Duration),
     /// The device went quiet before a bounded capture was complete.
     CutShort,
     Failed(SharedError),
@@ -103,18 +105,20 @@ struct State {
     dropped: u64,
     /// The reader is not woken for fewer bytes than this.
     wanted: usize,
-    /// A bounded capture should be over, so the bytes that the reader wants may never come.
-    overdue: bool,
     cancelled: bool,
     end: Option<End>,
     wishes: Wishes,
     totals: Totals,
+    /// How long the stream has run, by the link's clock.
+    elapsed: Duration,
     overrun_is_harmless: bool,
 }
 
 impl State {
     fn satisfies_reader(&self) -> bool {
-        !self.filled.is_empty() && (self.queued >= self.wanted || self.overdue)
+        // Once a bounded capture should be over, the bytes that the reader wants may never come.
+        let is_overdue = self.wishes.capture.is_some_and(|due| self.elapsed > due);
+        !self.filled.is_empty() && (self.queued >= self.wanted || is_overdue)
     }
 }
 
@@ -202,10 +206,10 @@ impl Inbox {
     }
 
     /// Takes back a lent segment with `added` more bytes, or counts them as dropped without one.
-    pub(super) fn deliver(&self, segment: Option<Segment>, added: usize, overdue: bool) {
+    pub(super) fn deliver(&self, segment: Option<Segment>, added: usize, elapsed: Duration) {
         let mut state = lock(&self.state);
         state.totals.received_bytes += added as u64;
-        state.overdue = overdue;
+        state.elapsed = elapsed;
         match segment {
             None => state.dropped += added as u64,
             Some(segment) if segment.len + added == 0 => state.free.push(segment),
@@ -319,6 +323,10 @@ impl Inbox {
             overrun: state.totals.overrun && !state.overrun_is_harmless,
             ..state.totals
         }
+    }
+
+    pub(super) fn elapsed(&self) -> Duration {
+        lock(&self.state).elapsed
     }
 
     pub(super) fn fill(&self) -> f64 {

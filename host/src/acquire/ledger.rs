@@ -21,7 +21,7 @@ pub(super) struct Ledger {
     cut: Option<u64>,
     dropped: u64,
     /// Frames delivered or lost so far, and the most that there may be.
-    span: u64,
+    pub(super) span: u64,
     pub(super) limit: Option<u64>,
     /// Bytes in no valid frame, until the reader adds them to the totals.
     pub(super) damaged_bytes: u64,
@@ -93,8 +93,8 @@ impl Ledger {
     }
 
     /// The loss after the last frame of a stream that ends at `offset`, the last `tail` bytes being
-    /// an unfinished frame. Up to `unheard` more frames were due and never came.
-    pub(super) fn close(&mut self, offset: u64, tail: u64, frame_bytes: u64, unheard: u64) -> Loss {
+    /// an unfinished frame.
+    pub(super) fn close(&mut self, offset: u64, tail: u64, frame_bytes: u64) -> Loss {
         let junk = self.junk_before(offset);
         let dropped = self.dropped_before(u64::MAX);
         let explained = ((junk + dropped) / frame_bytes).min(self.remaining());
@@ -108,7 +108,7 @@ impl Ledger {
             loss.damage = explained;
             self.damaged_bytes += junk - harmless;
         }
-        loss.device = unheard.min(self.remaining() - explained);
+        self.span = self.span.saturating_add(explained);
         loss
     }
 

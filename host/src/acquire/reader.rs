@@ -313,18 +313,26 @@ impl Reader {
     /// Counts what was lost after the last frame of a stream that has ended.
     fn close(&mut self, chunk: &mut Chunk) {
         let feed = &self.feed;
-        let unheard = match feed.end {
-            Some(End::CutShort) => u64::MAX,
-            Some(End::Stalled(time)) => (time.as_secs_f64() * self.layout.cadence.rate_hz()) as u64,
-            _ => 0,
-        };
         let frame_bytes = match self.layout.lane_ids.is_empty() {
             true => u64::MAX,
             false => self.layout.frame_bytes as u64,
         };
         chunk.lost = self
             .ledger
-            .close(feed.offset(), feed.tail_bytes(), frame_bytes, unheard);
+            .close(feed.offset(), feed.tail_bytes(), frame_bytes);
+        let frames_in =
+            |time: Duration| (time.as_secs_f64() * self.layout.cadence.rate_hz()) as u64;
+        let unheard = match feed.end {
+            Some(End::CutShort) => u64::MAX,
+            Some(End::Stalled(time)) => frames_in(time),
+            Some(End::Behind(time)) => frames_in(time).saturating_sub(self.ledger.span),
+            _ => 0,
+        };
+        let unheard = unheard.min(self.ledger.remaining());
+        match (&feed.end, feed.inbox.pace) {
+            (Some(End::Behind(_)), Pace::Patient) => chunk.lost.host += unheard,
+            _ => chunk.lost.device += unheard,
+        }
         self.finished = feed.end.clone();
     }
 
@@ -403,7 +411,13 @@ impl StreamHandle {
         self.0.fill()
     }
 
-    /// Stops the stream. Its reader still gets everything that the device made until now.
+    /// How long the stream has run, by the link's clock.
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.0.elapsed()
+    }
+
+    /// Stops the stream. Its reader still gets everything that the device made until now, or the
+    /// count of what could not be fetched in two seconds.
     pub fn stop(&self) {
         self.0.stop();
     }

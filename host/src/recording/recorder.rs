@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::session::Shared;
 use super::{Settings, start};
@@ -119,7 +119,6 @@ pub struct Recorder {
     shared: Arc<Shared>,
     layout: Layout,
     settings: Settings,
-    started: Instant,
     /// Disconnects when the thread ends.
     running: Mutex<Receiver<()>>,
     thread: Option<JoinHandle<Result<Report, RecordError>>>,
@@ -148,7 +147,6 @@ impl Recorder {
             shared,
             layout,
             settings,
-            started: Instant::now(),
             running: running.into(),
             thread: Some(thread.map_err(RecordError::Thread)?),
         })
@@ -176,7 +174,7 @@ impl Recorder {
         let periods = samples.frames.saturating_add(samples.lost.total());
         let seconds = periods as f64 / self.layout.cadence.rate_hz();
         // The frames' time lags behind a link that is too slow, and the clock behind a replay.
-        let elapsed = seconds.max(self.started.elapsed().as_secs_f64());
+        let elapsed = seconds.max(self.shared.samples.elapsed().as_secs_f64());
         let mut lost = samples.lost;
         lost += digital.lost;
         Status {

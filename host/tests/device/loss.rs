@@ -1,13 +1,13 @@
 //! Every frame is delivered or counted, with its cause, up to the very end of a run.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kdi::acquire::{Loss, Totals};
 use kdi::frame::Flags;
-use kdi::{Reader, Settings, Stream};
+use kdi::{Device, Reader, Settings, Stream};
 
 use crate::rig::{PATIENCE, Rig, Via, digital, samples, settings};
-use crate::spy::{FRAME_BYTES, Spy, frame, frame_with, frames};
+use crate::spy::{FRAME_BYTES, PERIOD, Spy, frame, frame_with, frames};
 
 const fn loss(device: u64, damage: u64, host: u64) -> Loss {
     Loss {
@@ -250,6 +250,38 @@ fn a_stop_first_takes_what_the_device_holds() {
     rig.simulator.advance(Duration::from_millis(200));
     assert_eq!(unaccounted(&rig, &mut reader, 0xf), 0);
     assert!(reader.totals().frames > 5900 && reader.totals().is_clean());
+}
+
+/// Stops a stream of every lane after 300 ms, and checks that it accounts for all that time.
+fn loss_after_early_stop(device: &Device, buffer: Duration) -> Loss {
+    let settings = Settings {
+        buffer,
+        ..settings(u32::MAX, None)
+    };
+    let before = Instant::now();
+    let mut reader = device.start(Stream::Samples, &settings).unwrap();
+    device.wait(Duration::from_millis(300)).unwrap();
+    reader.handle().stop();
+    let most = (before.elapsed().as_secs_f64() * 1e8) as u64 / PERIOD;
+    while let Ok(Some(_)) = reader.read_frames(usize::MAX, PATIENCE, |_| {}) {}
+    let Totals { frames, lost, .. } = reader.totals();
+    assert!((8888..=most).contains(&(frames + lost.total())), "{lost:?}");
+    lost
+}
+
+#[test]
+fn a_stop_counts_what_waited_on_the_simulator_for_a_full_host_buffer() {
+    let lost = loss_after_early_stop(&Device::open("sim").unwrap(), Duration::ZERO);
+    assert_eq!(lost, loss(0, 0, lost.total().max(1)));
+}
+
+#[test]
+#[ignore = "waits out a real deadline"]
+fn a_stop_counts_the_backlog_that_a_slow_link_cannot_fetch_in_time() {
+    let mut spy = Spy::new("speed=1,buffer=endless");
+    spy.read_time = Some(Duration::from_millis(100));
+    let lost = loss_after_early_stop(&spy.open().0, Duration::from_secs(4));
+    assert_eq!(lost, loss(lost.total().max(1), 0, 0));
 }
 
 #[test]

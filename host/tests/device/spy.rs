@@ -57,6 +57,8 @@ pub struct Spy {
     pub script: Option<VecDeque<Vec<u8>>>,
     /// Loses every other reply about the lease.
     pub has_flaky_lease: bool,
+    /// Makes the link a live one, on which each stream read takes this long.
+    pub read_time: Option<Duration>,
     lease_replies: usize,
     inner: Box<dyn Link>,
     replies: VecDeque<Reply>,
@@ -74,6 +76,7 @@ impl Spy {
             on_reply: Box::new(|reply| vec![reply]),
             script: None,
             has_flaky_lease: false,
+            read_time: None,
             lease_replies: 0,
             replies: VecDeque::new(),
             is_claiming: false,
@@ -107,7 +110,7 @@ impl Link for Spy {
     }
 
     fn pace(&self) -> Pace {
-        Pace::Virtual
+        self.read_time.map_or(Pace::Virtual, |_| Pace::Live)
     }
 
     fn advance(&mut self, time: Duration) {
@@ -140,6 +143,7 @@ impl Link for Spy {
         buffer: &mut [u8],
     ) -> Result<Option<usize>, LinkError> {
         self.note(Step::Data(stream));
+        std::thread::sleep(self.read_time.unwrap_or_default());
         let Some(script) = self.script.as_mut().filter(|_| stream == Stream::Samples) else {
             return self.inner.read_stream(stream, buffer);
         };
