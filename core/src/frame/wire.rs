@@ -115,6 +115,20 @@ pub(crate) fn begins_like_anchor(bytes: &[u8]) -> bool {
     }
 }
 
+/// How many bytes of an unfinished magic `bytes` end in.
+#[inline]
+pub(crate) fn anchor_bytes_at_end(bytes: &[u8]) -> usize {
+    const K: u8 = MAGIC[0];
+    const V: u8 = MAGIC[1];
+    const D: u8 = MAGIC[2];
+    match bytes.last_chunk() {
+        Some([_, _, K]) => 1,
+        Some([_, K, V]) => 2,
+        Some([K, V, D]) => 3,
+        _ => 0,
+    }
+}
+
 /// Rounds a length up to the alignment of frames and headers.
 pub(crate) const fn aligned(bytes: usize) -> usize {
     bytes.saturating_add(ALIGNMENT - 1) & !(ALIGNMENT - 1)

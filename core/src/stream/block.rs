@@ -25,7 +25,8 @@ impl<'a> Block<'a> {
         self.len
     }
 
-    /// Where the first frame begins in the stream.
+    /// Where the first frame begins in the stream. That is up to 3 bytes before the end of the
+    /// frame before, if that one was cut inside its CRC and this one's magic completed it.
     #[inline]
     pub fn offset(&self) -> u64 {
         self.offset

@@ -174,10 +174,14 @@ impl State {
             match step {
                 Step::Declined => return None,
                 Step::Need(needed) => self.needed = needed,
-                Step::Took(bytes, event) => {
+                Step::Found(stretch, bytes, event) => {
+                    let done = self.scanner.pass(stretch, wire::span(window, 0, bytes));
                     match held {
-                        0 => *input = wire::tail(unread, bytes),
-                        _ => self.release(bytes),
+                        0 => {
+                            *input = wire::tail(unread, bytes);
+                            self.keep(carry, wire::span(unread, done, bytes - done));
+                        }
+                        _ => self.release(done),
                     }
                     if let Some(event) = event {
                         let window = undecided(carry, start, held, unread);
@@ -200,6 +204,14 @@ impl State {
         self.held += moved.len();
         *input = rest;
         (self.held == self.needed).then_some(())
+    }
+
+    /// Puts a frame's end in the empty carry, so that the caller sees the whole frame used.
+    #[inline]
+    fn keep(&mut self, carry: &mut [u8], end: &[u8]) {
+        if !end.is_empty() && compact::copy(end, carry).is_some() {
+            self.held = end.len();
+        }
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 
 use core::mem;
 
+use self::Stretch::{Noise, Proven, Tail};
 use super::continuity::Tracker;
 use super::repeat::Repeats;
 use super::{Block, Continuity, Counters, Event};
@@ -23,8 +24,18 @@ pub(super) enum Step {
     Declined,
     /// Nothing can be decided with fewer bytes than this.
     Need(usize),
-    /// This many bytes are accounted for. A block in the event has yet to be given them.
-    Took(usize, Option<Event<'static>>),
+    /// What this many bytes are. A block in the event has yet to be given them.
+    Found(Stretch, usize, Option<Event<'static>>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Stretch {
+    /// Frames whose CRC proves their length. Their samples may contain the magic, so they are not
+    /// searched.
+    Proven,
+    Noise,
+    /// A frame that the end of the input cut short.
+    Tail,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -35,6 +46,8 @@ pub(super) struct Scanner {
     pub(super) offset: u64,
     /// The bytes passed over just before `offset`, and not yet reported.
     skipped: u64,
+    /// How many of the undecided bytes are the end of the last frame too.
+    shared: usize,
     tracker: Tracker,
 }
 
@@ -44,12 +57,12 @@ impl Scanner {
     pub(super) fn step(&mut self, window: &[u8], capacity: usize, room: Room) -> Step {
         let noise = next_anchor(window);
         if noise > 0 {
-            return self.skip(noise, None);
+            return Step::Found(Noise, noise, None);
         }
         if self.skipped > 0 {
             return match window.len() < wire::MAGIC.len() {
                 true => Step::Need(wire::MAGIC.len()),
-                false => Step::Took(0, self.report_skipped()),
+                false => Step::Found(Noise, 0, self.report_skipped()),
             };
         }
         match validate::claimed(window) {
@@ -58,7 +71,7 @@ impl Scanner {
             refusal => {
                 self.counters.oversized +=
                     u64::from(!matches!(refusal, Err(ParseError::Rejected(_))));
-                self.distrust(validate::bad_length(), wire::MAGIC.len())
+                self.reject(validate::bad_length(), Noise, wire::MAGIC.len())
             }
         }
     }
@@ -67,17 +80,35 @@ impl Scanner {
     /// it, its length was false; otherwise it is a frame cut short.
     pub(super) fn give_up(&mut self, window: &[u8]) -> Step {
         if self.skipped > 0 {
-            return Step::Took(0, self.report_skipped());
+            return Step::Found(Noise, 0, self.report_skipped());
         }
         let mut at = 0;
         while at < window.len() {
             at += 1 + next_anchor(wire::tail(window, at + 1));
             if validate::claimed(wire::tail(window, at)).is_ok_and(|frame| crc::holds(&[frame])) {
-                return self.distrust(validate::bad_length(), at);
+                return self.reject(validate::bad_length(), Noise, at);
             }
         }
-        self.counters.tail_bytes += window.len() as u64;
-        self.take(window.len(), None)
+        Step::Found(Tail, window.len(), None)
+    }
+
+    /// Accounts for `bytes` that were found, and says how many of them are done with.
+    #[inline]
+    pub(super) fn pass(&mut self, stretch: Stretch, bytes: &[u8]) -> usize {
+        let unshared = (bytes.len() - mem::take(&mut self.shared)) as u64;
+        match stretch {
+            // A frame that is cut inside its CRC can be completed by the next one's magic, so an
+            // end that could begin a magic is looked at again.
+            Proven => self.shared = wire::anchor_bytes_at_end(bytes),
+            Noise => {
+                self.skipped += unshared;
+                self.counters.resync_bytes += unshared;
+            }
+            Tail => self.counters.tail_bytes += unshared,
+        }
+        let done = bytes.len() - self.shared;
+        self.offset += done as u64;
+        done
     }
 
     pub(super) fn report_skipped(&mut self) -> Option<Event<'static>> {
@@ -93,10 +124,10 @@ impl Scanner {
         match validate::check(claimed) {
             Ok(()) => self.deliver(Frame::already_validated(claimed), window, room),
             Err(ParseError::Rejected(reject)) if reject.reason != RejectReason::CrcErr => {
-                self.step_over(reject, claimed.len())
+                self.reject(reject, Proven, claimed.len())
             }
             Err(ParseError::Rejected(reject)) if !may_have_another_trailer(claimed) => {
-                self.distrust(reject, wire::MAGIC.len())
+                self.reject(reject, Noise, wire::MAGIC.len())
             }
             Err(error) => {
                 let is_proven = matches!(error, ParseError::UnknownFormat { .. });
@@ -107,8 +138,8 @@ impl Scanner {
                     format: wire::u16_at(claimed, header::FORMAT),
                 });
                 match is_proven {
-                    true => self.take(claimed.len(), event),
-                    false => self.skip(wire::MAGIC.len(), event),
+                    true => Step::Found(Proven, claimed.len(), event),
+                    false => Step::Found(Noise, wire::MAGIC.len(), event),
                 }
             }
         }
@@ -120,7 +151,8 @@ impl Scanner {
         let cadence = first.cadence();
         let mut tracker = self.tracker;
         let Some(continuity) = tracker.admit(&first, cadence) else {
-            return self.step_over(RejectReason::FirstOfRunDup.at(header::FLAGS), frame_bytes);
+            let reject = RejectReason::FirstOfRunDup.at(header::FLAGS);
+            return self.reject(reject, Proven, frame_bytes);
         };
 
         let max_frames = room(first, continuity);
@@ -167,44 +199,20 @@ impl Scanner {
             offset: self.offset,
             continuity,
         };
-        self.take(len * frame_bytes, Some(Event::Frames(block)))
+        Step::Found(Proven, len * frame_bytes, Some(Event::Frames(block)))
     }
 
-    /// Rejects a frame whose CRC proves its length. Its samples may contain the magic, so they
-    /// are not searched.
-    fn step_over(&mut self, reject: Reject, bytes: usize) -> Step {
-        let event = self.count_reject(reject);
-        self.take(bytes, Some(event))
-    }
-
-    /// Rejects a frame whose length is in doubt, and searches on from `bytes` into it.
-    fn distrust(&mut self, reject: Reject, bytes: usize) -> Step {
-        let event = self.count_reject(reject);
-        self.skip(bytes, Some(event))
-    }
-
-    fn count_reject(&mut self, reject: Reject) -> Event<'static> {
+    /// Where a rejected frame's length is in doubt, only its start is passed over, as noise.
+    fn reject(&mut self, reject: Reject, stretch: Stretch, bytes: usize) -> Step {
         if let Some(count) = self.counters.rejected.get_mut(reject.reason as usize) {
             *count += 1;
         }
-        let offset = self.offset + reject.offset;
-        Event::Reject(Reject {
+        let reject = Reject {
             frame_offset: self.offset,
-            offset,
+            offset: self.offset + reject.offset,
             ..reject
-        })
-    }
-
-    fn skip(&mut self, bytes: usize, event: Option<Event<'static>>) -> Step {
-        self.skipped += bytes as u64;
-        self.counters.resync_bytes += bytes as u64;
-        self.take(bytes, event)
-    }
-
-    #[inline]
-    fn take(&mut self, bytes: usize, event: Option<Event<'static>>) -> Step {
-        self.offset += bytes as u64;
-        Step::Took(bytes, event)
+        };
+        Step::Found(stretch, bytes, Some(Event::Reject(reject)))
     }
 }
 

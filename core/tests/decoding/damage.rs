@@ -1,6 +1,6 @@
 use fastrand::Rng;
 use kdi_core::frame::{Frame, Kind, Reject, RejectReason, SectionSpec, seal};
-use kdi_core::stream::{Decoder, HOST_CARRY_BYTES};
+use kdi_core::stream::{Decoder, Event, HOST_CARRY_BYTES};
 
 use crate::support::*;
 
@@ -87,14 +87,88 @@ fn a_damaged_format_and_length_cost_one_frame_and_are_a_reject() {
     );
 }
 
+/// Changes the frame's last samples until its CRC ends in `end`.
+fn make_it_end_in(end: &[u8], frame: &mut [u8]) {
+    let crc_with = |frame: &mut [u8], samples: u32| {
+        frame[120..124].copy_from_slice(&samples.to_le_bytes());
+        seal(frame);
+        u32::from_le_bytes(*frame.last_chunk().unwrap())
+    };
+    // The CRC is linear, so elimination finds the bits to flip.
+    let plain = crc_with(frame, 0);
+    let mut basis: Vec<(u32, u32)> = Vec::new();
+    let reduce = |basis: &[(u32, u32)], start: (u32, u32)| {
+        let step = |(crc, bits): (u32, u32), row: &(u32, u32)| match crc ^ row.0 < crc {
+            true => (crc ^ row.0, bits ^ row.1),
+            false => (crc, bits),
+        };
+        basis.iter().fold(start, step)
+    };
+    for bit in 0..32 {
+        basis.push(reduce(
+            &basis,
+            (crc_with(frame, 1 << bit) ^ plain, 1 << bit),
+        ));
+    }
+    let mut wanted = [0; 4];
+    wanted[4 - end.len()..].copy_from_slice(end);
+    let (_, samples) = reduce(&basis, (u32::from_le_bytes(wanted) ^ plain, 0));
+    crc_with(frame, samples);
+    assert!(frame.ends_with(end));
+}
+
 #[test]
-fn a_cut_that_the_next_magic_mends_still_costs_one_frame() {
-    let frames = steady_frames(4000, 1);
-    let cut = frames.iter().position(|frame| frame.ends_with(b"K"));
-    let [mended, robbed, next] = frames[cut.unwrap()..].first_chunk().unwrap();
-    let report = decode(&[&mended[..135], robbed, next].concat());
-    assert_eq!(report.frames, [mended.clone(), next.clone()]);
-    assert_eq!(report.continuity[1].lost, 1);
+fn a_cut_that_the_next_magic_mends_costs_no_frame() {
+    for (end, victim) in [(&b"K"[..], 0), (b"K", 3), (b"KV", 3), (b"KVD", 4)] {
+        let mut frames = steady_frames(6, 1);
+        make_it_end_in(end, &mut frames[victim]);
+        let mut cut = frames.clone();
+        cut[victim].truncate(136 - end.len());
+        for (sent, count) in [(&cut, 6), (&frames, 6), (&frames, victim + 1)] {
+            for read in [1, 2, 135, 136, 137, usize::MAX] {
+                let report = decode_reads(&sent[..count].concat(), 136, || read);
+                assert_eq!(report.frames, frames[..count]);
+                assert!(report.skipped.is_empty() && !report.counters.any_damage());
+            }
+        }
+    }
+}
+
+#[test]
+fn a_read_of_one_frame_is_used_up_however_it_ends() {
+    let mut decoder = Decoder::new([0; 136]).unwrap();
+    for (mut frame, end) in steady_frames(4, 1).into_iter().zip(["K", "KV", "KVD", "x"]) {
+        make_it_end_in(end.as_bytes(), &mut frame);
+        let mut input = &frame[..];
+        let event = decoder.decode(&mut input, 1);
+        assert!(matches!(event, Some(Event::Frames(block)) if block.bytes() == frame));
+        assert!(input.is_empty());
+    }
+}
+
+#[test]
+fn a_frames_end_is_never_counted_with_the_damage_after_it() {
+    let mut frames = steady_frames(2, 1);
+    make_it_end_in(b"KV", &mut frames[0]);
+    for noise in [
+        &b"x"[..],
+        b"D",
+        b"DF",
+        b"KV",
+        b"DF and a header that is none",
+    ] {
+        for read in [1, usize::MAX] {
+            let bytes = [&frames[0], noise, &frames[1]].concat();
+            let report = decode_reads(&bytes, 136, || read);
+            assert_eq!(report.frames, frames);
+            assert_eq!(report.skipped, [(136, noise.len() as u64)]);
+            let counters = decode_reads(&bytes[..136 + noise.len()], 136, || read).counters;
+            assert_eq!(
+                counters.resync_bytes + counters.tail_bytes,
+                noise.len() as u64
+            );
+        }
+    }
 }
 
 #[test]

@@ -113,7 +113,8 @@ impl Ledger {
     }
 
     fn junk_before(&mut self, offset: u64) -> u64 {
-        offset - self.decided - mem::take(&mut self.foreign)
+        // A frame may share its first bytes with the one before.
+        offset.saturating_sub(self.decided + mem::take(&mut self.foreign))
     }
 
     fn dropped_before(&mut self, offset: u64) -> u64 {

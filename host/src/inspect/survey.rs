@@ -68,8 +68,13 @@ impl Survey {
 
     fn pass_sound(&mut self, offset: u64, bytes: u64) {
         let reason = self.fault.take().unwrap_or("noise");
-        self.add_damage(self.sound_end, offset - self.sound_end, reason);
-        self.sound_end = offset + bytes;
+        // A frame may share its first bytes with the one before.
+        self.add_damage(
+            self.sound_end,
+            offset.saturating_sub(self.sound_end),
+            reason,
+        );
+        self.sound_end = self.sound_end.max(offset + bytes);
     }
 
     fn add_frames(&mut self, block: &Block) {

@@ -81,6 +81,19 @@ fn a_read_that_ends_inside_the_magic_after_garbage_loses_nothing() {
 }
 
 #[test]
+fn a_cut_that_the_next_magic_mends_loses_nothing() {
+    let last = (1..).find(|&number| frame(number).ends_with(b"K")).unwrap();
+    let (whole, rest) = (frames(0..last + 1), frames(last + 1..last + 4));
+    let cut = [&whole[..whole.len() - 1], &rest].concat();
+    for (bytes, count) in [(&cut, last + 4), (&whole, last + 1)] {
+        for (size, limit) in [(FRAME_BYTES, None), (99, Some(count))] {
+            let (written, totals) = play(bytes, size, limit);
+            assert!(written == *bytes && totals.frames == count && totals.is_clean());
+        }
+    }
+}
+
+#[test]
 fn a_repeated_announcement_on_a_live_stream_is_rejected() {
     let bytes = [frames(0..5), frame(0), frames(5..9)].concat();
     let (_, totals) = play(&bytes, 272, None);

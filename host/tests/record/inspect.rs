@@ -54,6 +54,15 @@ fn gaps_and_damage_are_located() {
 }
 
 #[test]
+fn a_cut_that_the_next_magic_mends_is_no_damage() {
+    let mut bytes = Capture::new().frames(2000).bytes.clone();
+    let mended = bytes.chunks(FRAME).position(|frame| frame.ends_with(b"K"));
+    bytes.remove((mended.unwrap() + 1) * FRAME - 1);
+    let report = report_on_bytes(&bytes);
+    assert!(report.frames == 2000 && !report.is_damaged());
+}
+
+#[test]
 fn breaks_in_time_or_lanes_start_segments_and_are_no_loss() {
     let mut capture = Capture::new();
     capture.frames(10).lose(500).run_id = 2;

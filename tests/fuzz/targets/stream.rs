@@ -9,6 +9,9 @@ use kdi_fuzz::{Stream, reads};
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use libfuzzer_sys::fuzz_target;
 
+/// The most that a frame can begin before the end of the one before.
+const SHARED: usize = 3;
+
 fuzz_target!(|bytes: &[u8]| {
     let _ = check(&mut Unstructured::new(bytes));
 });
@@ -29,7 +32,7 @@ fn check(choices: &mut Unstructured) -> Result<()> {
         // A CRC that holds proves a length, so a frame inside another is that one's data.
         let is_enclosed = || {
             (0..at).any(|start| {
-                proven_length(&bytes[start..]).is_some_and(|length| start + length > at)
+                proven_length(&bytes[start..]).is_some_and(|length| start + length > at + SHARED)
             })
         };
         assert!(is_delivered == fits || is_enclosed(), "the frame at {at}");
@@ -124,8 +127,9 @@ impl Outcome {
                 (offset, bytes)
             }
         };
-        assert_eq!(offset, self.covered);
-        self.covered += bytes;
+        let shared = &all[offset as usize..self.covered as usize];
+        assert!(b"KVDF"[..SHARED].starts_with(shared));
+        self.covered = self.covered.max(offset + bytes);
     }
 }
 
