@@ -150,6 +150,18 @@ fn offsets_slow_waves_and_gaps_make_no_spikes() {
 }
 
 #[test]
+fn an_amplifier_that_settles_at_the_start_or_after_a_gap_makes_no_spikes() {
+    let mut signal = Signal::noise(64, 6000, 12);
+    signal.map(|frame, channel, noise| {
+        let height = [30_000.0, 3000.0, 600.0, -30_000.0][channel % 4];
+        let frames = 4.0 * 1.35f64.powi(channel as i32 / 4);
+        noise + (height * (-((frame % 3000) as f64) / frames).exp()) as i16
+    });
+    signal.lose(|frame| frame == 2999);
+    assert_eq!(signal.spikes(), []);
+}
+
+#[test]
 fn spikes_beside_a_gap_keep_their_times() {
     let mut signal = Signal::noise(2, 4000, 4);
     let placed = [(985, 0), (2015, 0), (3000, 1)];

@@ -16,6 +16,9 @@ use crate::simd::{self, GROUP, Group};
 /// A triangular mean that reaches n frames each way halves a wave of this many cycles in n frames.
 const HALF_AMPLITUDE: f64 = 0.443;
 
+/// By this many reaches of the long mean, no decay from full scale still bends enough for a spike.
+const SETTLING_REACHES: usize = 6;
+
 /// How far ahead the caller's samples are asked for, so that they load while a frame is filtered.
 const PREFETCH_SAMPLES: usize = 2048;
 
@@ -169,7 +172,10 @@ impl Filter {
                     amplitude,
                     window,
                 };
-                troughs.offer(trough, || !self.is_jump(frame - 1, channel, amplitude));
+                troughs.offer(trough, || {
+                    !self.is_jump(frame - 1, channel, amplitude)
+                        && !self.is_settling(frame - 1, channel, amplitude)
+                });
             });
         }
     }
@@ -177,16 +183,32 @@ impl Filter {
     /// Whether a trough is only a jump in the offset, as when a channel comes alive or sticks at a
     /// rail. The signal is then level on one side of it, and higher by twice its depth on the other.
     fn is_jump(&self, frame: u64, channel: usize, amplitude: f32) -> bool {
-        let (short, beside) = (self.short as u64, 2 * self.short as u64 - 1);
+        let beside = 2 * self.short - 1;
+        self.least >= self.short + beside && {
+            let (lower, higher) = self.flanks(frame, channel, beside);
+            higher > -1.7 * amplitude && lower < -0.5 * amplitude
+        }
+    }
+
+    /// Whether a trough early in a stretch is only the bend of an offset that dies away. A spike
+    /// rises again on both sides.
+    fn is_settling(&self, frame: u64, channel: usize, amplitude: f32) -> bool {
+        frame - self.start < (SETTLING_REACHES * self.long) as u64 && {
+            let (before, after) = self.room(frame);
+            let beside = self.long.div_ceil(4).min(before.min(after) - self.short);
+            self.flanks(frame, channel, beside).0 < -0.5 * amplitude
+        }
+    }
+
+    /// How far the short mean lies above that of `frame`, `beside` frames to each side: the lower
+    /// side first.
+    fn flanks(&self, frame: u64, channel: usize, beside: usize) -> (f32, f32) {
+        let (short, beside) = (self.short as u64, beside as u64);
         let sum = |row: u64| self.sums[self.slot(row)][channel / GROUP].0[channel % GROUP];
         let level =
             |at| triangle(sum(at), sum(at - short), sum(at + short)) / (short * short) as f32;
-        self.least as u64 >= short + beside && {
-            let (before, trough, after) =
-                (level(frame - beside), level(frame), level(frame + beside));
-            before.max(after) - trough > -1.7 * amplitude
-                && before.min(after) - trough < -0.5 * amplitude
-        }
+        let [before, after] = [frame - beside, frame + beside].map(|at| level(at) - level(frame));
+        (before.min(after), before.max(after))
     }
 }
 
