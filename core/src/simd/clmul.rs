@@ -5,19 +5,23 @@
 //! generator. That is a sum of independent terms, each 64-bit word times its place's weight, and
 //! the terms of a repeated header are added up only once.
 
+use core::arch::asm;
 use core::arch::x86_64::*;
 use std::is_x86_feature_detected as detected;
 
 use super::avx2::load;
+use super::fold;
 use crate::frame::wire::{self, header};
 use crate::stream::repeat::Repeats;
 
-const GENERATOR: u64 = 0x1_db71_0641;
-const CHUNK: usize = size_of::<__m256i>();
+pub(super) const GENERATOR: u64 = 0x1_db71_0641;
+pub(super) const CHUNK: usize = size_of::<__m256i>();
 const LONGEST_FRAME: usize = 8192;
 /// With AVX-512 the CRC library is twice as wide as this kernel, which pays on longer frames.
 const LONGEST_FRAME_WITH_AVX512: usize = 768;
-const PREFETCH_BYTES: usize = 2048;
+/// A longer read is in no cache, and main memory is quickest when it is read in order.
+const LONGEST_FOLDED_READ: usize = 8 << 20;
+const PREFETCH_BYTES: usize = 3072;
 
 /// Word `n` of a frame weighs `x^(64 * (n - 1))`, so that the timestamp's weight is 1.
 static WEIGHTS: Aligned = {
@@ -71,32 +75,46 @@ pub(super) fn count_repeats(repeats: &Repeats) -> Option<usize> {
 #[inline]
 pub(super) fn count<const WIDE: bool>(repeats: &Repeats, longest: usize) -> Option<usize> {
     #[target_feature(enable = "avx2,pclmulqdq,vpclmulqdq")]
-    unsafe fn wide(repeats: &Repeats) -> usize {
+    unsafe fn wide<const FOLD: bool>(repeats: &Repeats, start: usize) -> usize {
         // SAFETY: the caller vouches for the frame's size.
-        repeats.count_with(unsafe { matcher::<true>(repeats) })
+        repeats.count_with(unsafe { matcher::<true, FOLD>(repeats, start) })
     }
     #[target_feature(enable = "avx2,pclmulqdq")]
-    unsafe fn narrow(repeats: &Repeats) -> usize {
+    unsafe fn narrow(repeats: &Repeats, start: usize) -> usize {
         // SAFETY: the caller vouches for the frame's size.
-        repeats.count_with(unsafe { matcher::<false>(repeats) })
+        repeats.count_with(unsafe { matcher::<false, false>(repeats, start) })
     }
 
-    let suits = repeats.first.bytes().len() <= longest.min(LONGEST_FRAME)
-        && repeats.first.header_bytes() >= Repeats::LAYOUT_AT + CHUNK
+    let (length, header_bytes) = (repeats.first.bytes().len(), repeats.first.header_bytes());
+    let suits = length <= longest.min(LONGEST_FRAME)
+        && header_bytes >= Repeats::LAYOUT_AT + CHUNK
         && detected!("avx2")
         && detected!("pclmulqdq")
         && (!WIDE || detected!("vpclmulqdq"));
-    // SAFETY: the CPU and the sizes were just checked.
-    suits.then(|| unsafe { if WIDE { wide(repeats) } else { narrow(repeats) } })
+    suits.then(|| {
+        // Chunks count back from the end. The earliest may take in up to 24 bytes of the header,
+        // and never reaches the timestamp.
+        let start = length - (length - header_bytes).next_multiple_of(CHUNK);
+        let has_stretch = start >= CHUNK && start + fold::BYTES + CHUNK <= length;
+        let folds = has_stretch && repeats.following.len() <= LONGEST_FOLDED_READ;
+        // SAFETY: the CPU and the sizes were just checked.
+        unsafe {
+            match (WIDE, folds) {
+                (true, true) => wide::<true>(repeats, start),
+                (true, false) => wide::<false>(repeats, start),
+                (false, _) => narrow(repeats, start),
+            }
+        }
+    })
 }
 
 /// Needs what `count` checks. The result takes frames as long as the first.
 #[inline(always)]
-unsafe fn matcher<const WIDE: bool>(repeats: &Repeats) -> impl FnMut(&[u8]) -> bool {
+unsafe fn matcher<const WIDE: bool, const FOLD: bool>(
+    repeats: &Repeats,
+    start: usize,
+) -> impl FnMut(&[u8]) -> bool {
     let (first, header_bytes) = (repeats.first.bytes(), repeats.first.header_bytes());
-    // Chunks count back from the end. The earliest may take in up to 24 bytes of the header, and
-    // never reaches the timestamp.
-    let start = first.len() - (first.len() - header_bytes).next_multiple_of(CHUNK);
     // SAFETY: the caller vouches for the CPU.
     let shared = unsafe { shared_sum(first, start) };
     #[inline(always)]
@@ -105,7 +123,7 @@ unsafe fn matcher<const WIDE: bool>(repeats: &Repeats) -> impl FnMut(&[u8]) -> b
         // `count_with` gives only frames of that length.
         unsafe {
             same_layout(first, frame, header_bytes)
-                && is_multiple(_mm_xor_si128(own_sum::<WIDE>(frame, start), shared))
+                && is_multiple(_mm_xor_si128(own_sum::<WIDE, FOLD>(frame, start), shared))
         }
     }
 }
@@ -150,20 +168,30 @@ unsafe fn same_layout(first: &[u8], frame: &[u8], header_bytes: usize) -> bool {
 
 /// The timestamp plus the weighted words from `start` on, in 96 bits.
 #[inline(always)]
-unsafe fn own_sum<const WIDE: bool>(frame: &[u8], start: usize) -> __m128i {
-    // SAFETY: whole chunks lie between `start` and the frame's end, and the weights are as long.
-    // A prefetch may name any address.
+unsafe fn own_sum<const WIDE: bool, const FOLD: bool>(frame: &[u8], start: usize) -> __m128i {
+    // SAFETY: whole chunks, at least one, lie between `start` and the frame's end, and the weights are as long.
+    // With `FOLD`, the caller vouches for what `fold::sum` needs.
     unsafe {
         let (words, weights) = (frame.as_ptr(), WEIGHTS.0.as_ptr().cast::<u8>());
-        let mut sum = _mm256_setzero_si256();
-        let mut at = start;
-        while at < frame.len() {
-            _mm_prefetch::<_MM_HINT_T0>(words.wrapping_add(at + PREFETCH_BYTES).cast());
+        let (mut sum, mut at) = (_mm256_setzero_si256(), start);
+        if FOLD {
+            // The CPU does not follow a fold's scattered reads, so no line may be left to it.
+            prefetch(words);
+            prefetch(words.add(start / 2));
+            sum = fold::sum(words.add(start), weights.add(start));
+            at += fold::BYTES;
+        }
+        (sum, at) = align_next_loop(sum, at);
+        loop {
+            prefetch(words.add(at));
             sum = _mm256_xor_si256(
                 sum,
                 products::<WIDE>(load(words.add(at)), load(weights.add(at))),
             );
             at += CHUNK;
+            if at >= frame.len() {
+                break;
+            }
         }
         let timestamp = _mm_cvtsi64_si128(wire::u64_at(frame, header::TIMESTAMP).cast_signed());
         let halves = _mm_xor_si128(
@@ -174,9 +202,33 @@ unsafe fn own_sum<const WIDE: bool>(frame: &[u8], start: usize) -> __m128i {
     }
 }
 
+/// The loop that follows is 15% slower if the linker happens to lay it across two cache lines. Its
+/// variables pass through, so that they are set up before the boundary.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn align_next_loop(mut sum: __m256i, mut at: usize) -> (__m256i, usize) {
+    // SAFETY: the only instructions are padding.
+    unsafe {
+        asm!(
+            ".p2align 6 /* {} {} */",
+            inout(ymm_reg) sum,
+            inout(reg) at,
+            options(nostack, preserves_flags),
+        );
+    }
+    (sum, at)
+}
+
+/// Asks for the bytes that the check will reach a little after `bytes`.
+#[inline(always)]
+pub(super) fn prefetch(bytes: *const u8) {
+    // SAFETY: every x86-64 CPU has the instruction, and it may name any address.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(bytes.wrapping_add(PREFETCH_BYTES).cast()) }
+}
+
 /// Two halves whose sum is that of the four words times their weights.
 #[inline(always)]
-unsafe fn products<const WIDE: bool>(words: __m256i, weights: __m256i) -> __m256i {
+pub(super) unsafe fn products<const WIDE: bool>(words: __m256i, weights: __m256i) -> __m256i {
     // SAFETY: the caller vouches for the CPU.
     unsafe {
         if WIDE {

@@ -4,6 +4,8 @@
 
 #[cfg(all(feature = "std", target_arch = "x86_64"))]
 mod clmul;
+#[cfg(all(feature = "std", target_arch = "x86_64"))]
+mod fold;
 #[cfg(test)]
 mod tests;
 
