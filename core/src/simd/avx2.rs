@@ -18,12 +18,16 @@ pub(super) fn kernel() -> Kernel {
 
 pub(crate) fn extract<T: Store>(samples: &mut Samples<T>) -> bool {
     #[target_feature(enable = "avx2")]
-    fn with_avx2<T: Store>(samples: &mut Samples<T>) -> bool {
+    fn with_avx2<T: Store>(samples: &mut Samples<T>) {
         // SAFETY: this function runs only with AVX2.
         unsafe { transpose::extract(samples) }
     }
-    // SAFETY: AVX2 is detected first.
-    kernel() == Kernel::Avx2 && unsafe { with_avx2(samples) }
+    let is_available = kernel() == Kernel::Avx2;
+    if is_available {
+        // SAFETY: AVX2 was just detected.
+        unsafe { with_avx2(samples) }
+    }
+    is_available
 }
 
 #[inline]
@@ -35,14 +39,9 @@ pub(super) unsafe fn load(from: *const u8) -> Vector {
 
 #[inline]
 #[target_feature(enable = "avx2")]
-pub(super) unsafe fn load_runs(tile: *const u8, stride: usize, run: usize) -> Vector {
+pub(super) unsafe fn load_runs(at: impl Fn(usize) -> *const u8, run: usize) -> Vector {
     // SAFETY: the caller vouches for 16 runs, and `run` is below 8.
-    unsafe {
-        _mm256_loadu2_m128i(
-            tile.add((run + 8) * stride).cast(),
-            tile.add(run * stride).cast(),
-        )
-    }
+    unsafe { _mm256_loadu2_m128i(at(run + 8).cast(), at(run).cast()) }
 }
 
 #[inline]

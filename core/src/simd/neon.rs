@@ -14,7 +14,8 @@ pub(super) fn kernel() -> Kernel {
 
 pub(crate) fn extract<T: Store>(samples: &mut Samples<T>) -> bool {
     // SAFETY: this file is built only for targets that have NEON.
-    unsafe { transpose::extract(samples) }
+    unsafe { transpose::extract(samples) };
+    true
 }
 
 #[inline]
@@ -26,9 +27,9 @@ pub(super) unsafe fn load(from: *const u8) -> Vector {
 
 #[inline]
 #[target_feature(enable = "neon")]
-pub(super) unsafe fn load_runs(tile: *const u8, stride: usize, run: usize) -> Vector {
+pub(super) unsafe fn load_runs(at: impl Fn(usize) -> *const u8, run: usize) -> Vector {
     // SAFETY: the caller vouches for 8 runs, and `run` is below 8.
-    unsafe { load(tile.add(run * stride)) }
+    unsafe { load(at(run)) }
 }
 
 #[inline]

@@ -5,20 +5,27 @@
 //!
 //! Every function here needs the CPU's kernel to be available, and is inlined into its entry point.
 
+use core::mem::MaybeUninit;
+
 use super::cpu::{self, HEIGHT, Store, Vector};
 use crate::extract::Order;
 use crate::extract::samples::{CHANNELS, Samples};
 
 const WIDTH: usize = 8;
+const HALF: usize = HEIGHT / 2;
 
-/// Returns false, with nothing written, if the block is too short for a tile.
 #[inline(always)]
-pub(super) unsafe fn extract<T: Store>(samples: &mut Samples<T>) -> bool {
+pub(super) unsafe fn extract<T: Store>(samples: &mut Samples<T>) {
     // SAFETY: the caller vouches for the CPU, `Samples` for the bounds, and each arm for the rest.
     unsafe {
         match (samples.order, samples.lanes % WIDTH) {
-            (Order::ChannelMajor { .. }, _) if samples.frames < HEIGHT => return false,
-            (Order::ChannelMajor { stride }, _) => channel_major(samples, stride),
+            (Order::ChannelMajor { stride }, _) => match samples.frames {
+                HEIGHT.. => channel_major::<T, HEIGHT>(samples, stride),
+                HALF.. => channel_major::<T, HALF>(samples, stride),
+                4.. => channel_major::<T, 4>(samples, stride),
+                2.. => channel_major::<T, 2>(samples, stride),
+                _ => channel_major::<T, 1>(samples, stride),
+            },
             _ if samples.lanes == 1 => one_lane(samples),
             // A full instrument gets its own copy, whose row offsets are constants.
             _ if samples.lanes == 32 => interleaved::<T, 0>(samples, 32),
@@ -32,31 +39,18 @@ pub(super) unsafe fn extract<T: Store>(samples: &mut Samples<T>) -> bool {
             _ => interleaved::<T, 7>(samples, samples.lanes),
         }
     }
-    true
 }
 
-/// The columns of the tile at `from`, whose runs lie `stride` bytes apart. The compiler drops the
-/// work for columns that the caller does not use.
+/// The columns of the tile whose runs lie at `run(0)` and so on. The compiler drops the work for
+/// columns that the caller does not use.
 #[inline(always)]
-unsafe fn columns(from: *const u8, stride: usize) -> [Vector; WIDTH] {
+unsafe fn columns(run: impl Fn(usize) -> *const u8) -> [Vector; WIDTH] {
     // SAFETY: the caller vouches that `HEIGHT` runs of 16 bytes are readable.
     unsafe {
-        let (a0, a1) = cpu::zip16(
-            cpu::load_runs(from, stride, 0),
-            cpu::load_runs(from, stride, 1),
-        );
-        let (a2, a3) = cpu::zip16(
-            cpu::load_runs(from, stride, 2),
-            cpu::load_runs(from, stride, 3),
-        );
-        let (a4, a5) = cpu::zip16(
-            cpu::load_runs(from, stride, 4),
-            cpu::load_runs(from, stride, 5),
-        );
-        let (a6, a7) = cpu::zip16(
-            cpu::load_runs(from, stride, 6),
-            cpu::load_runs(from, stride, 7),
-        );
+        let (a0, a1) = cpu::zip16(cpu::load_runs(&run, 0), cpu::load_runs(&run, 1));
+        let (a2, a3) = cpu::zip16(cpu::load_runs(&run, 2), cpu::load_runs(&run, 3));
+        let (a4, a5) = cpu::zip16(cpu::load_runs(&run, 4), cpu::load_runs(&run, 5));
+        let (a6, a7) = cpu::zip16(cpu::load_runs(&run, 6), cpu::load_runs(&run, 7));
         let ((b0, b1), (b2, b3)) = (cpu::zip32(a0, a2), cpu::zip32(a1, a3));
         let ((b4, b5), (b6, b7)) = (cpu::zip32(a4, a6), cpu::zip32(a5, a7));
         let ((c0, c1), (c2, c3)) = (cpu::zip64(b0, b4), cpu::zip64(b1, b5));
@@ -122,7 +116,8 @@ unsafe fn lanes_of_frame<T: Store, const LANES: usize>(
     for tile in 0..CHANNELS / HEIGHT {
         // SAFETY: the caller vouches for 16 bytes of each of 32 rows, and `LANES * 32` samples.
         unsafe {
-            let columns = columns(from.add(tile * HEIGHT * row_bytes), row_bytes);
+            let from = from.add(tile * HEIGHT * row_bytes);
+            let columns = columns(|row| from.add(row * row_bytes));
             for (lane, codes) in columns.into_iter().take(LANES).enumerate() {
                 T::store(codes, scale, out.add(lane * CHANNELS + tile * HEIGHT));
             }
@@ -130,9 +125,10 @@ unsafe fn lanes_of_frame<T: Store, const LANES: usize>(
     }
 }
 
-/// Needs at least `HEIGHT` frames. The last tile overlaps the one before it to end on the last.
+/// Writes `PIECE` frames of a channel at a time, and needs at least so many. The last piece overlaps
+/// the one before it to end on the last frame. A short block has two, one in each half of a tile.
 #[inline(always)]
-unsafe fn channel_major<T: Store>(samples: &mut Samples<T>, stride: usize) {
+unsafe fn channel_major<T: Store, const PIECE: usize>(samples: &mut Samples<T>, stride: usize) {
     let Samples {
         lanes,
         scale,
@@ -152,13 +148,27 @@ unsafe fn channel_major<T: Store>(samples: &mut Samples<T>, stride: usize) {
                 (row, lane + 1)
             };
         }
-        for tile in 0..frames.div_ceil(HEIGHT) {
-            let frame = (tile * HEIGHT).min(frames - HEIGHT);
-            // SAFETY: the run is 8 of a frame's amplifier codes, each start is that of a channel,
-            // and `frame + HEIGHT` is at most `frames`.
-            unsafe {
-                let columns = columns(rows.add(frame * frame_bytes + run * WIDTH * 2), frame_bytes);
+        // SAFETY: the run is 8 of a frame's amplifier codes, each start is that of a channel, and
+        // each piece ends at `frames` or before.
+        unsafe {
+            let of_frame = |frame: usize| rows.add(frame * frame_bytes + run * WIDTH * 2);
+            if PIECE < HEIGHT {
+                let last = frames - PIECE;
+                let columns = columns(|at| of_frame(at / HALF * last + at % PIECE));
                 for (codes, start) in columns.into_iter().zip(starts) {
+                    let mut tile = MaybeUninit::<[T; HEIGHT]>::uninit();
+                    let tile = tile.as_mut_ptr().cast::<T>();
+                    T::store(codes, scale, tile);
+                    tile.copy_to_nonoverlapping(out.add(start), PIECE);
+                    if PIECE > 1 {
+                        (tile.add(HALF)).copy_to_nonoverlapping(out.add(start + last), PIECE);
+                    }
+                }
+                continue;
+            }
+            for tile in 0..frames.div_ceil(HEIGHT) {
+                let frame = (tile * HEIGHT).min(frames - HEIGHT);
+                for (codes, start) in columns(|at| of_frame(frame + at)).into_iter().zip(starts) {
                     T::store(codes, scale, out.add(start + frame));
                 }
             }
