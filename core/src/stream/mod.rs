@@ -104,8 +104,12 @@ impl<B: AsMut<[u8]>> Decoder<B> {
         input: &mut &'input [u8],
         mut room: impl FnMut(Frame, Continuity) -> usize,
     ) -> Option<Event<'event>> {
-        self.state
-            .next(self.carry.as_mut(), input, false, &mut room)
+        let (state, carry) = (&mut self.state, self.carry.as_mut());
+        // Most short reads only add to the carry, which need not cost a call of the scanner.
+        if !compact::FIRMWARE && state.held < state.needed {
+            state.top_up(carry, input)?;
+        }
+        state.next(carry, input, false, &mut room)
     }
 
     /// The next event once the input has ended, when a false length may still be hiding frames in
