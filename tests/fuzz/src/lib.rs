@@ -20,7 +20,7 @@ impl Stream {
         let mut stream = Self::default();
         while !choices.is_empty() && stream.bytes.len() < 24_000 {
             let lanes = choices.int_in_range(0..=33)?;
-            match choices.int_in_range(0..=6)? {
+            match choices.int_in_range(0..=7)? {
                 0 | 1 => {
                     for _ in 0..choices.int_in_range(1..=2 + 80 / (lanes + 1))? {
                         stream.intact.push(stream.bytes.len());
@@ -35,6 +35,20 @@ impl Stream {
                     stream
                         .bytes
                         .extend(&frame[..choices.int_in_range(1..=frame.len())?]);
+                }
+                7 => {
+                    // A CRC that ends like the start of a magic, whole or without that byte.
+                    let mut frame = stream.frame(lanes, Flags::NONE);
+                    let at = frame.len() - 6;
+                    for filler in 0..=u16::MAX {
+                        frame[at..at + 2].copy_from_slice(&filler.to_le_bytes());
+                        seal(&mut frame);
+                        if frame.ends_with(b"K") {
+                            break;
+                        }
+                    }
+                    frame.truncate(frame.len() - choices.int_in_range(0..=1)?);
+                    stream.bytes.extend(frame);
                 }
                 kind => {
                     let mut frame = stream.frame(lanes, Flags::NONE);
