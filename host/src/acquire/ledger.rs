@@ -106,7 +106,7 @@ impl Ledger {
             loss.host = explained;
         } else {
             loss.damage = explained;
-            self.damaged_bytes += junk - harmless;
+            self.damaged_bytes += junk.saturating_sub(harmless);
         }
         self.span = self.span.saturating_add(explained);
         loss
