@@ -309,7 +309,7 @@ fn a_stall_loses_nothing(via: Via) {
 }
 
 fn an_unplugged_device_gives_its_data_and_then_an_error(via: Via) {
-    let mut rig = Rig::new(via, "unplug=500ms");
+    let mut rig = Rig::new(via, "speed=max,unplug=500ms");
     let device = rig.open();
     let mut reader = samples(&device, 1, None);
     // The wait itself fails on a link that polls.

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_int, c_long, c_ulong};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use libloading::Library;
@@ -89,11 +90,17 @@ fn calls_take_their_modelled_time_and_bad_ones_fail() {
 fn calls_that_overlap_fail() {
     let driver = Driver::load("libkdi_standin5.so");
     let (board, update): (_, Update) = (driver.open(), driver.get("okFrontPanel_UpdateWireOuts"));
-    let collides = || (0..500).any(|_| update(board) == -1);
+    let (collided, started) = (AtomicBool::new(false), Instant::now());
+    let call = || {
+        while !collided.load(Relaxed) && started.elapsed() < Duration::from_secs(60) {
+            collided.fetch_or(update(board) == -1, Relaxed);
+        }
+    };
     std::thread::scope(|scope| {
-        let other = scope.spawn(collides);
-        assert!(collides() | other.join().unwrap());
+        scope.spawn(call);
+        call();
     });
+    assert!(collided.into_inner());
 }
 
 #[test]
