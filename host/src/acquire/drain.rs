@@ -19,8 +19,6 @@ const BACKLOG_BYTES: usize = MAX_READ_BYTES - 1024;
 const STOP_GRACE: Duration = Duration::from_secs(2);
 /// Even at the lowest rate, a whole frame becomes readable in this time.
 const ONE_MORE_FRAME: Duration = Duration::from_millis(3);
-/// A stream that is stopped after so long a silence has lost the frames of that time.
-const STALL: Duration = Duration::from_millis(500);
 /// How long a device may be silent after a capture should have ended, before the rest is lost.
 const CAPTURE_GRACE: Duration = Duration::from_secs(2);
 
@@ -47,6 +45,8 @@ pub(crate) struct Drain {
     is_deep: bool,
     started: Duration,
     last_heard: Duration,
+    /// The last read that brought bytes may have left more behind.
+    is_behind: bool,
     asked_to_stop: Option<Duration>,
     caught_up: Option<Duration>,
     /// The last read is done. The overrun flag must still be polled after it.
@@ -71,6 +71,7 @@ impl Drain {
             is_deep: false,
             started: Duration::ZERO,
             last_heard: Duration::ZERO,
+            is_behind: false,
             asked_to_stop: None,
             caught_up: None,
             closing: None,
@@ -130,10 +131,10 @@ impl Drain {
         let fetched = self.fetch(link, now)?;
         let has_backlog = matches!(fetched, Fetched::Bytes(BACKLOG_BYTES..));
         let silent_for = |due: Duration| now.saturating_sub(due.max(self.last_heard));
-        if fetched == Fetched::End {
+        if fetched == Fetched::End || wishes.abandoned {
             self.closing = Some(End::Stopped);
         } else if wishes.stop {
-            self.closing = self.end_of_stop(fetched, overrun, now);
+            self.closing = self.end_of_stop(fetched, overrun, due, now);
         } else if due.is_some_and(|due| silent_for(due) > CAPTURE_GRACE) {
             self.closing = Some(End::CutShort);
         }
@@ -150,21 +151,30 @@ impl Drain {
     }
 
     /// The run bit's fall flushes the device, so a stop goes on until it has what the device holds.
-    fn end_of_stop(&mut self, fetched: Fetched, overrun: bool, now: Duration) -> Option<End> {
+    /// Only a short read proves that: an empty one may come from a stalled link.
+    fn end_of_stop(
+        &mut self,
+        fetched: Fetched,
+        overrun: bool,
+        due: Option<Duration>,
+        now: Duration,
+    ) -> Option<End> {
         let asked = *self.asked_to_stop.get_or_insert(now);
-        let behind = End::Behind(asked - self.started);
+        let unfetched = match self.is_behind || fetched == Fetched::NoRoom {
+            true => End::Behind(asked - self.started),
+            false => End::Stalled(asked.saturating_sub(self.last_heard)),
+        };
+        let is_capture_over = due.is_some_and(|due| now > due) && !self.is_behind;
         match fetched {
-            _ if self.inbox.pace == Pace::Recorded => return Some(End::Stopped),
-            Fetched::NoRoom => return Some(behind),
-            Fetched::Bytes(BACKLOG_BYTES..) => return (now > asked + STOP_GRACE).then_some(behind),
-            Fetched::Bytes(_) | Fetched::End => {}
-        }
-        // Only a later frame's timestamp can count what an overrun cost at the very end.
-        let caught_up = *self.caught_up.get_or_insert(now);
-        match now - self.last_heard {
-            _ if overrun && now < caught_up + ONE_MORE_FRAME => None,
-            silence if silence >= STALL => Some(End::Stalled(silence)),
-            _ => Some(End::Stopped),
+            _ if self.inbox.pace == Pace::Recorded => Some(End::Stopped),
+            Fetched::NoRoom => Some(unfetched),
+            Fetched::Bytes(0) if is_capture_over => Some(unfetched),
+            Fetched::Bytes(0 | BACKLOG_BYTES..) => (now > asked + STOP_GRACE).then_some(unfetched),
+            Fetched::Bytes(_) | Fetched::End => {
+                // Only a later frame's timestamp can count what an overrun cost at the very end.
+                let caught_up = *self.caught_up.get_or_insert(now);
+                (!overrun || now >= caught_up + ONE_MORE_FRAME).then_some(End::Stopped)
+            }
         }
     }
 
@@ -186,6 +196,7 @@ impl Drain {
         self.inbox.deliver(segment, bytes, now - self.started);
         if bytes > 0 {
             self.last_heard = now;
+            self.is_behind = bytes >= BACKLOG_BYTES;
         }
         self.is_deep |= self.claims_depth && bytes > 2 * SHALLOW_BYTES;
         Ok(read?.map_or(Fetched::End, Fetched::Bytes))

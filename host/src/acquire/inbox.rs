@@ -62,7 +62,7 @@ impl Segment {
 pub(super) enum End {
     /// The stream was stopped, or its recording is over.
     Stopped,
-    /// It was stopped after the device had sent nothing for this long.
+    /// It was asked to stop after the device had sent nothing for this long, and nothing came.
     Stalled(Duration),
     /// It was asked to stop after running this long, and the device still held some of that time.
     Behind(Duration),
@@ -89,6 +89,8 @@ pub(super) struct Wishes {
     /// How long a bounded capture should take.
     pub(super) capture: Option<Duration>,
     pub(super) stop: bool,
+    /// The reader wants nothing more, so a stop need not fetch what the device holds.
+    pub(super) abandoned: bool,
     /// The reader is blocked until more bytes come.
     pub(super) waiting: bool,
 }
@@ -301,6 +303,12 @@ impl Inbox {
         while state.end.is_none() {
             state = self.wait(state, None);
         }
+    }
+
+    /// Stops the stream for a reader that is done with it.
+    pub(super) fn abandon(&self) {
+        lock(&self.state).wishes.abandoned = true;
+        self.stop();
     }
 
     pub(super) fn ask_to_stop(&self) {

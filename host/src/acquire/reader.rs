@@ -348,7 +348,7 @@ impl Reader {
             if inbox.totals().lost.device == 0 {
                 inbox.excuse_overrun();
             }
-            inbox.stop();
+            inbox.abandon();
             self.finished = Some(End::Stopped);
         }
     }
@@ -361,7 +361,7 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        self.feed.inbox.stop();
+        self.feed.inbox.abandon();
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use kdi::acquire::{Loss, Totals};
-use kdi::frame::Flags;
+use kdi::frame::{Flags, seal};
 use kdi::{Device, Reader, Settings, Stream};
 
 use crate::rig::{PATIENCE, Rig, Via, digital, samples, settings};
@@ -17,16 +17,13 @@ const fn loss(device: u64, damage: u64, host: u64) -> Loss {
     }
 }
 
-/// Plays `bytes` as a live stream in reads of `size`, then stops. Gives what `read_bytes` wrote.
+/// Plays `bytes` as a live stream in reads of `size`, to their end or to the `limit` of a capture.
+/// Gives what `read_bytes` wrote.
 fn play(bytes: &[u8], size: usize, limit: Option<u64>) -> (Vec<u8>, Totals) {
-    let (device, _) = Spy::playing(bytes.chunks(size).map(<[u8]>::to_vec)).open();
+    let mut spy = Spy::playing(bytes.chunks(size).map(<[u8]>::to_vec));
+    spy.ends_with_script = limit.is_none();
+    let (device, _) = spy.open();
     let mut reader = samples(&device, 1, limit);
-    if limit.is_none() {
-        while reader.totals().received_bytes < bytes.len() as u64 {
-            device.wait(Duration::from_millis(10)).unwrap();
-        }
-        reader.handle().stop();
-    }
     let mut written = Vec::new();
     while reader
         .read_bytes(&mut written, 7, PATIENCE)
@@ -91,6 +88,17 @@ fn a_cut_that_the_next_magic_mends_loses_nothing() {
             assert!(written == *bytes && totals.frames == count && totals.is_clean());
         }
     }
+}
+
+#[test]
+fn a_frame_of_another_format_may_mend_a_cut_too() {
+    let last = (1..).find(|&number| frame(number).ends_with(b"K")).unwrap();
+    let (whole, mut future) = (frames(0..last + 1), frame(last + 1));
+    future[4] = 3;
+    seal(&mut future);
+    let bytes = [&whole[..whole.len() - 1], &future, &frame(last + 2)[..64]].concat();
+    let (_, totals) = play(&bytes, 1000, None);
+    assert!(totals.frames == last + 1 && totals.is_clean());
 }
 
 #[test]
@@ -266,7 +274,7 @@ fn a_stop_first_takes_what_the_device_holds() {
 }
 
 /// Stops a stream of every lane after 300 ms, and checks that it accounts for all that time.
-fn loss_after_early_stop(device: &Device, buffer: Duration) -> Loss {
+fn loss_after_early_stop(device: &Device, buffer: Duration, just_before: impl FnOnce()) -> Loss {
     let settings = Settings {
         buffer,
         ..settings(u32::MAX, None)
@@ -274,6 +282,7 @@ fn loss_after_early_stop(device: &Device, buffer: Duration) -> Loss {
     let before = Instant::now();
     let mut reader = device.start(Stream::Samples, &settings).unwrap();
     device.wait(Duration::from_millis(300)).unwrap();
+    just_before();
     reader.handle().stop();
     let most = (before.elapsed().as_secs_f64() * 1e8) as u64 / PERIOD;
     while let Ok(Some(_)) = reader.read_frames(usize::MAX, PATIENCE, |_| {}) {}
@@ -284,17 +293,21 @@ fn loss_after_early_stop(device: &Device, buffer: Duration) -> Loss {
 
 #[test]
 fn a_stop_counts_what_waited_on_the_simulator_for_a_full_host_buffer() {
-    let lost = loss_after_early_stop(&Device::open("sim").unwrap(), Duration::ZERO);
+    let lost = loss_after_early_stop(&Device::open("sim").unwrap(), Duration::ZERO, || {});
     assert_eq!(lost, loss(0, 0, lost.total().max(1)));
 }
 
 #[test]
 #[ignore = "waits out a real deadline"]
 fn a_stop_counts_the_backlog_that_a_slow_link_cannot_fetch_in_time() {
-    let mut spy = Spy::new("speed=1,buffer=endless");
-    spy.read_time = Some(Duration::from_millis(100));
-    let lost = loss_after_early_stop(&spy.open().0, Duration::from_secs(4));
-    assert_eq!(lost, loss(lost.total().max(1), 0, 0));
+    for stall in [0, 500, 600_000].map(Duration::from_millis) {
+        let mut spy = Spy::new("speed=1,buffer=endless");
+        spy.read_time = Some(Duration::from_millis(100));
+        let (simulator, (device, _)) = (spy.simulator.clone(), spy.open());
+        let lost =
+            loss_after_early_stop(&device, Duration::from_secs(4), || simulator.stall(stall));
+        assert_eq!(lost, loss(lost.total().max(1), 0, 0));
+    }
 }
 
 #[test]
@@ -334,15 +347,29 @@ fn the_timestamp_wrap_is_told_and_is_no_loss() {
 }
 
 #[test]
+fn a_stop_waits_out_a_short_stall() {
+    for (before, after) in [(0, 20), (300, 300), (1500, 1500)] {
+        let rig = Rig::new(Via::Sim, "");
+        let device = rig.open();
+        let mut reader = samples(&device, 1, None);
+        rig.simulator.advance(Duration::from_millis(200));
+        rig.simulator.stall(Duration::from_millis(before + after));
+        device.wait(Duration::from_millis(before)).unwrap();
+        assert_eq!(unaccounted(&rig, &mut reader, 1), 0);
+        assert!(reader.totals().is_clean());
+    }
+}
+
+#[test]
 fn a_stop_during_a_stall_counts_the_frames_that_never_came() {
     let rig = Rig::new(Via::Sim, "");
     let device = rig.open();
     let mut reader = samples(&device, 1, None);
     rig.simulator.stall(Duration::from_secs(600));
     device.wait(Duration::from_secs(2)).unwrap();
+    let made = rig.simulator.runs(Stream::Samples).pop().unwrap().made;
     reader.handle().stop();
     rig.verify(&mut reader, 1).unwrap();
-    let made = rig.simulator.runs(Stream::Samples).pop().unwrap().made;
     let totals = reader.totals();
     assert!(
         made > 59_000 && made.abs_diff(totals.frames + totals.lost.device) < 600,

@@ -55,6 +55,8 @@ pub struct Spy {
     pub on_reply: Box<dyn FnMut(Reply) -> Vec<Reply> + Send>,
     /// The reads of the samples stream, in place of the simulator's. An empty one ends a run's.
     pub script: Option<VecDeque<Vec<u8>>>,
+    /// Whether the stream ends with the script, rather than falling silent.
+    pub ends_with_script: bool,
     /// Loses every other reply about the lease.
     pub has_flaky_lease: bool,
     /// Makes the link a live one, on which each stream read takes this long.
@@ -75,6 +77,7 @@ impl Spy {
             on_write: Box::new(|_, value| Some(value)),
             on_reply: Box::new(|reply| vec![reply]),
             script: None,
+            ends_with_script: false,
             has_flaky_lease: false,
             read_time: None,
             lease_replies: 0,
@@ -147,6 +150,9 @@ impl Link for Spy {
         let Some(script) = self.script.as_mut().filter(|_| stream == Stream::Samples) else {
             return self.inner.read_stream(stream, buffer);
         };
+        if script.is_empty() && self.ends_with_script {
+            return Ok(None);
+        }
         let read = script
             .pop_front_if(|read| !read.is_empty())
             .unwrap_or_default();
