@@ -20,11 +20,11 @@ pub(super) unsafe fn extract<T: Store>(samples: &mut Samples<T>) {
     unsafe {
         match (samples.order, samples.lanes % WIDTH) {
             (Order::ChannelMajor { stride }, _) => match samples.frames {
-                HEIGHT.. => channel_major::<T, HEIGHT>(samples, stride),
-                HALF.. => channel_major::<T, HALF>(samples, stride),
-                4.. => channel_major::<T, 4>(samples, stride),
-                2.. => channel_major::<T, 2>(samples, stride),
-                _ => channel_major::<T, 1>(samples, stride),
+                0..2 => channel_major::<T, 1>(samples, stride),
+                2..4 => channel_major::<T, 2>(samples, stride),
+                4..8 => channel_major::<T, 4>(samples, stride),
+                frames if frames < HEIGHT => channel_major::<T, HALF>(samples, stride),
+                _ => channel_major::<T, HEIGHT>(samples, stride),
             },
             _ if samples.lanes == 1 => one_lane(samples),
             // A full instrument gets its own copy, whose row offsets are constants.
