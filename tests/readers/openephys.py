@@ -66,7 +66,8 @@ class Run:
         return f"record {self.name} --device {device} {settings}"
 
     def record(self, seconds: float, exits: int = 0, device: str = "") -> None:
-        line = self.record_line(device or f"sim:{self.board}")
+        """On virtual time, so that a pause of the machine cannot move a fault or the wrap."""
+        line = self.record_line(device or f"sim:speed=max,{self.board}")
         kdi(f"{line} --seconds {seconds}", (exits,))
 
     def truth(self, frames: range) -> "Truth":
