@@ -218,7 +218,7 @@ def another_rate_and_a_part() -> None:
 
 def two_segments_around_a_long_gap() -> None:
     run = Run("gap", "drop=300+10000", lanes=1, rate=1000)
-    run.record(11, exits=3, device=f"sim:speed=max,{run.board}")
+    run.record(11, exits=3)
     kdi("export gap gap-out", (3,))
     before = run.truth(range(300)).between(-np.inf, 10300 * run.period)
     after = run.truth(range(10300, frames_of(run).stop)).between(0, np.inf)
