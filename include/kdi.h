@@ -934,7 +934,8 @@ kdi_status kdi_stream_totals(const kdi_stream *stream, kdi_totals *totals);
 // returns them first. The stream runs on, and nothing is lost.
 kdi_status kdi_stream_cancel(const kdi_stream *stream);
 
-// Stops the stream. Reads still give all that the device made until now, and then KDI_END.
+// Stops the stream. Reads still give all that the device made until now, and then KDI_END. What
+// cannot be fetched in 2 s is counted as lost.
 kdi_status kdi_stream_stop(const kdi_stream *stream);
 
 // Stops it too, and drops what is unread.

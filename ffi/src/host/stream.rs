@@ -260,7 +260,8 @@ pub extern "C" fn kdi_stream_cancel(stream: Option<&kdi_stream>) -> kdi_status {
     })
 }
 
-/// Stops the stream. Reads still give all that the device made until now, and then KDI_END.
+/// Stops the stream. Reads still give all that the device made until now, and then KDI_END. What
+/// cannot be fetched in 2 s is counted as lost.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_stream_stop(stream: Option<&kdi_stream>) -> kdi_status {
     call(|| {
