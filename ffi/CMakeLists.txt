@@ -98,7 +98,7 @@ endif()
 
 # ---- Installing. Every path is relative, so the prefix can be chosen late or moved.
 
-install(FILES "${root}/include/kdi.h" "${root}/include/kdi.hpp" TYPE INCLUDE)
+install(DIRECTORY "${root}/include/" TYPE INCLUDE)
 install(FILES "${output}/${static_file}" TYPE LIB)
 if(import_file)
   install(FILES "${output}/${import_file}" TYPE LIB)

@@ -13,6 +13,8 @@ same() {
 
 cargo run --quiet --locked --manifest-path ffi/header/Cargo.toml --target-dir target |
     same "cbindgen's output" include/kdi.h "see ffi/header/src/main.rs"
+cargo run --quiet --locked --manifest-path ffi/header/Cargo.toml --target-dir target protocol |
+    same "cbindgen's output" include/kdi_protocol.h "see ffi/header/src/main.rs"
 
 # As CMake builds it, without the features that the rest of the workspace turns on.
 cargo clippy --quiet --locked -p kdi-ffi -- -D warnings

@@ -20,7 +20,7 @@ cc=(x86_64-w64-mingw32-gcc -std=c99 -Wall -Wextra -Wpedantic -Werror "-I$root/in
     -lws2_32 -luserenv -lntdll -ldbghelp -lbcrypt -ladvapi32
 
 # The DLL exports the header's functions, and nothing else.
-grep -oP '^[^/]*?\Kkdi_(?!panic)\w+(?=\()' "$root/include/kdi.h" | sort >declared
+grep -hoP '^[^/]*?\Kkdi_(?!panic)\w+(?=\()' "$root"/include/*.h | sort >declared
 x86_64-w64-mingw32-objdump -p kdi.dll | sed -n '/^\[Ordinal\/Name/,/^$/s/^\t\[.*\] //p' | sort |
     diff declared -
 

@@ -11,7 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-HEADER = re.sub(r"//.*", "", (Path(__file__).parents[2] / "include/kdi.h").read_text())
+INCLUDE = Path(__file__).parents[2] / "include"
+BEFORE, AFTER = (INCLUDE / "kdi.h").read_text().split('#include "kdi_protocol.h"')
+HEADER = re.sub(r"//.*", "", BEFORE + (INCLUDE / "kdi_protocol.h").read_text() + AFTER)
 
 # The pointers that kdi.h allows to be NULL.
 OPTIONAL = {"offset", "options", "settings", "context", "summary"}

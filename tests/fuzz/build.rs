@@ -2,7 +2,7 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=c");
-    println!("cargo::rerun-if-changed=../../include/kdi.h");
+    println!("cargo::rerun-if-changed=../../include");
     cc::Build::new()
         .files(["c/choices.c", "c/core_calls.c", "c/host_calls.c"])
         .include("../../include")
