@@ -1,37 +1,21 @@
 //! Our side of `tests/readers/spikes_bench.py`, which makes the data and runs this on it.
 //!
-//! `detect SAMPLES CHANNELS` takes interleaved `i16` at 30 kS/s, and `json FILE` a spike file. Each
+//! `detect SAMPLES CHANNELS` takes interleaved `i16` at 30 kS/s. It
 //! prints one JSON object, in which times are the best of several runs, in CPU seconds.
+
+mod timing;
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::{env, iter, thread};
+use std::{env, iter};
 
 use kdi::frame::{self, Cadence, Header, Kind, RhdMatrix, SectionSpec, Values};
 use kdi::recording::Input;
-use kdi::spikes::{Detection, Detector, Format, Settings, Sorting, SpikeFile};
+use kdi::spikes::{Detection, Detector, Settings};
 use serde_json::{Value, json};
-
-const RUNS: usize = 5;
-
-/// The time that this thread has run, in the kernel too.
-fn cpu_seconds() -> f64 {
-    // This brings the scheduler's count up to date.
-    thread::yield_now();
-    let counts = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
-    counts.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
-}
-
-fn best_of<T>(mut work: impl FnMut() -> T) -> f64 {
-    let time = |_| {
-        let start = cpu_seconds();
-        let _result = std::hint::black_box(work());
-        cpu_seconds() - start
-    };
-    (0..RUNS).map(time).fold(f64::MAX, f64::min)
-}
+use timing::best_of;
 
 fn write_capture(path: &Path, samples: &[i16], timestamps: &[u64]) {
     let channels = samples.len() / timestamps.len();
@@ -98,25 +82,6 @@ fn detect(path: &Path, channels: usize) -> Value {
     })
 }
 
-fn read_and_write(path: &Path) -> Value {
-    let read = best_of(|| SpikeFile::open(path, None).unwrap());
-    let mut train = SpikeFile::open(path, None).unwrap().train;
-    let write = best_of(|| {
-        let copy = tempfile::tempfile_in(path.parent().unwrap()).unwrap();
-        train
-            .write_to(&copy, Format::Json, Sorting::ByTime)
-            .unwrap();
-        copy
-    });
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let peak = status
-        .split_whitespace()
-        .skip_while(|&word| word != "VmHWM:")
-        .nth(1);
-    let peak_bytes = 1024 * peak.unwrap().parse::<u64>().unwrap();
-    json!({"read": read, "write": write, "peak_bytes": peak_bytes})
-}
-
 fn main() {
     let arguments: Vec<_> = env::args()
         .skip(1)
@@ -126,7 +91,6 @@ fn main() {
         ["detect", path, channels] => {
             println!("{}", detect(path.as_ref(), channels.parse().unwrap()))
         }
-        ["json", path] => println!("{}", read_and_write(path.as_ref())),
         _ => eprintln!("Run this through tests/readers/spikes_bench.py."),
     }
 }

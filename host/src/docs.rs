@@ -27,5 +27,8 @@ struct Acquisition;
 #[doc = include_str!("../../docs/spikes.md")]
 struct Spikes;
 
+#[doc = include_str!("../../docs/spike-files.md")]
+struct SpikeFiles;
+
 #[doc = include_str!("../../README.md")]
 struct Readme;

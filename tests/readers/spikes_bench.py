@@ -1,8 +1,8 @@
-"""Measures spike detection beside spikeinterface, and JSON beside Python's json.
+"""Measures spike detection beside spikeinterface.
 
 Both sides get the same data and one thread, and are timed in CPU time, on Linux.
 It exits 1 if a target is missed.
-Arguments name the only parts to run: speed, accuracy, json.
+Arguments name the only parts to run: speed, accuracy.
 """
 
 import json
@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,6 @@ RATE = 30_000
 MICROVOLTS_PER_CODE = 0.195
 HIT_FRAMES = 12
 SEEDS = range(5)
-SPIKES = 10_000_000
 
 # Frames and channels.
 Peaks = tuple[Any, Any]
@@ -121,37 +119,8 @@ def accuracy(folder: Path) -> bool:
     return verdict(text, we <= 2 * they) and met
 
 
-def timed(work: Callable[[], object]) -> float:
-    start = time.process_time()
-    result = work()
-    seconds = time.process_time() - start
-    del result
-    return seconds
-
-
-def json_files(folder: Path) -> bool:
-    random = np.random.default_rng(0)
-    ids = random.integers(0, 3712, SPIKES)
-    steps = np.sort(random.integers(0, 3_600_000, SPIKES))
-    columns = {"node_ids": ids[np.lexsort((ids, steps))], "timestamps": steps}
-    tree = {"spikes": {name: {"value": v.tolist()} for name, v in columns.items()}}
-    path = folder / "spikes.json"
-    # `dumps` is several times as fast as `dump`, which does not use the C encoder.
-    write = min(timed(lambda: path.write_text(json.dumps(tree))) for _ in range(2))
-    tree.clear()
-    read = min(timed(lambda: json.loads(path.read_bytes())) for _ in range(2))
-    result = ours("json", path)
-    met = True
-    for name, theirs in (("read", read), ("write", write)):
-        ratio = theirs / result[name]
-        text = f"JSON {name}: {result[name]:.2f} s, Python {theirs:.2f} s, {ratio:.1f}x"
-        met &= verdict(text, ratio >= 3)
-    share = result["peak_bytes"] / (16 * SPIKES)
-    return verdict(f"peak memory: {share:.2f}x the two arrays", share <= 2) and met
-
-
 def main() -> int:
-    parts = {"speed": speed, "accuracy": accuracy, "json": json_files}
+    parts = {"speed": speed, "accuracy": accuracy}
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         met = [parts[name](Path(folder)) for name in sys.argv[1:] or parts]
     return 0 if all(met) else 1

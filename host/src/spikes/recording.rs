@@ -9,7 +9,6 @@ use super::{
 };
 use crate::extract::{self, Order};
 use crate::frame::TICKS_PER_SECOND;
-use crate::output::{self, Output};
 use crate::recording::Input;
 use crate::stream::Block;
 use crate::timeline::{
@@ -115,14 +114,7 @@ impl Detection {
     ///
     /// The first is `path`, such as `out.h5`, and the next `out-2.h5`.
     pub fn save(&mut self, path: &Path, sorting: Sorting) -> Result<Vec<PathBuf>, FileError> {
-        let names = (0..self.runs.len()).map(|run| output::numbered(path, run));
-        let names: Vec<_> = names.collect();
-        let mut output = Output::default();
-        for (run, name) in self.runs.iter_mut().zip(&names) {
-            run.draft(&mut output, name, sorting)?;
-        }
-        output.commit()?;
-        Ok(names)
+        SpikeTrain::save_all(&mut self.runs, path, sorting)
     }
 }
 

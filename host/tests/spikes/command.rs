@@ -1,38 +1,17 @@
 use std::collections::BTreeSet;
-use std::fs;
-use std::process::Command;
 
 use kdi::frame::Frame;
 use kdi::sim::Simulator;
-use kdi::spikes::{SpikeFile, SpikeTrain, Units};
-use tempfile::TempDir;
+use kdi::spikes::Units;
+
+use crate::folder::Folder;
 
 /// The simulator's period at its default rate, in milliseconds.
 const PERIOD: f64 = 0.03375;
 /// Lanes 1 and 6 of the mask, which have the ids 0x01 and 0x12.
 const LANES: u32 = 0x42;
 
-struct Folder(TempDir);
-
 impl Folder {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    /// Runs `kdi`, checks its exit code and returns all that it printed.
-    #[track_caller]
-    fn kdi(&self, code: i32, arguments: &str) -> String {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_kdi"));
-        let output = command
-            .args(arguments.split(' '))
-            .current_dir(&self.0)
-            .output()
-            .unwrap();
-        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert_eq!(output.status.code(), Some(code), "{text}");
-        text
-    }
-
     /// Records a second, and returns the time of its first frame in milliseconds.
     fn record(&self, code: i32, name: &str, options: &str) -> f64 {
         let rest = format!("--seconds 1 --lanes {LANES:#x} --ttl 0,1");
@@ -42,20 +21,6 @@ impl Folder {
         );
         let capture = self.bytes(&format!("{name}/samples.kdi"));
         Frame::parse(&capture).unwrap().header().timestamp as f64 / 1e5
-    }
-
-    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(name), content).unwrap();
-    }
-
-    fn bytes(&self, name: &str) -> Vec<u8> {
-        fs::read(self.0.path().join(name)).unwrap()
-    }
-
-    fn train(&self, name: &str) -> SpikeTrain {
-        SpikeFile::open(self.0.path().join(name), None)
-            .unwrap()
-            .train
     }
 
     /// The node and the frame of each spike in a file of a recording that starts at `start_ms`.
@@ -186,95 +151,6 @@ fn each_run_gets_its_own_file() {
         assert_eq!(
             unmatched(&folder.frames(name, starts[run]), &truth(runs[run])),
             []
-        );
-    }
-}
-
-#[test]
-fn convert_bins_only_for_json_or_when_asked() {
-    let folder = Folder::new();
-    folder.write("in.csv", "node_id,time_s\n1,0.0046\n2,0.00125\n");
-    let convert = |arguments: &str| {
-        let said = folder.kdi(0, &format!("spikes convert {arguments}"));
-        let train = folder.train(arguments.split(' ').nth(1).unwrap());
-        let times: Vec<_> = train.spikes.iter().map(|spike| spike.time).collect();
-        (times, train.units.name(), said.contains("binned"))
-    };
-    assert_eq!(convert("in.csv a.h5"), (vec![0.00125, 0.0046], "s", false));
-    assert_eq!(convert("a.h5 b.json"), (vec![1.0, 4.0], "step", true));
-    assert_eq!(
-        convert("a.h5 c.h5 --step 500us --sort by_id"),
-        (vec![9.0, 2.0], "step", true)
-    );
-    assert_eq!(convert("c.h5 d.json"), (vec![2.0, 9.0], "step", false));
-    assert_eq!(
-        convert("d.json e.csv --step 1ms"),
-        (vec![1.0, 4.0], "step", true)
-    );
-    assert_eq!(
-        convert("e.csv f.json --step 2ms"),
-        (vec![1.0, 4.0], "step", false)
-    );
-    assert_eq!(
-        convert("e.csv g.json --input-step 1ms --step 2ms"),
-        (vec![0.0, 2.0], "step", true)
-    );
-    folder.kdi(2, "spikes convert in.csv h.json --step 1");
-    assert!(
-        folder
-            .kdi(1, "spikes convert in.csv a.h5")
-            .contains("exists")
-    );
-    assert!(
-        folder
-            .kdi(1, "spikes convert in.csv h.txt")
-            .contains(".json, .h5 or .csv")
-    );
-}
-
-#[test]
-fn a_refusal_names_the_flags_that_mend_it() {
-    let folder = Folder::new();
-    folder.write("in.csv", "node_id,time_step\n1,20000001\n");
-    for flags in ["", " --step 2ms"] {
-        let said = folder.kdi(1, &format!("spikes convert in.csv out.json{flags}"));
-        assert!(said.contains("use --input-step and --step"), "{said}");
-    }
-    folder.kdi(
-        0,
-        "spikes convert in.csv out.json --input-step 1ms --step 2ms",
-    );
-    assert_eq!(folder.train("out.json").spikes[0].time, 1e7);
-}
-
-#[test]
-fn info_and_plot_show_the_spikes() {
-    let folder = Folder::new();
-    folder.write(
-        "in.csv",
-        "node_id,time_ms\n18446744073709551615,4.5\n2,1\n2,3\n",
-    );
-    let info: serde_json::Value = folder.kdi(0, "spikes info in.csv --json").parse().unwrap();
-    assert_eq!((&info["spikes"], &info["nodes"]), (&3.into(), &2.into()));
-    assert_eq!(
-        (&info["max_node_id"], &info["sum_of_times"]),
-        (&u64::MAX.into(), &8.5.into())
-    );
-    assert!(folder.kdi(0, "spikes info in.csv").contains("1 to 4.5"));
-
-    folder.kdi(0, "spikes plot in.csv out.svg");
-    let svg = String::from_utf8(folder.bytes("out.svg")).unwrap();
-    assert!(svg.contains("3 spikes on 2 nodes") && svg.contains(&u64::MAX.to_string()));
-    for (index, rows) in ["", "1,1\n", "1,-1e308\n2,1e308\n", "1,1e300\n"]
-        .iter()
-        .enumerate()
-    {
-        folder.write("odd.csv", format!("node_id,time_ms\n{rows}"));
-        folder.kdi(0, &format!("spikes plot odd.csv {index}.png"));
-        assert!(
-            folder
-                .bytes(&format!("{index}.png"))
-                .starts_with(b"\x89PNG")
         );
     }
 }

@@ -3,7 +3,11 @@
 #[cfg(all(feature = "cli", feature = "sim", feature = "hdf5"))]
 mod command;
 mod detector;
+#[cfg(all(feature = "cli", feature = "sim", feature = "hdf5"))]
+mod file_command;
 mod files;
+#[cfg(all(feature = "cli", feature = "sim", feature = "hdf5"))]
+mod folder;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 mod steps;

@@ -182,8 +182,24 @@ impl SpikeTrain {
         Ok(output.commit()?)
     }
 
+    /// Saves each train, all or none, and returns the files' names: `out.h5`, `out-2.h5` and so on.
+    pub fn save_all(
+        trains: &mut [Self],
+        path: &Path,
+        sorting: Sorting,
+    ) -> Result<Vec<PathBuf>, FileError> {
+        let names = (0..trains.len()).map(|index| output::numbered(path, index));
+        let names: Vec<_> = names.collect();
+        let mut output = Output::default();
+        for (train, name) in trains.iter_mut().zip(&names) {
+            train.draft(&mut output, name, sorting)?;
+        }
+        output.commit()?;
+        Ok(names)
+    }
+
     /// Adds the file to those that appear when `output` is committed.
-    pub(super) fn draft(
+    fn draft(
         &mut self,
         output: &mut Output,
         path: &Path,
