@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::inbox::{End, Inbox};
 use crate::contract::{Stream, StreamStatus};
-use crate::device::SharedError;
+use crate::device::{self, Drain as _, SharedError};
 use crate::link::{Link, LinkError, MAX_READ_BYTES, Pace};
 
 /// A cycle on usb3 takes longer than this, so there an eager drain never sleeps.
@@ -32,9 +32,9 @@ enum Fetched {
 }
 
 /// The device thread's side of a running stream.
-pub(crate) struct Drain {
+pub(super) struct Drain {
     stream: Stream,
-    pub(crate) inbox: Arc<Inbox>,
+    inbox: Arc<Inbox>,
     /// Takes what the inbox has no room for.
     overflow: Box<[u8]>,
     /// The longest cycle that leaves a shallow device buffer three quarters empty.
@@ -82,33 +82,6 @@ impl Drain {
         self.started = now;
         self.last_heard = now;
         link.write_register(self.stream.run(), 1)
-    }
-
-    /// Does this cycle's work, and says whether the stream goes on.
-    pub(crate) fn step(&mut self, link: &mut dyn Link, now: Duration) -> bool {
-        self.try_step(link, now).unwrap_or_else(|error| {
-            self.fail(Arc::new(error));
-            false
-        })
-    }
-
-    /// How long this cycle may last.
-    pub(crate) fn cycle(&self) -> Duration {
-        self.cycle
-    }
-
-    pub(crate) fn fail(&self, error: SharedError) {
-        self.inbox.finish(End::Failed(error));
-    }
-
-    pub(crate) fn ask_to_stop(&self) {
-        self.inbox.ask_to_stop();
-    }
-
-    /// Whether a caller is blocked on this stream, for bytes or for it to stop.
-    pub(crate) fn is_awaited(&self) -> bool {
-        let wishes = self.inbox.wishes();
-        wishes.waiting || wishes.stop
     }
 
     fn try_step(&mut self, link: &mut dyn Link, now: Duration) -> Result<bool, LinkError> {
@@ -200,6 +173,37 @@ impl Drain {
         }
         self.is_deep |= self.claims_depth && bytes > 2 * SHALLOW_BYTES;
         Ok(read?.map_or(Fetched::End, Fetched::Bytes))
+    }
+}
+
+impl device::Drain for Drain {
+    fn step(&mut self, link: &mut dyn Link, now: Duration) -> bool {
+        self.try_step(link, now).unwrap_or_else(|error| {
+            self.fail(Arc::new(error));
+            false
+        })
+    }
+
+    fn cycle(&self) -> Duration {
+        self.cycle
+    }
+
+    fn fail(&self, error: SharedError) {
+        self.inbox.finish(End::Failed(error));
+    }
+
+    fn ask_to_stop(&self) {
+        self.inbox.ask_to_stop();
+    }
+
+    fn is_awaited(&self) -> bool {
+        let wishes = self.inbox.wishes();
+        wishes.waiting || wishes.stop
+    }
+
+    fn deepen(&self, extra: Duration) {
+        // Without the memory, what overflows is still counted.
+        let _ = self.inbox.deepen(extra);
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::drain::Drain;
 use super::inbox::Inbox;
-use super::{Drain, Lanes, MAX_BUFFER, Reader, Settings};
+use super::{Lanes, MAX_BUFFER, Reader, Settings};
 use crate::contract::{Capability, Rate, Register, Stream};
 use crate::device::{Device, Error, FLUSH, Setup};
 use crate::frame::{AdioDig, RhdMatrix, aligned_burst};
@@ -101,7 +102,7 @@ impl Device {
         self.wait(FLUSH)?;
         worker.once(move |session| {
             drain.start(&mut *session.link, session.now)?;
-            session.drains[stream as usize] = Some(drain);
+            session.drains[stream as usize] = Some(Box::new(drain));
             Ok(())
         })?;
 

@@ -83,11 +83,12 @@ impl Device {
 
     /// The thread that waits for a slow command may be the one that reads the streams.
     fn deepen_buffers(&self, extra: Duration) -> Result<(), Error> {
-        let inboxes = self.worker.once(|session| {
-            let running = session.drains.iter().flatten();
-            Ok(Vec::from_iter(running.map(|drain| drain.inbox.clone())))
-        })?;
-        inboxes.iter().try_for_each(|inbox| inbox.deepen(extra))
+        self.worker.once(move |session| {
+            for drain in session.drains.iter().flatten() {
+                drain.deepen(extra);
+            }
+            Ok(())
+        })
     }
 
     fn exchange(

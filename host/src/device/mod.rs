@@ -7,6 +7,7 @@ mod checks;
 mod commands;
 mod discover;
 mod doctor;
+mod drain;
 mod error;
 mod identity;
 mod options;
@@ -26,6 +27,7 @@ pub use commands::{
 };
 pub use discover::{Discovery, Found, discover, probe};
 pub use doctor::{Finding, Verdict, diagnose};
+pub(crate) use drain::Drain;
 pub(crate) use error::SharedError;
 pub use error::{Error, ErrorKind, Refusal, explain};
 pub use identity::Identity;

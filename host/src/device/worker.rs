@@ -8,8 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-use super::{Error, SharedError};
-use crate::acquire::Drain;
+use super::{Drain, Error, SharedError};
 use crate::contract::{Register, Stream};
 use crate::link::{Link, LinkError, Pace};
 
@@ -20,7 +19,7 @@ const LONGEST_TASK_REST: Duration = Duration::from_millis(10);
 /// What tasks work on.
 pub(crate) struct Session {
     pub(crate) link: Box<dyn Link>,
-    pub(crate) drains: [Option<Drain>; Stream::COUNT],
+    pub(crate) drains: [Option<Box<dyn Drain>>; Stream::COUNT],
     /// The device's time at the start of this cycle.
     pub(crate) now: Duration,
 }
@@ -178,10 +177,14 @@ impl Session {
             slot.take_if(|drain| !drain.step(&mut *self.link, self.now));
         }
         tasks.retain_mut(|task| !task(Ok(self)));
-        self.drains.iter().flatten().map(Drain::cycle).min()
+        self.drains
+            .iter()
+            .flatten()
+            .map(|drain| drain.cycle())
+            .min()
     }
 
     fn is_awaited(&self) -> bool {
-        self.drains.iter().flatten().any(Drain::is_awaited)
+        self.drains.iter().flatten().any(|drain| drain.is_awaited())
     }
 }
