@@ -4,6 +4,8 @@ pub mod acquire;
 pub mod device;
 #[cfg(all(doctest, feature = "sim", feature = "hdf5"))]
 mod docs;
+#[allow(dead_code)]
+mod error;
 pub mod export;
 pub mod inspect;
 pub mod link;
@@ -11,7 +13,11 @@ pub mod manifest;
 mod output;
 #[cfg(feature = "plot")]
 pub mod plot;
+#[allow(dead_code)]
+mod progress;
 pub mod recording;
+#[allow(dead_code, unused_imports)]
+pub mod signal;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod simd;
@@ -21,6 +27,8 @@ pub mod vectors;
 
 pub use acquire::{Lanes, Reader, Settings};
 pub use device::Device;
+pub use error::{Error, ErrorKind, explain};
 pub use kdi_core::contract::Stream;
 pub use kdi_core::{command, contract, extract, frame, stream};
 pub use manifest::ReleaseManifest;
+pub use progress::{Progress, unwatched};

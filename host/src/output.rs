@@ -4,7 +4,7 @@
 //! end. An error removes it; a killed process leaves it under that name.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use tempfile::{TempDir, TempPath};
@@ -111,6 +111,15 @@ pub(crate) fn numbered(path: &Path, index: usize) -> PathBuf {
         name.push(extension);
     }
     path.with_file_name(name)
+}
+
+/// Reads a file that should be small, up to one byte more than `limit`, so that the caller can
+/// refuse a longer one without reading it all.
+#[allow(dead_code)]
+pub(crate) fn read_small(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut file = File::open(path)?.take(limit as u64 + 1);
+    file.read_to_end(&mut bytes).map(|_| bytes)
 }
 
 fn parent(path: &Path) -> &Path {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io, iter};
+use std::{fmt, io};
 
 use crate::command::WriteError;
 use crate::contract::{Capability, DescriptorError, ErrorToken, HostErrorToken, Stream, Version};
+use crate::error::ErrorKind;
 use crate::extract::ExtractError;
 use crate::link::{LinkError, Reply};
 use crate::manifest::ManifestError;
@@ -122,35 +123,6 @@ pub enum Error {
     Cancelled,
 }
 
-/// The few cases that a program may want to handle differently.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ErrorKind {
-    /// Something that the caller passed, or the order of its calls, is wrong.
-    Argument,
-    /// There is no such device, or no headstage on it.
-    NotFound,
-    /// The driver is missing, broken or too old, or may not use the board.
-    Driver,
-    /// Another program has the device.
-    Busy,
-    /// The device is not KDI, has another major, or lacks a capability.
-    Unsupported,
-    /// A gateware image or the flashed board does not match the manifest.
-    Manifest,
-    /// The device refused a command: see [`Error::token`].
-    Refused,
-    /// The device did not answer, or did not become ready, in time.
-    Timeout,
-    /// The device has gone.
-    Disconnected,
-    /// The device broke the contract.
-    Protocol,
-    /// A file or socket failed.
-    Io,
-    /// A read was cancelled.
-    Cancelled,
-}
-
 impl Error {
     /// Which kind of failure this is.
     pub fn kind(&self) -> ErrorKind {
@@ -210,12 +182,6 @@ impl Error {
     }
 }
 
-/// An error's text, followed by that of each of its causes.
-pub fn explain(error: &dyn std::error::Error) -> String {
-    let chain = iter::successors(Some(error), |&error| error.source());
-    Vec::from_iter(chain.map(ToString::to_string)).join(": ")
-}
-
 fn link_kind(error: &LinkError) -> ErrorKind {
     match error {
         LinkError::BadName(_) | LinkError::SeveralBoards(_) => ErrorKind::Argument,
@@ -234,6 +200,12 @@ fn link_kind(error: &LinkError) -> ErrorKind {
         | LinkError::DriverBroken { .. }
         | LinkError::DriverTooOld(_)
         | LinkError::Driver { .. } => ErrorKind::Driver,
+    }
+}
+
+impl From<Error> for crate::Error {
+    fn from(error: Error) -> Self {
+        Self::wrap(error.kind(), error)
     }
 }
 

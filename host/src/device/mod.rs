@@ -19,6 +19,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::contract::{Capability, Register, Version};
+pub use crate::error::{ErrorKind, explain};
 use crate::link::{self, Link, usb3};
 use crate::manifest::ReleaseManifest;
 use call::Caller;
@@ -29,7 +30,7 @@ pub use discover::{Discovery, Found, discover, probe};
 pub use doctor::{Finding, Verdict, diagnose};
 pub(crate) use drain::Drain;
 pub(crate) use error::SharedError;
-pub use error::{Error, ErrorKind, Refusal, explain};
+pub use error::{Error, Refusal};
 pub use identity::Identity;
 pub use options::Options;
 pub use setup::MisoDelay;

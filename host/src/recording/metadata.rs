@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::frame::RhdMatrix;
+use crate::signal::Scale;
 
 /// The version of the recording format that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u64 = 1;
@@ -68,27 +68,6 @@ pub struct Settings {
     pub ttl_slots: Vec<u8>,
     /// The length in seconds of device time, or `None` to record until stopped.
     pub seconds: Option<f64>,
-}
-
-/// Microvolts a code, for each kind of row.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Scale {
-    /// The amplifier channels, around code 32768.
-    pub amplifier_microvolts: f64,
-    /// The auxiliary ADC.
-    pub aux_microvolts: f64,
-    /// The supply voltage sensor.
-    pub supply_microvolts: f64,
-}
-
-impl Scale {
-    /// The scales of Intan's RHD2000 chips.
-    pub const RHD2000: Self = Self {
-        amplifier_microvolts: RhdMatrix::AMPLIFIER_MICROVOLTS,
-        aux_microvolts: RhdMatrix::ADC_MICROVOLTS,
-        supply_microvolts: RhdMatrix::SUPPLY_MICROVOLTS,
-    };
 }
 
 /// How a recording ended.

@@ -15,13 +15,14 @@ mod track;
 
 pub use input::{Input, InputError};
 pub use metadata::{
-    End, FORMAT_VERSION, Instrument, Metadata, MetadataError, Scale, Settings, StreamTotals,
+    End, FORMAT_VERSION, Instrument, Metadata, MetadataError, Settings, StreamTotals,
 };
 pub use reader::Reader;
 pub use recorder::{RecordError, RecordOptions, Recorder, Status};
 pub(crate) use replay::replay;
 
 use crate::contract::Stream;
+pub use crate::signal::Scale;
 
 /// The name of a recording's description.
 pub const METADATA_FILE: &str = "recording.json";

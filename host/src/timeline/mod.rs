@@ -7,7 +7,14 @@
 
 mod cutter;
 mod digital;
+#[allow(dead_code)]
+mod filler;
+mod jump;
+#[allow(dead_code)]
+mod machine;
 mod part;
+#[allow(dead_code)]
+mod place;
 mod source;
 mod walk;
 
@@ -15,8 +22,11 @@ use std::fmt;
 use std::ops::{ControlFlow, Range};
 
 pub use digital::{DigitalLines, LineEvent};
+pub use jump::MAX_WILD_FRAMES;
+pub use machine::Timeline;
 pub(crate) use part::lane_name;
 pub use part::{Channels, ChannelsError, Part, channel_name};
+pub use place::{Damage, Fault, Place};
 pub use walk::walk;
 
 use crate::frame::{Cadence, Frame, LaneId, TICKS_PER_SECOND};

@@ -1,0 +1,48 @@
+//! What live streams and recordings have in common: channels, segments, samples and their loss.
+//!
+//! A [`Source`] fills a chunk of [`Samples`] that the caller owns. A live reader and a recording are
+//! both sources, and a filter is a source around a source, so code that takes one works on all.
+//! Nothing here does I/O.
+//!
+//! A *tick* is 10 ns on the device's clock, counted on past the 48-bit wrap of its timestamps. A
+//! time in seconds counts from the first sample.
+
+mod channel;
+mod layout;
+mod picker;
+mod samples;
+mod segment;
+mod verdict;
+
+use std::time::Duration;
+
+pub use channel::{Channel, Channels, Origin, Scale, lane_name};
+pub use layout::Layout;
+pub(crate) use picker::Picker;
+pub use picker::Sample;
+pub use samples::{Samples, Signal};
+pub use segment::{Break, Segment};
+pub(crate) use segment::{seconds, ticks_in};
+pub use verdict::Verdict;
+
+use crate::error::Error;
+
+/// Samples in time, pulled a chunk at a time.
+pub trait Source {
+    /// Replaces what `samples` holds by the next rows, and gives `false` once there are no more.
+    ///
+    /// A live source waits at most `timeout`, so `true` may come with no rows. A file ignores it.
+    fn read(&mut self, samples: &mut Samples, timeout: Duration) -> Result<bool, Error>;
+}
+
+impl<S: Source + ?Sized> Source for &mut S {
+    fn read(&mut self, samples: &mut Samples, timeout: Duration) -> Result<bool, Error> {
+        (**self).read(samples, timeout)
+    }
+}
+
+impl<S: Source + ?Sized> Source for Box<S> {
+    fn read(&mut self, samples: &mut Samples, timeout: Duration) -> Result<bool, Error> {
+        (**self).read(samples, timeout)
+    }
+}

@@ -1,0 +1,142 @@
+//! A stretch of evenly spaced samples, and the conversions between its samples, ticks and seconds.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::frame::{Cadence, LaneId, TICKS_PER_SECOND};
+
+/// Why a segment could not go on from the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Break {
+    /// The stream was started again.
+    NewRun,
+    /// The cadence changed.
+    Rate,
+    /// The lanes changed.
+    Lanes,
+    /// Time went back, or did not advance by a period, and the frames after it went on from there.
+    Disorder,
+    /// More than 10 s are missing.
+    LongGap,
+    /// Filling one more gap would bury the real samples in filler.
+    TooMuchFiller,
+}
+
+impl Break {
+    /// Its name in JSON.
+    pub fn token(self) -> &'static str {
+        match self {
+            Self::NewRun => "new_run",
+            Self::Rate => "rate_change",
+            Self::Lanes => "lane_change",
+            Self::Disorder => "time_went_back",
+            Self::LongGap => "long_gap",
+            Self::TooMuchFiller => "too_much_loss",
+        }
+    }
+}
+
+impl fmt::Display for Break {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NewRun => "a new run",
+            Self::Rate => "a change of rate",
+            Self::Lanes => "a change of lanes",
+            Self::Disorder => "a timestamp out of order",
+            Self::LongGap => "a gap over 10 s",
+            Self::TooMuchFiller => "more loss than can be filled",
+        })
+    }
+}
+
+/// Evenly spaced samples of one set of lanes. Lost frames keep their places, so sample `n` lies `n`
+/// periods after the first.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Segment {
+    /// Its place among the segments that were read, from 0.
+    pub index: usize,
+    /// What parts it from the segment before. The first has none.
+    pub cause: Option<Break>,
+    /// Segments with the same number here share a timebase, so that their ticks compare.
+    pub run: usize,
+    /// The frames' `run_id`.
+    pub run_id: u16,
+    /// The time from one sample to the next.
+    pub cadence: Cadence,
+    /// The lanes of its frames, chosen or not.
+    pub lanes: Vec<LaneId>,
+    /// The time of its first sample on the device's clock.
+    pub first_tick: i64,
+    /// The ticks from the recording's first sample to its own. Each run follows the last at once.
+    pub start_ticks: i64,
+    /// Its length, lost frames included.
+    pub samples: u64,
+    /// How many of those are lost frames.
+    pub filled: u64,
+    /// The frames lost right before it, if no earlier segment has them as its `lost_after`.
+    pub lost_before: u64,
+    /// The frames lost right after it, in a gap that is not filled.
+    pub lost_after: u64,
+}
+
+impl Segment {
+    /// Samples a second.
+    pub fn rate_hz(&self) -> f64 {
+        self.cadence.rate_hz()
+    }
+
+    /// The time of its first sample, from the recording's first.
+    pub fn start_seconds(&self) -> f64 {
+        seconds(self.start_ticks)
+    }
+
+    /// The time that it covers.
+    pub fn duration_seconds(&self) -> f64 {
+        self.samples as f64 / self.rate_hz()
+    }
+
+    /// The time of one of its samples, from the recording's first.
+    pub fn seconds_of(&self, sample: u64) -> f64 {
+        self.start_seconds() + sample as f64 / self.rate_hz()
+    }
+
+    /// The time of a tick of its run, from the recording's first sample.
+    pub fn seconds_at(&self, tick: i64) -> f64 {
+        seconds(self.elapsed_at(tick))
+    }
+
+    /// The time of one of its samples on the device's clock, rounded down.
+    pub fn tick_of(&self, sample: u64) -> i64 {
+        (self.first_tick).saturating_add(ticks_in(self.cadence, sample))
+    }
+
+    /// The number of its first sample at or after `tick`, even if that lies past its end.
+    pub fn sample_from(&self, tick: i64) -> u64 {
+        let ticks = u128::try_from(tick.saturating_sub(self.first_tick)).unwrap_or(0);
+        let scaled = ticks * u128::from(self.cadence.tick_den());
+        u64::try_from(scaled.div_ceil(self.cadence.tick_num().into())).unwrap_or(u64::MAX)
+    }
+
+    /// The ticks from the recording's first sample to a tick of its run.
+    pub(crate) fn elapsed_at(&self, tick: i64) -> i64 {
+        (self.start_ticks).saturating_add(tick.saturating_sub(self.first_tick))
+    }
+
+    /// The inverse of [`Self::elapsed_at`].
+    pub(crate) fn tick_at(&self, elapsed: i64) -> i64 {
+        (self.first_tick).saturating_add(elapsed.saturating_sub(self.start_ticks))
+    }
+}
+
+/// The ticks in so many periods, rounded down.
+pub(crate) fn ticks_in(cadence: Cadence, periods: u64) -> i64 {
+    let ticks = u128::from(periods) * u128::from(cadence.tick_num());
+    i64::try_from(ticks / u128::from(cadence.tick_den())).unwrap_or(i64::MAX)
+}
+
+pub(crate) fn seconds(ticks: i64) -> f64 {
+    ticks as f64 / TICKS_PER_SECOND as f64
+}

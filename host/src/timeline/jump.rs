@@ -1,0 +1,105 @@
+//! Decides whether a jump in time is real, from the timestamps that follow it.
+//!
+//! With a period of 1, after a frame at 10:
+//!
+//! ```text
+//! 15 16 17 ...     later frames go on from 15        4 frames were lost
+//! 99 12 13 ...     the stream is back at once        99 was false, and stands for 11
+//! 99 17 18 ...     it is back, but later than due    99 was false, and then 5 were lost
+//! 50 51 30 53 ...  30 is the odd one out             39 were lost, and 30 was false
+//! 10 10 10 ...     nothing goes on from any of them  each was false
+//! ```
+
+use crate::frame::{Cadence, TICKS_PER_SECOND, ticks_between};
+use crate::signal::ticks_in;
+
+/// The most frames in a row that can have false timestamps which agree with each other.
+pub const MAX_WILD_FRAMES: usize = 16;
+
+/// A gap up to this long is ordinary, and needs no frame to go on from it.
+const SHORT_GAP_TICKS: i64 = TICKS_PER_SECOND as i64 / 10;
+
+/// A frame whose timestamp is in doubt, and the frames that have come after it.
+pub(super) struct Doubt<'a> {
+    pub cadence: Cadence,
+    /// The doubtful timestamp, and then the later ones of the same run and layout.
+    pub timestamps: &'a [u64],
+    /// No more of those will come.
+    pub is_complete: bool,
+}
+
+impl Doubt<'_> {
+    /// Whether the first timestamp is true, or `None` until more frames have come.
+    ///
+    /// `last` is the newest believed timestamp, and `due` the periods after it at which this frame
+    /// was due. `has_loss_sign` says that a flag or damaged bytes tell of a loss before the frame.
+    pub(super) fn is_true(&self, last: u64, due: u64, has_loss_sign: bool) -> Option<bool> {
+        let lost_until = |at: usize| self.missing(last, self.timestamps[at], due + at as u64);
+        let lost = lost_until(0);
+        let mut followers = 1..self.timestamps.len().min(MAX_WILD_FRAMES + 1);
+        if followers.clone().any(|at| lost_until(at) == Some(0)) {
+            return Some(false);
+        }
+        self.has(MAX_WILD_FRAMES)?;
+        for at in followers.clone() {
+            let fits_old_time_better =
+                lost_until(at).is_some() && (lost.is_none() || self.lost_between(0, at).is_none());
+            if fits_old_time_better && !self.returns_after(at)? {
+                return Some(false);
+            }
+        }
+        let is_plausible = lost.is_some_and(|lost| has_loss_sign || self.is_short(lost));
+        Some(is_plausible || followers.any(|at| self.goes_on(0, at)))
+    }
+
+    /// For the first frame of a segment, which has no time before it: the frame that its time must
+    /// be worked out from, which is 0 if its own timestamp is true.
+    pub(super) fn trusted_frame(&self, longest_gap_ticks: i64) -> Option<usize> {
+        let followers = 1..self.timestamps.len().min(MAX_WILD_FRAMES + 1);
+        let is_gap = |lost| ticks_in(self.cadence, lost) <= longest_gap_ticks;
+        if (followers.clone()).any(|at| self.lost_between(0, at).is_some_and(is_gap)) {
+            return Some(0);
+        }
+        self.has(MAX_WILD_FRAMES)?;
+        let is_followed = |&at: &usize| at + 1 < self.timestamps.len() && self.goes_on(at, at + 1);
+        Some(followers.into_iter().find(is_followed).unwrap_or(0))
+    }
+
+    /// Whether a frame after the one at `odd` is exactly in step with the first again.
+    fn returns_after(&self, odd: usize) -> Option<bool> {
+        let mut later = (odd + 1..self.timestamps.len()).take(MAX_WILD_FRAMES);
+        match later.any(|at| self.lost_between(0, at) == Some(0)) {
+            true => Some(true),
+            false => self.has(odd + MAX_WILD_FRAMES).map(|()| false),
+        }
+    }
+
+    /// `None` if the frame at `index` may still come.
+    fn has(&self, index: usize) -> Option<()> {
+        (self.is_complete || index < self.timestamps.len()).then_some(())
+    }
+
+    fn goes_on(&self, from: usize, to: usize) -> bool {
+        (self.lost_between(from, to)).is_some_and(|lost| self.is_short(lost))
+    }
+
+    fn is_short(&self, lost: u64) -> bool {
+        ticks_in(self.cadence, lost) <= SHORT_GAP_TICKS
+    }
+
+    fn lost_between(&self, from: usize, to: usize) -> Option<u64> {
+        let (earlier, later) = (self.timestamps[from], self.timestamps[to]);
+        self.missing(earlier, later, (to - from) as u64)
+    }
+
+    fn missing(&self, earlier: u64, later: u64, due: u64) -> Option<u64> {
+        missing_frames(self.cadence, earlier, later, due)
+    }
+}
+
+/// The frames missing before a timestamp that was due so many periods after an earlier one, or
+/// `None` if it is too early for that.
+pub(super) fn missing_frames(cadence: Cadence, earlier: u64, later: u64, due: u64) -> Option<u64> {
+    let ticks = u64::try_from(ticks_between(earlier, later)).ok()?;
+    cadence.periods(ticks).checked_sub(due)
+}
