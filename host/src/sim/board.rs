@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Options;
+use super::SimOptions;
+use super::artifacts::LaneFaults;
 use super::firmware::Firmware;
-use super::pipe::{Pipe, Run, Source};
+use super::pipe::{Pipe, Production, Run};
 use super::render::Content;
 use super::truth::Truth;
 use crate::contract::{Access, Capability, ErrorToken, Rate, Register, Stream, StreamStatus};
@@ -14,7 +15,7 @@ use crate::frame::{Cadence, Header, TICKS_PER_SECOND};
 const DIGITAL_CADENCE: Cadence = Cadence::new(10_000, 3).unwrap();
 
 pub struct Board {
-    pub options: Options,
+    pub options: SimOptions,
     pub firmware: Firmware,
     pub now: Duration,
     pub unplugged: bool,
@@ -31,7 +32,7 @@ pub struct Board {
 }
 
 impl Board {
-    pub fn new(options: Options, truth: Arc<Truth>) -> Self {
+    pub fn new(options: SimOptions, truth: Arc<Truth>) -> Self {
         let mut board = Self {
             firmware: Firmware::default(),
             now: Duration::ZERO,
@@ -47,6 +48,9 @@ impl Board {
             finished: Default::default(),
             options,
         };
+        if board.options.stale_lease {
+            board.firmware.lease_holder = Some("a killed process".into());
+        }
         if board.options.inherited {
             board.rate = Some(Rate::DEFAULT);
             board.engine_is_inherited = board.has(Register::Quiesce);
@@ -67,16 +71,17 @@ impl Board {
         };
         self.unplugged |= self.options.unplug.is_some_and(|at| now - self.epoch >= at);
         for stream in Stream::ALL {
-            let source = self.source(stream);
+            let production = self.production(stream);
             if let Some(pipe) = &mut self.pipes[stream as usize] {
-                pipe.advance(tick, source, self.truth.fate(stream));
+                pipe.advance(tick, production, self.truth.faults(stream));
             }
         }
     }
 
     pub fn timebase(&self) -> Option<u64> {
         let ticks = self.run_time()?.as_nanos() as u64 / (1_000_000_000 / TICKS_PER_SECOND);
-        Some(self.options.start_tick + ticks)
+        let gained = (ticks as f64 * self.options.drift_ppm / 1e6) as i64;
+        Some(self.options.start_tick + ticks.saturating_add_signed(gained))
     }
 
     fn run_time(&self) -> Option<Duration> {
@@ -84,23 +89,47 @@ impl Board {
         running.then(|| self.now - self.epoch)
     }
 
-    fn source(&self, stream: Stream) -> Option<Source> {
+    fn production(&self, stream: Stream) -> Option<Production> {
         let (content, cadence) = match stream {
             Stream::Samples => {
                 let lanes = self.written[Register::LanesSamples as usize];
                 let (num, den) = self.rate.filter(|_| lanes != 0)?.board_period();
-                (Content::Samples { lanes }, Cadence::new(num, den)?)
+                (
+                    Content::Samples {
+                        lanes,
+                        faults: self.lane_faults(),
+                    },
+                    Cadence::new(num, den)?,
+                )
             }
             Stream::Digital if self.options.has(Capability::TtlIn) => {
                 (self.firmware.pins.digital_lanes(), DIGITAL_CADENCE)
             }
             Stream::Digital => (Content::Digital { jacks: 0, high: 0 }, DIGITAL_CADENCE),
         };
-        self.is_ready().then_some(Source {
+        self.is_ready().then_some(Production {
             content,
             cadence,
             thinned: self.engine_is_inherited && stream == Stream::Samples,
         })
+    }
+
+    fn lane_faults(&self) -> LaneFaults {
+        let mut faults = self.truth.lane_faults;
+        if !self.has_headstage_power() {
+            faults.dead = u32::MAX;
+        }
+        for slot in 0..8 {
+            let tap = self.written[Register::MisoDelay as usize] >> (4 * slot) & 0xf;
+            if self.has(Register::MisoDelay) && !self.options.good_taps.contains(&tap) {
+                faults.half_scale |= 0xf << (4 * slot);
+            }
+        }
+        faults
+    }
+
+    pub fn has_headstage_power(&self) -> bool {
+        self.now >= self.options.power
     }
 
     pub fn is_ready(&self) -> bool {
@@ -230,7 +259,7 @@ impl Board {
     pub fn read_stream(&mut self, stream: Stream, out: &mut [u8]) -> usize {
         self.firmware.holder_seen = self.now;
         match &mut self.pipes[stream as usize] {
-            Some(pipe) => pipe.read(out, &self.truth, self.truth.fate(stream)),
+            Some(pipe) => pipe.read(out, &self.truth, self.truth.faults(stream)),
             None => 0,
         }
     }

@@ -146,7 +146,7 @@ impl Board {
         if is_holder {
             self.firmware.holder_seen = self.now;
         }
-        let present = self.options.slots;
+        let present = self.options.slots * u8::from(self.has_headstage_power());
         match command {
             Command::SysClaim => self.claim(request, is_holder),
             Command::SysRelease => {

@@ -1,19 +1,26 @@
 //! A simulated instrument that emits real wire bytes, with faults on request.
 //!
 //! One seeded model serves the `sim` link, the udp and tcp [`Server`] and the stand-in driver.
-//! [`Options`] choose the board, and [`Truth`] says what it emits.
+//! [`SimOptions`] choose the board, and [`Truth`] says what it emits.
 
+mod artifacts;
 mod board;
+mod faults;
+mod firing;
 mod firmware;
+mod grid;
 mod link;
 mod options;
 mod pins;
 mod pipe;
+mod playback;
 mod render;
 mod server;
 mod truth;
 mod truth_files;
+mod ttl;
 mod usb;
+mod values;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -24,15 +31,16 @@ use board::Board;
 use options::Speed;
 
 pub use firmware::sign_grant;
-pub use options::{Options, OptionsError};
+pub use options::{SimOptions, SimOptionsError};
 pub use pipe::Run;
 pub use server::{Server, ServerError};
-pub use truth::{Spike, Truth, TtlEdge};
+pub use truth::{TrueSpike, Truth, TtlEdge};
+#[doc(hidden)]
 pub use usb::UsbPort;
 
 /// Opens the link `sim:OPTIONS`, on a board of its own.
-pub fn open(options: &str) -> Result<impl Link + use<>, LinkError> {
-    let bad_name = |error: OptionsError| LinkError::BadName(error.to_string());
+pub(crate) fn open(options: &str) -> Result<impl Link + use<>, LinkError> {
+    let bad_name = |error: SimOptionsError| LinkError::BadName(error.to_string());
     Ok(Simulator::new(options.parse().map_err(bad_name)?).link())
 }
 
@@ -51,7 +59,7 @@ struct State {
 
 impl Simulator {
     /// Powers a board on.
-    pub fn new(options: Options) -> Self {
+    pub fn new(options: SimOptions) -> Self {
         let truth = Arc::new(Truth::new(&options));
         let state = State {
             board: Board::new(options, truth.clone()),
@@ -110,6 +118,7 @@ impl Simulator {
 
     /// With `speed=max`, lets `time` pass on the device and returns true. A link that has a
     /// clock of its own calls this in place of waiting.
+    #[doc(hidden)]
     pub fn skip(&self, time: Duration) -> bool {
         let mut state = self.lock();
         let is_virtual = state.board.options.speed == Speed::Max;

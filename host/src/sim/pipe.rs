@@ -6,10 +6,11 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::options::{Faults, Frames};
+use super::faults::FrameFaults;
+use super::grid::Grid;
 use super::render::{Content, MAX_FRAME_BYTES, Renderer, corrupt};
 use super::truth::{Truth, mix};
-use crate::frame::{Cadence, Flags, Header, TIMESTAMP_MODULUS};
+use crate::frame::{Cadence, Flags, Header};
 
 /// The simulator's own account of one run of one stream.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -18,6 +19,9 @@ pub struct Run {
     pub run_id: u16,
     /// The time of frame 0, before the 48-bit wrap.
     pub first_tick: u64,
+    /// The cadence of frame 0, once it has been timed.
+    #[serde(skip)]
+    pub cadence: Option<Cadence>,
     /// The frames that fell due, whatever became of them.
     pub made: u64,
     /// The frames that were dropped, on request or because the buffer was full.
@@ -30,31 +34,16 @@ pub struct Run {
 
 /// What the board's registers ask of a running stream.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Source {
+pub struct Production {
     pub content: Content,
     pub cadence: Cadence,
     /// An engine left running by another host yields one frame in twenty, and flags nothing.
     pub thinned: bool,
 }
 
-/// The times of a run's frames, from `first_frame` on.
-#[derive(Clone, Copy, PartialEq)]
-struct Grid {
-    first_frame: u64,
-    first_tick: u64,
-    cadence: Cadence,
-}
-
-impl Grid {
-    fn tick(self, frame: u64) -> u64 {
-        let scaled = (frame - self.first_frame) * u64::from(self.cadence.tick_num());
-        self.first_tick + scaled / u64::from(self.cadence.tick_den())
-    }
-
-    fn frames_due(self, tick: u64) -> u64 {
-        let ticks = (tick + 1).saturating_sub(self.first_tick);
-        let scaled = ticks * u64::from(self.cadence.tick_den());
-        self.first_frame + scaled.div_ceil(self.cadence.tick_num().into())
+impl Production {
+    fn skips(&self, faults: &FrameFaults, frame: u64) -> bool {
+        faults.drops(frame) || self.thinned && !frame.is_multiple_of(20)
     }
 }
 
@@ -62,40 +51,7 @@ impl Grid {
 struct Batch {
     frames: Range<u64>,
     grid: Grid,
-    source: Source,
-}
-
-/// Decides by number alone which frames of a stream are dropped or damaged.
-pub struct Fate {
-    faults: Faults,
-    seed: u64,
-}
-
-impl Fate {
-    pub fn new(faults: &Faults, seed: u64) -> Self {
-        let faults = faults.clone();
-        Self { faults, seed }
-    }
-
-    pub fn drops(&self, frame: u64) -> bool {
-        chosen(&self.faults.drop, self.seed, frame)
-    }
-
-    pub fn corrupts(&self, frame: u64) -> bool {
-        chosen(&self.faults.corrupt, !self.seed, frame)
-    }
-
-    fn skips(&self, source: &Source, frame: u64) -> bool {
-        self.drops(frame) || source.thinned && !frame.is_multiple_of(20)
-    }
-}
-
-/// A share spares frame 0, because nothing tells a host what it missed before its first frame.
-fn chosen(frames: &Frames, seed: u64, frame: u64) -> bool {
-    frames.ranges.iter().any(|range| range.contains(&frame))
-        || frames.share > 0.0
-            && frame > 0
-            && ((mix(seed, frame) >> 11) as f64) < frames.share * (1_u64 << 53) as f64
+    production: Production,
 }
 
 /// A stream between the rise of its run bit and the fall, which drops all of this.
@@ -141,28 +97,28 @@ impl Pipe {
         self.queued_bytes.min(self.depth)
     }
 
-    /// Makes the frames due by `tick`. A stream without a source is silent.
-    pub fn advance(&mut self, tick: u64, source: Option<Source>, fate: &Fate) {
-        let Some(source) = source else {
+    /// Makes the frames due by `tick`. A stream with nothing to produce is silent.
+    pub fn advance(&mut self, tick: u64, production: Option<Production>, faults: &FrameFaults) {
+        let Some(production) = production else {
             self.grid = None;
             return;
         };
-        let grid = self.retime(tick, source, fate);
+        let grid = self.retime(tick, production, faults);
         let (first, due) = (self.run.made, grid.frames_due(tick));
-        let frame_bytes = source.content.frame_bytes() as u64;
+        let frame_bytes = production.content.frame_bytes() as u64;
         // A frame that has begun waits for room, and those behind it are lost. So the link carries
         // only whole frames, and a full buffer each time.
         while self.run.made < due && self.frames_left > 0 && self.queued_bytes < self.depth {
-            if fate.skips(&source, self.run.made) {
+            if production.skips(faults, self.run.made) {
                 self.run.dropped += 1;
-                self.overrun |= !source.thinned;
+                self.overrun |= !production.thinned;
             } else {
                 self.queued_bytes += frame_bytes;
                 self.frames_left -= 1;
             }
             self.run.made += 1;
         }
-        self.enqueue(first..self.run.made, grid, source);
+        self.enqueue(first..self.run.made, grid, production);
         if self.run.made < due && self.frames_left > 0 {
             self.run.dropped += due - self.run.made;
             self.run.made = due;
@@ -170,54 +126,56 @@ impl Pipe {
         }
     }
 
-    fn retime(&mut self, tick: u64, source: Source, fate: &Fate) -> Grid {
-        let first_tick = match (self.grid, source.content) {
-            (Some(grid), _) if grid.cadence == source.cadence => return grid,
+    fn retime(&mut self, tick: u64, production: Production, faults: &FrameFaults) -> Grid {
+        let first_tick = match (self.grid, production.content) {
+            (Some(grid), _) if grid.cadence == production.cadence => return grid,
             (Some(grid), _) => grid.tick(self.run.made),
             // Every third digital frame falls on a whole tick.
             (None, Content::Digital { .. }) => {
-                tick.next_multiple_of(source.cadence.tick_num().into())
+                tick.next_multiple_of(production.cadence.tick_num().into())
             }
             // The first samples come one to two periods late, differently on every run.
             (None, Content::Samples { .. }) => {
-                let (num, den) = (source.cadence.tick_num(), source.cadence.tick_den());
+                let (num, den) = (production.cadence.tick_num(), production.cadence.tick_den());
                 let period = u64::from(num.div_ceil(den.into()));
-                tick + period + mix(fate.seed ^ tick, self.run.run_id.into()) % (period - 1)
+                tick + period + mix(faults.seed ^ tick, self.run.run_id.into()) % (period - 1)
             }
         };
         if self.run.made == 0 {
             self.run.first_tick = first_tick;
+            self.run.cadence = Some(production.cadence);
         }
         *self.grid.insert(Grid {
             first_frame: self.run.made,
             first_tick,
-            cadence: source.cadence,
+            cadence: production.cadence,
         })
     }
 
-    fn enqueue(&mut self, frames: Range<u64>, grid: Grid, source: Source) {
+    fn enqueue(&mut self, frames: Range<u64>, grid: Grid, production: Production) {
         match self.batches.back_mut() {
             _ if frames.is_empty() => {}
             Some(last)
-                if (last.frames.end, last.grid, last.source) == (frames.start, grid, source) =>
+                if (last.frames.end, last.grid, last.production)
+                    == (frames.start, grid, production) =>
             {
                 last.frames.end = frames.end;
             }
             _ => self.batches.push_back(Batch {
                 frames,
                 grid,
-                source,
+                production,
             }),
         }
     }
 
     /// Moves readable bytes to the start of `out`, and counts them.
-    pub fn read(&mut self, out: &mut [u8], truth: &Truth, fate: &Fate) -> usize {
+    pub fn read(&mut self, out: &mut [u8], truth: &Truth, faults: &FrameFaults) -> usize {
         let length = self.readable_bytes().min(out.len() as u64) as usize;
         self.queued_bytes -= length as u64;
         let mut filled = self.take_split(&mut out[..length]);
         while filled < length {
-            filled += self.next_frame(&mut out[filled..length], truth, fate);
+            filled += self.next_frame(&mut out[filled..length], truth, faults);
         }
         length
     }
@@ -230,27 +188,26 @@ impl Pipe {
     }
 
     /// Writes as much of the next queued frame as fits.
-    fn next_frame(&mut self, out: &mut [u8], truth: &Truth, fate: &Fate) -> usize {
-        let (frame, grid, source) = loop {
+    fn next_frame(&mut self, out: &mut [u8], truth: &Truth, faults: &FrameFaults) -> usize {
+        let (frame, grid, production) = loop {
             let batch = self.batches.front_mut().expect("queued bytes have a batch");
             match batch
                 .frames
-                .find(|&frame| !fate.skips(&batch.source, frame))
+                .find(|&frame| !batch.production.skips(faults, frame))
             {
-                Some(frame) => break (frame, batch.grid, batch.source),
+                Some(frame) => break (frame, batch.grid, batch.production),
                 None => drop(self.batches.pop_front()),
             }
         };
-        let tick = grid.tick(frame);
         let header = Header {
-            timestamp: tick % TIMESTAMP_MODULUS,
-            flags: self.flags(frame, source),
+            timestamp: faults.timestamp(frame, grid.tick(frame)),
+            flags: self.flags(frame, production),
             ..self.header
         };
-        self.last_sent = Some((frame, source.cadence));
+        self.last_sent = Some((frame, production.cadence));
         self.run.sent += 1;
 
-        let length = source.content.frame_bytes();
+        let length = production.content.frame_bytes();
         let fits = length <= out.len();
         let target = if fits {
             &mut out[..length]
@@ -258,13 +215,13 @@ impl Pipe {
             &mut self.split[..length]
         };
         self.renderer
-            .take_if(|renderer| renderer.content() != source.content);
+            .take_if(|renderer| renderer.content() != production.content);
         let renderer = self
             .renderer
-            .get_or_insert_with(|| Renderer::new(source.content));
-        renderer.render(truth, (frame, tick), &header, source.cadence, target);
-        if fate.corrupts(frame) {
-            corrupt(target, mix(fate.seed, !frame));
+            .get_or_insert_with(|| Renderer::new(production.content));
+        renderer.render(truth, frame, grid, &header, target);
+        if faults.corrupts(frame) {
+            corrupt(target, mix(faults.seed, !frame));
             self.run.corrupted += 1;
         }
         if fits {
@@ -274,13 +231,13 @@ impl Pipe {
         self.take_split(out)
     }
 
-    fn flags(&self, frame: u64, source: Source) -> Flags {
+    fn flags(&self, frame: u64, production: Production) -> Flags {
         let (mut flags, expected) = match self.last_sent {
             None => (Flags::FIRST_OF_RUN, 0),
-            Some((last, cadence)) if cadence != source.cadence => (Flags::RATE_EVENT, last + 1),
+            Some((last, cadence)) if cadence != production.cadence => (Flags::RATE_EVENT, last + 1),
             Some((last, _)) => (Flags::NONE, last + 1),
         };
-        if frame != expected && !source.thinned {
+        if frame != expected && !production.thinned {
             flags = flags | Flags::WORDS_DROPPED;
         }
         flags

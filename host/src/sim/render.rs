@@ -1,7 +1,9 @@
 //! Turns the truth into wire bytes, through the core's encoder.
 
+use super::artifacts::LaneFaults;
+use super::grid::Grid;
 use super::truth::{Matrix, Truth, lanes_in, mix};
-use crate::frame::{AdioDig, Cadence, Header, Kind, RhdMatrix, SectionSpec, Values, encode};
+use crate::frame::{AdioDig, Header, Kind, RhdMatrix, SectionSpec, Values, encode};
 
 pub const MAX_FRAME_BYTES: usize = RhdMatrix::frame_bytes(32);
 const LINES: usize = AdioDig::MAX_LINES;
@@ -11,6 +13,7 @@ const LINES: usize = AdioDig::MAX_LINES;
 pub enum Content {
     Samples {
         lanes: u32,
+        faults: LaneFaults,
     },
     /// The lines that follow their jack, and those that a tied output holds high.
     Digital {
@@ -22,7 +25,7 @@ pub enum Content {
 impl Content {
     pub fn frame_bytes(self) -> usize {
         match self {
-            Self::Samples { lanes } => RhdMatrix::frame_bytes(lanes.count_ones() as u16),
+            Self::Samples { lanes, .. } => RhdMatrix::frame_bytes(lanes.count_ones() as u16),
             Self::Digital { .. } => AdioDig::frame_bytes(LINES as u16),
         }
     }
@@ -40,7 +43,7 @@ pub struct Renderer {
 impl Renderer {
     pub fn new(content: Content) -> Self {
         let (mask, first_id, per_slot) = match content {
-            Content::Samples { lanes } => (lanes, 0, 4),
+            Content::Samples { lanes, .. } => (lanes, 0, 4),
             Content::Digital { .. } => (0xffff, 0x1000, 2),
         };
         let lanes: Vec<usize> = lanes_in(mask).collect();
@@ -58,19 +61,19 @@ impl Renderer {
         self.content
     }
 
-    /// Fills `out`, which is one frame long. `tick` is the frame's time before the wrap.
+    /// Fills `out`, which is one frame long.
     pub fn render(
         &mut self,
         truth: &Truth,
-        (frame, tick): (u64, u64),
+        frame: u64,
+        grid: Grid,
         header: &Header,
-        cadence: Cadence,
         out: &mut [u8],
     ) {
         let bits: [u8; LINES];
         let (kind, rows, values) = match self.content {
-            Content::Samples { lanes } => {
-                truth.fill(frame, &mut self.matrix);
+            Content::Samples { lanes, faults } => {
+                truth.fill(frame, grid, faults, &mut self.matrix);
                 let values = if lanes == u32::MAX {
                     self.matrix.as_flattened()
                 } else {
@@ -85,7 +88,7 @@ impl Renderer {
                 (Kind::RHD_MATRIX, RhdMatrix::ROWS, Values::U16(values))
             }
             Content::Digital { jacks, high } => {
-                let levels = truth.ttl_levels(tick) & jacks | high;
+                let levels = truth.ttl_levels(grid.tick(frame)) & jacks | high;
                 bits = std::array::from_fn(|line| (levels >> line & 1) as u8);
                 (Kind::ADIO_DIG, 1, Values::Bits(&bits))
             }
@@ -94,7 +97,7 @@ impl Renderer {
             kind,
             lane_ids: &self.lane_ids,
             rows: rows as u16,
-            cadence,
+            cadence: grid.cadence,
             values,
         };
         encode(header, [section], out).expect("the simulator's frames have a fixed, valid shape");

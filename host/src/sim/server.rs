@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use tempfile::TempPath;
 
 use super::Simulator;
 use super::board::Board;
+use super::faults::ReplyFaults;
 use crate::contract::{BUILT_IN, ErrorToken, Register, Stream};
 use crate::link::LinkError;
 use crate::link::wire::{self, Announcement, Answer, Operation};
@@ -44,6 +45,8 @@ struct Service {
     transport: &'static str,
     address: SocketAddr,
     stopping: AtomicBool,
+    /// How many replies to status reads, and how many with stream data, there have been.
+    replies: [AtomicU64; 2],
 }
 
 impl Server {
@@ -88,6 +91,7 @@ impl Server {
             transport,
             address,
             stopping: AtomicBool::new(false),
+            replies: Default::default(),
         });
         let shared = service.clone();
         let thread = thread::Builder::new().name(format!("kdi-sim-{transport}"));
@@ -153,6 +157,7 @@ impl Simulator {
             transport: "udp",
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             stopping: AtomicBool::new(false),
+            replies: Default::default(),
         };
         let mut reply = Vec::new();
         let due = service.answer(request, wire::MAX_DATAGRAM_BYTES, &mut reply);
@@ -271,9 +276,15 @@ impl Service {
         let mut due = Some(Duration::ZERO);
         let answer = match operation {
             Operation::Discover => Answer::Discovered(self.announcement(board)),
-            Operation::RegRead { name } => Answer::Value {
-                value: board.read(register(&name)?)?,
-            },
+            Operation::RegRead { name } => {
+                let register = register(&name)?;
+                if Stream::ALL.iter().any(|stream| stream.status() == register) {
+                    due = self.departure(board, &board.options.status_replies, &self.replies[0]);
+                }
+                Answer::Value {
+                    value: board.read(register)?,
+                }
+            }
             Operation::RegWrite { name, value } => {
                 board.write(register(&name)?, value)?;
                 Answer::Written { ok: true }
@@ -283,6 +294,9 @@ impl Service {
                 let length = (board.readable_bytes(stream).min(max_bytes)).min(limit as u64 - 1);
                 reply.resize(1 + length as usize, wire::STREAM_DATA);
                 board.read_stream(stream, &mut reply[1..]);
+                if length > 0 && stream == Stream::Samples {
+                    due = self.departure(board, &board.options.data_replies, &self.replies[1]);
+                }
                 return Ok(due);
             }
             Operation::Message { req } => {
@@ -298,6 +312,23 @@ impl Service {
             return Err(ErrorToken::ResponseTooLarge);
         }
         Ok(due)
+    }
+
+    /// Counts a reply, and gives the device time to send it at: `None` if udp loses it.
+    fn departure(
+        &self,
+        board: &Board,
+        faults: &ReplyFaults,
+        count: &AtomicU64,
+    ) -> Option<Duration> {
+        let (number, seed) = (count.fetch_add(1, Ordering::Relaxed), board.options.seed);
+        match self.transport {
+            "udp" if faults.lose.contains(seed, number) => None,
+            "udp" if faults.delay.contains(!seed, number) => {
+                Some(board.now.saturating_add(board.options.delay_by))
+            }
+            _ => Some(Duration::ZERO),
+        }
     }
 
     fn announcement(&self, board: &Board) -> Announcement {

@@ -3,46 +3,50 @@
 use std::f64::consts::TAU;
 use std::ops::Range;
 
-use super::Options;
-use super::pipe::Fate;
-use crate::contract::Stream;
+use super::SimOptions;
+use super::artifacts::{Artifacts, LaneFaults};
+use super::faults::FrameFaults;
+use super::firing::{Firing, SPIKE_FRAMES, TROUGH};
+use super::grid::Grid;
+use super::pipe::Run;
+use super::playback::Playback;
+use super::ttl::{self, TICKS_PER_MS};
+use crate::contract::{Rate, Stream};
+use crate::frame::Cadence;
 
-const LANES: usize = 32;
-const CHANNELS: usize = 32;
+pub(super) const LANES: usize = 32;
+pub(super) const CHANNELS: usize = 32;
 /// An `rhd_matrix` body with every lane: the lagging aux row, the amplifiers, then two aux rows.
 pub(super) type Matrix = [[u16; LANES]; CHANNELS + 3];
 
 const NOISE_STARTS: usize = 1 << 16;
 const WAVE_STEPS: usize = 4096;
 
-/// Each pair of lanes has one spike in every window, and its 64 channels take turns.
-const WINDOW: u64 = 64;
-const LANE_PAIRS: usize = LANES / 2;
-const SPIKE_FRAMES: usize = 48;
-const TROUGH: usize = 12;
-
-const TTL_LINES: u8 = 16;
-const TICKS_PER_MS: u64 = 100_000;
-const TTL_HIGH_MS: u64 = 10;
-
 /// What a simulated board emits, known in advance.
 ///
 /// Frames are numbered from 0 at each start of the stream, dropped ones included. A lane is named
 /// by its bit in the lane mask, and has the lane id `lane / 4 * 16 + lane % 4`.
+///
+/// Hum and bursts depend on the rate, and evoked spikes on when the run began. For those, use
+/// [`for_run`](Self::for_run).
+#[derive(Clone)]
 pub struct Truth {
     seed: u64,
-    dead_lanes: u32,
     /// Each frame takes 1,024 values from its own place, so the noise does not repeat in time.
     noise: Vec<i16>,
     wave: Vec<i16>,
-    spike: [i16; SPIKE_FRAMES],
-    samples: Fate,
-    digital: Fate,
+    spike: [i16; SPIKE_FRAMES as usize],
+    playback: Option<Playback>,
+    firing: Firing,
+    artifacts: Artifacts,
+    pub(super) lane_faults: LaneFaults,
+    faults: [FrameFaults; Stream::COUNT],
+    grid: Grid,
 }
 
 /// One simulated spike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Spike {
+pub struct TrueSpike {
     /// The frame that holds the trough.
     pub frame: u64,
     /// The lane's bit in the lane mask.
@@ -63,7 +67,7 @@ pub struct TtlEdge {
 }
 
 impl Truth {
-    pub(super) fn new(options: &Options) -> Self {
+    pub(super) fn new(options: &SimOptions) -> Self {
         let seed = mix(options.seed, 0);
         // The sum of two uniform values has a deviation of 52 codes, or 10 µV.
         let noise = (0..(NOISE_STARTS + LANES * CHANNELS) as u64)
@@ -73,29 +77,68 @@ impl Truth {
         let bump = |frame: usize, at: usize, width: f64| {
             (-((frame as f64 - at as f64) / width).powi(2)).exp()
         };
-        let spike = |frame| 0.25 * bump(frame, 27, 8.0) - bump(frame, TROUGH, 4.5);
+        let spike = |frame| 0.25 * bump(frame, 27, 8.0) - bump(frame, TROUGH as usize, 4.5);
         let fixed = |fraction: f64| (fraction * 32767.0).round() as i16;
+        let mut firing = Firing {
+            seed,
+            burst: options.burst,
+            evoked: options.evoked,
+        };
+        let mut lane_faults = options.lane_faults;
+        if let Some(playback) = &options.playback {
+            firing.burst.0 = 0;
+            lane_faults.dead |= playback.unused_lanes();
+        }
+        let (ticks, frames) = Rate::DEFAULT.board_period();
         Self {
             seed,
-            dead_lanes: options.dead_lanes,
             noise: noise.collect(),
             wave: wave.map(fixed).collect(),
             spike: std::array::from_fn(|frame| fixed(spike(frame))),
-            samples: Fate::new(&options.samples, mix(options.seed, 1)),
-            digital: Fate::new(&options.digital, mix(options.seed, 2)),
+            playback: options.playback.clone(),
+            firing,
+            artifacts: options.artifacts.clone(),
+            lane_faults,
+            faults: [(&options.samples, 1), (&options.digital, 2)].map(|(faults, salt)| {
+                FrameFaults {
+                    seed: mix(options.seed, salt),
+                    wild_by: options.wild_by,
+                    ..faults.clone()
+                }
+            }),
+            grid: Grid {
+                first_frame: 0,
+                first_tick: options.start_tick,
+                cadence: Cadence::new(ticks, frames).expect("a rate's period is not zero"),
+            },
         }
     }
 
-    pub(super) fn fate(&self, stream: Stream) -> &Fate {
-        match stream {
-            Stream::Samples => &self.samples,
-            Stream::Digital => &self.digital,
+    /// The truth about one run of the samples stream, from [`runs`](super::Simulator::runs).
+    pub fn for_run(&self, run: &Run) -> Self {
+        let grid = Grid {
+            first_frame: 0,
+            first_tick: run.first_tick,
+            cadence: run.cadence.unwrap_or(self.grid.cadence),
+        };
+        Self {
+            grid,
+            ..self.clone()
         }
+    }
+
+    pub(super) fn faults(&self, stream: Stream) -> &FrameFaults {
+        &self.faults[stream as usize]
     }
 
     /// Whether the options drop or damage this frame. A full buffer may drop others.
     pub fn is_lost(&self, stream: Stream, frame: u64) -> bool {
-        self.fate(stream).drops(frame) || self.fate(stream).corrupts(frame)
+        self.faults(stream).drops(frame) || self.faults(stream).corrupts(frame)
+    }
+
+    /// Whether the options give this frame a wrong timestamp.
+    pub fn is_wild(&self, stream: Stream, frame: u64) -> bool {
+        self.faults(stream).is_wild(frame)
     }
 
     /// One amplifier sample, as a signed code. [`Truth::amplifiers`] is faster for whole frames.
@@ -122,11 +165,33 @@ impl Truth {
     /// All 35 rows of a frame as they go on the wire, each with all 32 lanes.
     pub fn matrix(&self, frame: u64) -> [[u16; 32]; 35] {
         let mut matrix = [[0; LANES]; CHANNELS + 3];
-        self.fill(frame, &mut matrix);
+        self.fill(frame, self.grid, self.lane_faults, &mut matrix);
         matrix
     }
 
-    pub(super) fn fill(&self, frame: u64, matrix: &mut Matrix) {
+    pub(super) fn fill(&self, frame: u64, grid: Grid, lanes: LaneFaults, matrix: &mut Matrix) {
+        match &self.playback {
+            Some(playback) => playback.fill(frame, &mut matrix[1..=CHANNELS]),
+            None => self.fill_background(frame, matrix),
+        }
+        self.firing.for_each(grid, frame..frame + 1, |spike| {
+            let age = (frame + TROUGH).wrapping_sub(spike.frame);
+            if age < SPIKE_FRAMES {
+                let height = 1000 + 16 * spike.channel as i16;
+                let sample = &mut matrix[1 + spike.channel][spike.lane];
+                *sample = sample.saturating_add_signed(scale(self.spike[age as usize], height));
+            }
+        });
+        self.artifacts.add(self.seed, frame, grid.cadence, matrix);
+        // The aux ADC is a ramp, which shows that its row lags by one frame.
+        let ramp = u16::from(frame.wrapping_sub(1) as u8);
+        matrix[0] = std::array::from_fn(|lane| 0x4000 + 256 * lane as u16 + ramp);
+        matrix[33] = std::array::from_fn(|lane| 30_000 + lane as u16);
+        matrix[34] = std::array::from_fn(|lane| 44_100 + lane as u16);
+        lanes.apply(matrix);
+    }
+
+    fn fill_background(&self, frame: u64, matrix: &mut Matrix) {
         let start = mix(self.seed, frame) as usize % NOISE_STARTS;
         let (noise, _) = self.noise[start..].as_chunks::<LANES>();
         let heights: [i16; LANES] = std::array::from_fn(|lane| 512 + 20 * lane as i16);
@@ -138,58 +203,25 @@ impl Truth {
                 (scale(wave, heights[lane]).wrapping_add(noise[lane]) as u16) ^ 0x8000
             });
         }
-        for pair in 0..LANE_PAIRS {
-            let spike = self.spike_in(frame / WINDOW, pair);
-            let age = (frame + TROUGH as u64).wrapping_sub(spike.frame);
-            if age < SPIKE_FRAMES as u64 {
-                let height = 1000 + 16 * spike.channel as i16;
-                let sample = &mut matrix[1 + spike.channel][spike.lane];
-                *sample = sample.wrapping_add_signed(scale(self.spike[age as usize], height));
-            }
-        }
-        // The aux ADC is a ramp, which shows that its row lags by one frame.
-        let ramp = u16::from(frame.wrapping_sub(1) as u8);
-        matrix[0] = std::array::from_fn(|lane| 0x4000 + 256 * lane as u16 + ramp);
-        matrix[33] = std::array::from_fn(|lane| 30_000 + lane as u16);
-        matrix[34] = std::array::from_fn(|lane| 44_100 + lane as u16);
-        for lane in lanes_in(self.dead_lanes) {
-            for row in matrix.iter_mut() {
-                row[lane] = if lane % 2 == 0 { 0xffff } else { 0 };
-            }
-        }
-    }
-
-    fn spike_in(&self, window: u64, pair: usize) -> Spike {
-        let bits = mix(self.seed ^ (pair as u64 + 1), window / 64);
-        // Shuffling only within each half keeps two spikes of a channel 32 windows apart.
-        let turn = ((window % 64) ^ (bits % 32)) as usize;
-        let delay = bits.wrapping_mul(2 * turn as u64 + 1) >> 60;
-        Spike {
-            frame: window * WINDOW + delay + TROUGH as u64,
-            lane: 2 * pair + turn % 2,
-            channel: turn / 2,
-        }
     }
 
     /// The spikes whose trough lies in `frames`, on the live lanes of the mask, in time order.
-    pub fn spikes(&self, lanes: u32, frames: Range<u64>) -> Vec<Spike> {
-        let live = lanes & !self.dead_lanes;
-        let mut spikes: Vec<Spike> = (frames.start / WINDOW..frames.end.div_ceil(WINDOW))
-            .flat_map(|window| (0..LANE_PAIRS).map(move |pair| self.spike_in(window, pair)))
-            .filter(|spike| frames.contains(&spike.frame) && live >> spike.lane & 1 == 1)
-            .collect();
+    /// Those of a channel that is flat or saturated are listed, though they do not show.
+    pub fn spikes(&self, lanes: u32, frames: Range<u64>) -> Vec<TrueSpike> {
+        let live = lanes & !self.lane_faults.dead;
+        let mut spikes = Vec::new();
+        self.firing.for_each(self.grid, frames.clone(), |spike| {
+            if frames.contains(&spike.frame) && live >> spike.lane & 1 == 1 {
+                spikes.push(spike);
+            }
+        });
         spikes.sort_by_key(|spike| spike.frame);
         spikes
     }
 
     /// The levels at the 16 TTL jacks at `tick` on the timebase, line 0 in bit 0.
     pub fn ttl_levels(&self, tick: u64) -> u16 {
-        let ms = tick / TICKS_PER_MS;
-        (0..TTL_LINES).fold(0, |levels, line| {
-            let first_rise = 5 * (u64::from(line) + 1);
-            let period = 100 + 10 * u64::from(line);
-            levels | u16::from((ms + period - first_rise) % period < TTL_HIGH_MS) << line
-        })
+        ttl::levels(tick)
     }
 
     /// The edges at the TTL jacks within `ticks`, in time order.

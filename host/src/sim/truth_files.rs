@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::Simulator;
 use super::render::{Content, Renderer};
-use crate::acquire::Lanes;
 use crate::contract::{RATES, Stream};
 use crate::export::OutputError;
 use crate::output::Output;
@@ -16,22 +15,29 @@ use crate::output::Output;
 impl Simulator {
     /// Writes the truth about a run's first `frames` sample frames to a new `folder`.
     ///
-    /// `amplifier.i16` holds the interleaved little-endian codes of `lanes`, lost
-    /// frames included. `truth.json` holds `lane_ids`, `lost_frames`, `spikes` and `ttl_edges`.
-    pub fn write_truth(&self, folder: &Path, lanes: Lanes, frames: u64) -> Result<(), OutputError> {
+    /// `amplifier.i16` holds the interleaved little-endian codes of the lane mask `lanes`, or of
+    /// every live lane, lost frames included.
+    /// `truth.json` holds `lane_ids`, `lost_frames`, `spikes` and `ttl_edges`.
+    pub fn write_truth(
+        &self,
+        folder: &Path,
+        lanes: Option<u32>,
+        frames: u64,
+    ) -> Result<(), OutputError> {
         let truth = self.truth();
         let options = self.lock().board.options.clone();
         let start = options.start_tick;
-        let lanes = match lanes {
-            Lanes::Auto => !options.dead_lanes,
-            Lanes::All => u32::MAX,
-            Lanes::Mask(mask) => mask,
-        };
+        if options.evoked.is_some() {
+            let why = "evoked spikes depend on when a host starts the stream, so no file can hold them in advance; leave `evoked` out";
+            return Err(OutputError::writing(folder)(io::Error::other(why)));
+        }
+        let faults = truth.lane_faults;
+        let lanes = lanes.unwrap_or(!faults.dead);
         // Enough edges for the slowest rate, and for samples that start a second after the epoch.
         let ticks = (frames + 1000).saturating_mul(RATES[0].board_period().0.into());
         let lost = (0..frames).filter(|&frame| truth.is_lost(Stream::Samples, frame));
         let facts = json!({
-            "lane_ids": Renderer::new(Content::Samples { lanes }).lane_ids,
+            "lane_ids": Renderer::new(Content::Samples { lanes, faults }).lane_ids,
             "lost_frames": lost.collect::<Vec<_>>(),
             "spikes": truth.spikes(lanes, 0..frames),
             "ttl_edges": truth.ttl_edges(start..start.saturating_add(ticks)),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kdi::contract::{Capability, RATES, Rate, Register, Stream, StreamStatus};
 use kdi::frame::{Flags, Frame, Header, RhdMatrix, TIMESTAMP_MODULUS};
 use kdi::link::{Link, LinkError, Pace, Request};
-use kdi::sim::{Options, Simulator};
+use kdi::sim::{SimOptions, Simulator};
 
 use crate::board;
 
@@ -359,7 +359,7 @@ fn only_input_lines_show_their_pulses() {
 
 #[test]
 fn a_bad_option_is_named_with_what_would_do() {
-    let error = |text: &str| text.parse::<Options>().unwrap_err().to_string();
+    let error = |text: &str| text.parse::<SimOptions>().unwrap_err().to_string();
     assert!(error("seed=1,dorp=2").contains(r#""dorp=2": expected one of seed, "#));
     assert!(error("drop=5").contains("FRAME+COUNT"));
     for text in [
@@ -375,4 +375,73 @@ fn a_bad_option_is_named_with_what_would_do() {
     ] {
         assert!(error(text).contains(text));
     }
+}
+
+#[test]
+fn evoked_troughs_follow_their_line_by_the_latency_on_the_wire() {
+    let simulator = running("evoked=1+8ms", 1);
+    let bytes = after(&simulator, 250 * MS, Stream::Samples);
+    let frames = frames(&bytes);
+    let code = |frame: usize| frames[frame].rhd_matrix().unwrap().sample(8).unwrap();
+    let truth = simulator
+        .truth()
+        .for_run(&simulator.runs(Stream::Samples)[0]);
+    let spikes = truth.spikes(1, 0..frames.len() as u64);
+    for ms in [18, 128, 238] {
+        let distance = |&frame: &usize| frames[frame].header().timestamp.abs_diff(ms * 100_000);
+        let nearest = (0..frames.len()).min_by_key(distance).unwrap();
+        assert!(code(nearest - 12) - code(nearest) > 230);
+        let here = spikes.iter().filter(|spike| spike.frame == nearest as u64);
+        assert_eq!(
+            Vec::from_iter(here.map(|spike| spike.channel)),
+            [0, 8, 16, 24]
+        );
+    }
+    assert!((0..frames.len()).all(|frame| code(frame) == truth.amplifier(0, 8, frame as u64)));
+}
+
+#[test]
+fn wild_frames_change_nothing_but_their_timestamps() {
+    let stamps = |options, stream: Stream| {
+        let simulator = running(options, 1);
+        write(&simulator, &[(Register::RunDigital, 1)]);
+        let headers = headers(&after(&simulator, MS, stream));
+        Vec::from_iter(headers.iter().map(|header| header.timestamp))
+    };
+    for (options, stream, error) in [
+        ("wild=3+2", Stream::Samples, 500_000_000),
+        (
+            "wild_digital=3+2,wild_by=-50ms",
+            Stream::Digital,
+            TIMESTAMP_MODULUS - 5_000_000,
+        ),
+    ] {
+        let mut expected = stamps("", stream);
+        expected[3..5].iter_mut().for_each(|stamp| *stamp += error);
+        assert_eq!(stamps(options, stream), expected);
+    }
+    let random = stamps("wild=3+2,wild_by=random", Stream::Samples);
+    assert!(random[3].abs_diff(random[4]) > 1000 * PERIOD);
+}
+
+#[test]
+fn a_drifting_timebase_gains_on_the_host() {
+    for (options, ticks) in [("drift=50", 100_005_000), ("drift=-20", 99_998_000)] {
+        let simulator = running(options, 1);
+        simulator.advance(1000 * MS);
+        assert_eq!(simulator.timebase(), Some(ticks));
+    }
+}
+
+#[test]
+fn lanes_are_dead_without_power_and_at_half_scale_outside_the_taps() {
+    let simulator = running("power=5ms,taps=4-7", 0x11);
+    write(&simulator, &[(Register::MisoDelay, 0x34)]);
+    let means = || {
+        let bytes = after(&simulator, 3 * MS, Stream::Samples);
+        let matrix = frames(&bytes).last().unwrap().rhd_matrix().unwrap();
+        [0, 32].map(|channel| (f64::from(matrix.sample(channel).unwrap()) / 16384.0).round() as i32)
+    };
+    assert_eq!(means(), [2, 2]);
+    assert_eq!(means(), [0, -1]);
 }

@@ -1,6 +1,6 @@
 //! The stand-in's own options. All others go to the simulator's parser.
 
-use kdi::sim::Options;
+use kdi::sim::SimOptions;
 
 pub struct Settings {
     pub boards: u8,
@@ -44,7 +44,7 @@ impl Settings {
     }
 
     /// The simulator options of one board, at power-on or after it was configured.
-    pub fn options(&self, board: usize, flashed: bool) -> Result<Options, String> {
+    pub fn options(&self, board: usize, flashed: bool) -> Result<SimOptions, String> {
         let mut text = self.simulator.clone();
         if board > 0 {
             text += &format!(",serial=SIM{:07}", board + 1);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use kdi::Lanes;
 use kdi::link::wire::discovery_dir;
-use kdi::sim::{Options, Server, Simulator};
+use kdi::sim::{Server, SimOptions, Simulator};
 
 use crate::{Outcome, terminal};
 
@@ -20,9 +20,9 @@ use crate::{Outcome, terminal};
 #[command(after_help = "Example:\n  kdi sim --udp 127.0.0.1:5005 seed=3,drop=0.001")]
 pub struct Args {
     /// The board and its faults, such as `seed=3,drop=100+5` [default: a healthy board]
-    #[arg(long_help = format!("The board and its faults, joined by commas:\n{}", Options::help()))]
-    #[arg(value_parser = |text: &str| text.parse::<Options>().map(Box::new))]
-    options: Option<Box<Options>>,
+    #[arg(long_help = format!("The board and its faults, joined by commas:\n{}", SimOptions::help()))]
+    #[arg(value_parser = |text: &str| text.parse::<SimOptions>().map(Box::new))]
+    options: Option<Box<SimOptions>>,
     /// Serve udp on this IP address and port. Port 0 takes a free one.
     #[arg(long, value_name = "ADDR")]
     udp: Option<SocketAddr>,
@@ -43,7 +43,11 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let simulator = Simulator::new(*args.options.unwrap_or_default());
     if let (Some(folder), Some(frames)) = (args.truth, args.frames) {
-        let lanes = args.lanes.unwrap_or_default();
+        let lanes = match args.lanes.unwrap_or_default() {
+            Lanes::Auto => None,
+            Lanes::All => Some(u32::MAX),
+            Lanes::Mask(mask) => Some(mask),
+        };
         simulator.write_truth(&folder, lanes, frames.into())?;
         return Ok(Outcome::Clean);
     }
