@@ -4,12 +4,14 @@ pub mod acquire;
 pub mod device;
 #[cfg(all(doctest, feature = "sim", feature = "hdf5"))]
 mod docs;
+pub mod doctor;
 #[allow(dead_code)]
 mod error;
 pub mod export;
 pub mod inspect;
 pub mod link;
 pub mod manifest;
+mod open;
 mod output;
 #[cfg(feature = "plot")]
 pub mod plot;

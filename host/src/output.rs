@@ -115,7 +115,6 @@ pub(crate) fn numbered(path: &Path, index: usize) -> PathBuf {
 
 /// Reads a file that should be small, up to one byte more than `limit`, so that the caller can
 /// refuse a longer one without reading it all.
-#[allow(dead_code)]
 pub(crate) fn read_small(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut file = File::open(path)?.take(limit as u64 + 1);

@@ -6,7 +6,7 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
-use kdi::device::{ChannelMode, Error, Segment, Tier};
+use kdi::device::{ChannelMode, Error, I2cSegment, Tier};
 use kdi::link::Reply;
 
 use super::device::kdi_device;
@@ -188,8 +188,8 @@ pub unsafe extern "C" fn kdi_device_boards(
         // SAFETY: a buffer comes with its size.
         let out = unsafe { output(out, capacity, "out") }?;
         let boards = device.device.boards(match slot {
-            KDI_MAIN_BUS => Segment::Main,
-            _ => Segment::Slot(slot),
+            KDI_MAIN_BUS => I2cSegment::Main,
+            _ => I2cSegment::Slot(slot),
         })?;
         let serials = boards.iter().map(|board| field(&board.serial));
         let serials = serials.collect::<Result<Vec<_>>>()?;

@@ -184,7 +184,7 @@ impl Device {
         if !self.has(Capability::CommandProtocol) {
             return Ok(());
         }
-        match self.insist(Self::claim) {
+        match self.retry_once(Self::claim) {
             Err(error) if error.is(ErrorToken::UnknownCmd) => Ok(()),
             claimed => claimed,
         }
@@ -199,7 +199,7 @@ impl Device {
             .try_lock()
             .is_ok_and(|caller| caller.holds_lease);
         if must_renew {
-            self.insist(Self::claim)
+            self.retry_once(Self::claim)
         } else {
             Ok(())
         }
@@ -208,7 +208,7 @@ impl Device {
     pub(super) fn release_if_claimed(&self) -> Result<(), Error> {
         let holds_lease = lock(&self.caller).holds_lease;
         if holds_lease {
-            self.insist(Self::release)
+            self.retry_once(Self::release)
         } else {
             Ok(())
         }
@@ -216,7 +216,7 @@ impl Device {
 
     /// Gives a command that is safe to repeat a second try. A datagram may go missing, and half a
     /// line that a killed process left on the console spoils the first request.
-    fn insist(&self, command: fn(&Self) -> Result<(), Error>) -> Result<(), Error> {
+    fn retry_once(&self, command: fn(&Self) -> Result<(), Error>) -> Result<(), Error> {
         match command(self) {
             Err(Error::NoReply { .. }) => command(self),
             done => done,

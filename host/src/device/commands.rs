@@ -90,7 +90,7 @@ pub struct Adc {
 
 /// An I2C segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Segment {
+pub enum I2cSegment {
     /// The main bus.
     Main,
     /// The bus of the module in a slot, 0 to 7.
@@ -158,7 +158,7 @@ impl Device {
     }
 
     /// `id.boards`: the boards on one I2C segment.
-    pub fn boards(&self, segment: Segment) -> Result<Vec<Board>, Error> {
+    pub fn boards(&self, segment: I2cSegment) -> Result<Vec<Board>, Error> {
         self.field(Command::IdBoards, &[&segment], "boards")
     }
 
@@ -229,7 +229,7 @@ fn bad_reply(command: Command, why: impl Display) -> Error {
     }
 }
 
-impl Display for Segment {
+impl Display for I2cSegment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Main => f.write_str("main"),

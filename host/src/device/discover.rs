@@ -1,15 +1,16 @@
 //! Finds devices without binding to them, so that none in use is disturbed.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
+use std::io;
 use std::path::Path;
 use std::thread;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Options};
-use crate::link::{LinkError, Name, net, usb3, wire};
+use crate::link::{LinkError, LinkName, net, usb3, wire};
+use crate::output::read_small;
 
 /// The most announcement files that are read.
 const MAX_ANNOUNCEMENTS: usize = 1024;
@@ -69,10 +70,10 @@ pub fn discover(options: &Options) -> Discovery {
 
 /// Asks who is at one `usb3`, `udp` or `tcp` link string, without binding to it.
 pub fn probe(link: &str, options: &Options) -> Result<Found, Error> {
-    let announcement = match Name::parse(link)? {
-        Name::Usb3(serial) => return Ok(board(usb3::find(serial, options.driver_dirs())?)),
-        Name::Net(transport, address) => net::identify(transport, address)?,
-        Name::Sim(_) | Name::Replay(_) => {
+    let announcement = match LinkName::parse(link)? {
+        LinkName::Usb3(serial) => return Ok(board(usb3::find(serial, options.driver_dirs())?)),
+        LinkName::Net(transport, address) => net::identify(transport, address)?,
+        LinkName::Sim(_) | LinkName::Replay(_) => {
             let why = format!("`{link}` exists only once it is opened; try `kdi info`");
             return Err(Error::Argument(why));
         }
@@ -150,12 +151,12 @@ fn read_announcement(path: &Path) -> io::Result<String> {
         port: u16,
     }
 
-    let text = io::read_to_string(File::open(path)?.take(wire::MAX_JSON_BYTES as u64))?;
+    let text = read_small(path, wire::MAX_JSON_BYTES)?;
     let Address {
         transport,
         host,
         port,
-    } = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    } = serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))?;
     let scheme = match transport {
         Transport::Udp => "udp",
         Transport::Tcp => "tcp",

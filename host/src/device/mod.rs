@@ -3,10 +3,8 @@
 //! Its streams are in [`acquire`](crate::acquire).
 
 mod call;
-mod checks;
 mod commands;
 mod discover;
-mod doctor;
 mod drain;
 mod error;
 mod identity;
@@ -20,14 +18,12 @@ use std::time::Duration;
 
 use crate::contract::{Capability, Register, Version};
 pub use crate::error::{ErrorKind, explain};
-use crate::link::{self, Link, usb3};
-use crate::manifest::ReleaseManifest;
+use crate::link::Link;
 use call::Caller;
 pub use commands::{
-    Adc, Board, Challenge, ChannelMode, DigitalOut, Hello, Power, PowerUp, Segment, Tier,
+    Adc, Board, Challenge, ChannelMode, DigitalOut, Hello, I2cSegment, Power, PowerUp, Tier,
 };
 pub use discover::{Discovery, Found, discover, probe};
-pub use doctor::{Finding, Verdict, diagnose};
 pub(crate) use drain::Drain;
 pub(crate) use error::SharedError;
 pub use error::{Error, Refusal};
@@ -50,64 +46,6 @@ pub struct Device {
 }
 
 impl Device {
-    /// Opens `usb3[:SERIAL]`, `udp://HOST:PORT`, `tcp://HOST:PORT`, `sim[:OPTIONS]` or
-    /// `replay:PATH`.
-    pub fn open(link: &str) -> Result<Self, Error> {
-        Self::open_with(link, &Options::default())
-    }
-
-    /// Like [`open`](Self::open), with another descriptor or driver folder.
-    pub fn open_with(link: &str, options: &Options) -> Result<Self, Error> {
-        Self::from_link(options.open_link(link)?, options)
-    }
-
-    /// Loads a gateware release onto the board with this serial, or onto the only board if it is
-    /// empty, and opens it.
-    ///
-    /// An image that the manifest does not vouch for never reaches the board, and a board that then
-    /// reports another `gateware_sha` is an error.
-    pub fn open_usb3_from_manifest(
-        serial: &str,
-        image: &[u8],
-        manifest: &ReleaseManifest,
-    ) -> Result<Self, Error> {
-        Self::flash(
-            &format!("usb3:{serial}"),
-            image,
-            manifest,
-            &Options::default(),
-        )
-    }
-
-    /// Like [`open_usb3_from_manifest`](Self::open_usb3_from_manifest), by link string and with
-    /// options.
-    pub fn flash(
-        link: &str,
-        image: &[u8],
-        manifest: &ReleaseManifest,
-        options: &Options,
-    ) -> Result<Self, Error> {
-        manifest.judge(image)?;
-        let link::Name::Usb3(serial) = link::Name::parse(link)? else {
-            let why = format!("only a usb3 board can be flashed, and `{link}` is not one");
-            return Err(Error::Argument(why));
-        };
-        let link = usb3::open(
-            serial,
-            &*options.descriptor()?,
-            options.driver_dirs(),
-            Some(image),
-        )?;
-        let device = Self::from_link(Box::new(link), options)?;
-        match device.gateware_sha() {
-            found if found == manifest.gateware_sha => Ok(device),
-            found => Err(Error::WrongGateware {
-                expected: manifest.gateware_sha,
-                found,
-            }),
-        }
-    }
-
     /// Binds over a link of the caller's own: checks the contract version, waits until the device
     /// is ready, and takes the lease.
     pub fn from_link(link: Box<dyn Link>, options: &Options) -> Result<Self, Error> {

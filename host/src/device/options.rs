@@ -1,15 +1,14 @@
 //! How to open a device, beyond its link string.
 
 use std::borrow::Cow;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt};
 
 use super::Error;
 use crate::contract::{BUILT_IN, Descriptor, MAX_DESCRIPTOR_BYTES};
-use crate::link::{self, Link, LinkError};
+use crate::link::LinkError;
+use crate::output::read_small;
 
 /// The descriptor and the driver to open a device with. The default is the built-in table, and the
 /// driver in `$KDI_DRIVER_DIR` or on the system's library path.
@@ -35,16 +34,10 @@ impl Options {
     /// Takes endpoints, capabilities, commands and error tokens from a `descriptor.json`.
     pub fn with_descriptor(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| {
-                file.take(MAX_DESCRIPTOR_BYTES as u64 + 1)
-                    .read_to_end(&mut bytes)
-            })
-            .map_err(|source| LinkError::Io {
-                action: format!("cannot read the descriptor {}", path.display()),
-                source,
-            })?;
+        let bytes = read_small(path, MAX_DESCRIPTOR_BYTES).map_err(|source| LinkError::Io {
+            action: format!("cannot read the descriptor {}", path.display()),
+            source,
+        })?;
         self.descriptor = Some(bytes.into());
         let version = self.descriptor()?.version;
         match version {
@@ -62,20 +55,14 @@ impl Options {
         self
     }
 
-    /// Opens a link without binding to its device, to wrap it for
-    /// [`Device::from_link`](super::Device::from_link) or to drive it by hand.
-    pub fn open_link(&self, link: &str) -> Result<Box<dyn Link>, Error> {
-        Ok(link::open(link, &*self.descriptor()?, &self.driver_dirs)?)
-    }
-
-    pub(super) fn descriptor(&self) -> Result<Cow<'_, Descriptor<'_>>, Error> {
+    pub(crate) fn descriptor(&self) -> Result<Cow<'_, Descriptor<'_>>, Error> {
         Ok(match &self.descriptor {
             Some(bytes) => Cow::Owned(Descriptor::parse(bytes)?),
             None => Cow::Borrowed(&BUILT_IN),
         })
     }
 
-    pub(super) fn driver_dirs(&self) -> &[PathBuf] {
+    pub(crate) fn driver_dirs(&self) -> &[PathBuf] {
         &self.driver_dirs
     }
 }

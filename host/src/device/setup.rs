@@ -193,7 +193,7 @@ impl Device {
         self.clear()
     }
 
-    pub(super) fn write(&self, register: Register, value: u32) -> Result<(), Error> {
+    pub(crate) fn write(&self, register: Register, value: u32) -> Result<(), Error> {
         self.worker
             .once(move |session| session.link.write_register(register, value))
     }

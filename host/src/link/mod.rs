@@ -4,6 +4,7 @@ mod error;
 mod name;
 pub(crate) mod net;
 pub(crate) mod usb3;
+#[doc(hidden)]
 pub mod wire;
 
 use std::time::Duration;
@@ -11,8 +12,9 @@ use std::time::Duration;
 use crate::contract::{Register, Stream};
 
 pub use error::LinkError;
-pub(crate) use name::{Name, open};
-pub use wire::{Reply, Request};
+pub(crate) use name::LinkName;
+#[doc(inline)]
+pub use wire::{Reply, Request, discovery_dir};
 
 /// The room that [`Link::read_stream`] is given: what a saturated status count stands for.
 pub const MAX_READ_BYTES: usize = 256 * 1024;

@@ -1,14 +1,13 @@
 //! Link strings.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::net::{self, Transport};
-use super::{Link, LinkError, usb3};
-use crate::contract::Descriptor;
+use super::LinkError;
+use super::net::Transport;
 
 /// A link string, taken apart.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Name<'a> {
+pub(crate) enum LinkName<'a> {
     /// With a serial, or with none for the only board.
     Usb3(&'a str),
     Net(Transport, &'a str),
@@ -16,7 +15,7 @@ pub(crate) enum Name<'a> {
     Replay(&'a Path),
 }
 
-impl<'a> Name<'a> {
+impl<'a> LinkName<'a> {
     pub(crate) fn parse(text: &'a str) -> Result<Self, LinkError> {
         let (scheme, rest) = text.split_once(':').unwrap_or((text, ""));
         Ok(
@@ -35,23 +34,4 @@ impl<'a> Name<'a> {
             },
         )
     }
-}
-
-pub(crate) fn open(
-    name: &str,
-    descriptor: &Descriptor,
-    driver_dirs: &[PathBuf],
-) -> Result<Box<dyn Link>, LinkError> {
-    Ok(match Name::parse(name)? {
-        Name::Usb3(serial) => Box::new(usb3::open(serial, descriptor, driver_dirs, None)?),
-        Name::Net(transport, address) => net::open(transport, address)?,
-        Name::Replay(path) => Box::new(crate::recording::replay(path)?),
-        #[cfg(feature = "sim")]
-        Name::Sim(options) => Box::new(crate::sim::open(options)?),
-        #[cfg(not(feature = "sim"))]
-        Name::Sim(_options) => {
-            let why = "this build has no simulator; build it with the `sim` feature";
-            return Err(LinkError::BadName(why.into()));
-        }
-    })
 }

@@ -8,13 +8,12 @@ mod beside;
 mod error;
 mod release;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use kdi_core::contract::Version;
 use serde::Deserialize;
 
+use crate::output::read_small;
 pub use artifact::Artifact;
 pub use beside::FileError;
 pub(crate) use beside::open_beside;
@@ -72,13 +71,7 @@ impl Manifest {
         } else {
             path
         };
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| {
-                file.take(MAX_MANIFEST_BYTES as u64 + 1)
-                    .read_to_end(&mut bytes)
-            })
-            .map_err(ManifestError::reading(path))?;
+        let bytes = read_small(path, MAX_MANIFEST_BYTES).map_err(ManifestError::reading(path))?;
         if bytes.len() > MAX_MANIFEST_BYTES {
             return Err(ManifestError::TooLarge);
         }

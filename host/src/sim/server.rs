@@ -112,7 +112,7 @@ impl Server {
         format!("{}://{}", self.service.transport, self.service.address)
     }
 
-    /// Makes it discoverable through a file in `folder`, usually [`wire::discovery_dir`].
+    /// Makes it discoverable through a file in `folder`, usually [`discovery_dir`](crate::link::discovery_dir).
     pub fn announce(&mut self, folder: &Path) -> Result<(), ServerError> {
         let write = || {
             std::fs::create_dir_all(folder)?;

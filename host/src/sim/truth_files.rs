@@ -9,8 +9,7 @@ use serde_json::json;
 use super::Simulator;
 use super::render::{Content, Renderer};
 use crate::contract::{RATES, Stream};
-use crate::export::OutputError;
-use crate::output::Output;
+use crate::output::{Output, OutputError};
 
 impl Simulator {
     /// Writes the truth about a run's first `frames` sample frames to a new `folder`.

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::io::Cursor;
 
 use kdi_core::frame::{Frame, RejectReason, ShapeError};
-use kdi_core::stream::{Counters, Event};
+use kdi_core::stream::{Counters, Decoder, Event, HOST_CARRY_BYTES};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::JsonLines;
-use crate::acquire::host_decoder;
 
 #[derive(Deserialize)]
 pub struct FrameCase {
@@ -142,7 +141,7 @@ struct Decoded {
 
 impl Decoded {
     fn new(bytes: &[u8], read_size: usize) -> Self {
-        let mut decoder = host_decoder();
+        let mut decoder = Decoder::new(vec![0; HOST_CARRY_BYTES]).expect("the carry holds a frame");
         let mut decoded = Self::default();
         for mut read in bytes.chunks(read_size) {
             while let Some(event) = decoder.decode(&mut read, usize::MAX) {

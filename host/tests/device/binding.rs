@@ -5,7 +5,8 @@ use std::time::Duration;
 use kdi::acquire::MAX_BUFFER;
 use kdi::contract::Register::{self, *};
 use kdi::contract::{Rate, Stream};
-use kdi::device::{Error, ErrorKind, MisoDelay, Options, Verdict};
+use kdi::device::{Error, ErrorKind, MisoDelay, Options};
+use kdi::doctor::{Grade, measure};
 use kdi::{Device, Lanes, Settings};
 
 use crate::rig::{PATIENCE, Rig, Via, digital, samples, settings, verify};
@@ -309,14 +310,16 @@ fn the_board_checks_find_a_shallow_buffer_and_drive_no_pin() {
     let check = |options| {
         let (device, log) = Spy::new(options).open();
         let mut findings = Vec::new();
-        device.check(Duration::from_millis(30), |finding| findings.push(finding));
+        measure(&device, Duration::from_millis(30), |finding| {
+            findings.push(finding)
+        });
         let is_harmless = |name: &str| matches!(name, "sys.claim" | "sys.hello");
         assert!(
             log.take_requests()
                 .iter()
                 .all(|request| is_harmless(&request.name))
         );
-        findings.retain(|finding| finding.verdict != Verdict::Ok);
+        findings.retain(|finding| finding.grade != Grade::Ok);
         findings
     };
     assert_eq!(check("buffer=deep"), []);
@@ -329,7 +332,7 @@ fn the_board_checks_find_a_shallow_buffer_and_drive_no_pin() {
     assert!(
         check("corrupt=5+1")
             .iter()
-            .any(|finding| finding.verdict == Verdict::Failed)
+            .any(|finding| finding.grade == Grade::Failed)
     );
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kdi::Device;
 use kdi::contract::Stream;
-use kdi::device::{Error, ErrorKind, Segment, Tier};
+use kdi::device::{Error, ErrorKind, I2cSegment, Tier};
 use kdi::link::Reply;
 use kdi::sim::sign_grant;
 use serde_json::{Value, json};
@@ -34,7 +34,7 @@ fn a_bad_argument_is_refused_before_anything_is_sent() {
         (device.adio_dout(0, 4).map(drop), "`mask`"),
         (device.adio_adc(0, 0, 17).map(drop), "from 1 to 16"),
         (device.adio_adc(0, 2, 1).map(drop), "`ch`"),
-        (device.boards(Segment::Slot(8)).map(drop), "`seg`"),
+        (device.boards(I2cSegment::Slot(8)).map(drop), "`seg`"),
         (
             device.call("adio.mode", &["0", "in"]).map(drop),
             "`ch2` is missing",
@@ -183,7 +183,7 @@ fn a_token_says_whether_a_retry_can_help_even_if_it_is_new() {
                 json!({"id": reply["id"], "rc": -5, "err": token, "addr": 119}),
             )]
         });
-        let error = device.boards(Segment::Main).unwrap_err();
+        let error = device.boards(I2cSegment::Main).unwrap_err();
         assert_eq!(
             (error.token(), error.is_retryable()),
             (Some(token), retryable)

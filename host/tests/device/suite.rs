@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use kdi::acquire::{Buffers, Loss};
 use kdi::contract::{Capability, Rate, Register};
-use kdi::device::{ChannelMode, Error, ErrorKind, MisoDelay, Segment, Tier};
+use kdi::device::{ChannelMode, Error, ErrorKind, I2cSegment, MisoDelay, Tier};
 use kdi::sim::sign_grant;
 use kdi::{Settings, Stream};
 
@@ -54,10 +54,10 @@ fn every_published_command_has_a_typed_call(via: Via) {
     assert_eq!((hello.gw.as_str(), hello.board_id), ("0badcafe", 0xa75));
     assert_eq!(device.challenge().unwrap().dna, 0xfedc_ba98_7654_3211);
     assert_eq!(
-        device.boards(Segment::Slot(2)).unwrap()[0].serial,
+        device.boards(I2cSegment::Slot(2)).unwrap()[0].serial,
         "SIM0000001-2"
     );
-    assert_eq!(device.boards(Segment::Slot(1)).unwrap(), []);
+    assert_eq!(device.boards(I2cSegment::Slot(1)).unwrap(), []);
     assert_eq!(device.power_status().unwrap().present, 5);
     assert!(device.power_up().unwrap().ok);
     assert_ne!(

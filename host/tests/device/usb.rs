@@ -5,7 +5,8 @@ use std::process::Command;
 use std::{env, fs};
 
 use kdi::contract::{Register, Stream};
-use kdi::device::{Error, ErrorKind, Options, Verdict, diagnose};
+use kdi::device::{Error, ErrorKind, Options};
+use kdi::doctor::{Grade, diagnose};
 use kdi::{Device, ReleaseManifest};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -158,7 +159,7 @@ fn a_reply_cut_short_on_the_console_is_explained_and_the_next_is_found() {
 fn failures(options: &Options) -> String {
     let mut failures = String::new();
     let device = diagnose("usb3", options, |finding| {
-        if finding.verdict == Verdict::Failed && finding.check != "usb" {
+        if finding.grade == Grade::Failed && finding.check != "usb" {
             failures += &finding.detail;
         }
     });

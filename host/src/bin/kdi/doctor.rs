@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use kdi::device::{self, Finding, Verdict};
+use kdi::doctor::{self, Finding, Grade};
 
 use crate::device_args::DeviceArgs;
 use crate::{Outcome, terminal};
@@ -30,19 +30,19 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let mut printed = Ok(());
     let mut report = |finding: Finding| {
         if !args.json && printed.is_ok() {
-            let verdict = match finding.verdict {
-                Verdict::Ok => "ok",
-                Verdict::Warning => "warning",
-                Verdict::Failed => "FAILED",
+            let grade = match finding.grade {
+                Grade::Ok => "ok",
+                Grade::Warning => "warning",
+                Grade::Failed => "FAILED",
             };
             let detail = finding.detail.replace('\n', " ");
-            printed = terminal::print(format_args!("{verdict:<8} {:<11} {detail}", finding.check));
+            printed = terminal::print(format_args!("{grade:<8} {:<11} {detail}", finding.check));
         }
         findings.push(finding);
     };
-    let opened = device::diagnose(args.device.link(), &args.device.options()?, &mut report);
+    let opened = doctor::diagnose(args.device.link(), &args.device.options()?, &mut report);
     if let Some(device) = opened.filter(|_| args.device.device.is_some()) {
-        device.check(TRIAL, &mut report);
+        doctor::measure(&device, TRIAL, &mut report);
     }
     printed?;
     if args.json {
@@ -50,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     }
     let failed = findings
         .iter()
-        .filter(|finding| finding.verdict == Verdict::Failed);
+        .filter(|finding| finding.grade == Grade::Failed);
     let failed: Vec<_> = failed.map(|finding| finding.check).collect();
     ensure!(
         failed.is_empty(),

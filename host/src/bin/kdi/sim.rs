@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use kdi::Lanes;
-use kdi::link::wire::discovery_dir;
+use kdi::link::discovery_dir;
 use kdi::sim::{Server, SimOptions, Simulator};
 
 use crate::{Outcome, terminal};

@@ -54,7 +54,7 @@ trait Channel: Sized + Send + 'static {
     fn retire(self, pool: &mut Self::Pool, was_answered: bool);
 }
 
-pub(super) fn open(transport: Transport, address: &str) -> Result<Box<dyn Link>, LinkError> {
+pub(crate) fn open(transport: Transport, address: &str) -> Result<Box<dyn Link>, LinkError> {
     Ok(match transport {
         Transport::Udp => Box::new(NetLink::<udp::Socket>::open(address)?),
         Transport::Tcp => Box::new(NetLink::<tcp::Connection>::open(address)?),

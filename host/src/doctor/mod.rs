@@ -1,10 +1,14 @@
-//! Says what stands between this computer and a working device.
+//! Says what stands between this computer and a working device, and measures that device.
+
+mod measure;
 
 use serde::Serialize;
 
-use super::{Device, Error, Options, explain};
+use crate::device::{Device, Error, Options};
+use crate::error::explain;
 use crate::link::usb3::{self, BusBoard, Driver};
-use crate::link::{LinkError, Name};
+use crate::link::{LinkError, LinkName};
+pub use measure::measure;
 
 /// The result of one check.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -13,7 +17,8 @@ pub struct Finding {
     /// What was checked, in a word or two.
     pub check: &'static str,
     /// How it went.
-    pub verdict: Verdict,
+    #[serde(rename = "verdict")]
+    pub grade: Grade,
     /// What was seen and, if it is a fault, its remedy.
     pub detail: String,
 }
@@ -21,7 +26,7 @@ pub struct Finding {
 /// How a check went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum Grade {
     /// As it should be.
     Ok,
     /// It works, within a limit that the user should know of.
@@ -31,18 +36,18 @@ pub enum Verdict {
 }
 
 impl Finding {
-    pub(super) fn new(check: &'static str, verdict: Verdict, detail: impl Into<String>) -> Self {
+    fn new(check: &'static str, grade: Grade, detail: impl Into<String>) -> Self {
         let detail = detail.into();
         Self {
             check,
-            verdict,
+            grade,
             detail,
         }
     }
 
-    pub(super) fn failure(check: &'static str, error: impl Into<Error>) -> Self {
+    fn failure(check: &'static str, error: impl Into<Error>) -> Self {
         let error: Error = error.into();
-        Self::new(check, Verdict::Failed, explain(&error))
+        Self::new(check, Grade::Failed, explain(&error))
     }
 }
 
@@ -50,7 +55,7 @@ impl Finding {
 ///
 /// For usb3 that is the USB bus and the driver first, since either may be at fault alone.
 pub fn diagnose(link: &str, options: &Options, mut report: impl FnMut(Finding)) -> Option<Device> {
-    if let Ok(Name::Usb3(serial)) = Name::parse(link) {
+    if let Ok(LinkName::Usb3(serial)) = LinkName::parse(link) {
         let driver = Driver::load(options.driver_dirs());
         let is_listed = driver
             .as_ref()
@@ -59,7 +64,7 @@ pub fn diagnose(link: &str, options: &Options, mut report: impl FnMut(Finding)) 
         match driver {
             Ok(Driver { major, path, .. }) => {
                 let detail = format!("FrontPanel {major} from {}", path.display());
-                report(Finding::new("driver", Verdict::Ok, detail));
+                report(Finding::new("driver", Grade::Ok, detail));
             }
             Err(error) => {
                 report(Finding::failure("driver", error));
@@ -76,25 +81,25 @@ pub fn diagnose(link: &str, options: &Options, mut report: impl FnMut(Finding)) 
         "{} runs gateware {:08x}, contract {}",
         identity.link, identity.gateware_sha, identity.contract
     );
-    report(Finding::new("device", Verdict::Ok, detail));
+    report(Finding::new("device", Grade::Ok, detail));
     Some(device)
 }
 
 /// `is_listed` says that the driver has a board, which is enough whatever the bus shows.
 fn judge_bus(bus: rusb::Result<Vec<BusBoard>>, serial: &str, is_listed: bool) -> Finding {
-    let finding = |verdict, detail: &str| Finding::new("usb", verdict, detail);
+    let finding = |grade, detail: &str| Finding::new("usb", grade, detail);
     let mut boards = match bus {
         Ok(boards) => boards,
         Err(error) => {
             let detail = format!("the USB bus cannot be read ({error}), so no board shows on it");
-            return finding(Verdict::Warning, &detail);
+            return finding(Grade::Warning, &detail);
         }
     };
     let is_other = |found: &String| !serial.is_empty() && !found.eq_ignore_ascii_case(serial);
     boards.retain(|board| !board.serial.as_ref().is_some_and(is_other));
     if boards.is_empty() && is_listed {
         finding(
-            Verdict::Warning,
+            Grade::Warning,
             "only the driver sees a board, so its link speed is unknown",
         )
     } else if boards.is_empty() {
@@ -103,9 +108,9 @@ fn judge_bus(bus: rusb::Result<Vec<BusBoard>>, serial: &str, is_listed: bool) ->
         Finding::failure("usb", LinkError::NoPermission)
     } else if boards.iter().any(|board| board.is_slow) {
         let detail = "the board is on a USB2 link, too slow for all 32 lanes; use a USB3 port and cable, with no hub";
-        finding(Verdict::Warning, detail)
+        finding(Grade::Warning, detail)
     } else {
-        finding(Verdict::Ok, "the board is on a USB3 link")
+        finding(Grade::Ok, "the board is on a USB3 link")
     }
 }
 
@@ -121,21 +126,21 @@ mod tests {
             is_slow,
         };
         let (fast, slow) = (board("FAST", false, false), board("SLOW", false, true));
-        for (boards, serial, is_listed, verdict, words) in [
-            (vec![], "", false, Verdict::Failed, "check its USB cable"),
-            (vec![], "", true, Verdict::Warning, "only the driver"),
+        for (boards, serial, is_listed, grade, words) in [
+            (vec![], "", false, Grade::Failed, "check its USB cable"),
+            (vec![], "", true, Grade::Warning, "only the driver"),
             (
                 vec![board("", true, false)],
                 "",
                 false,
-                Verdict::Failed,
+                Grade::Failed,
                 "uaccess",
             ),
-            (vec![slow.clone()], "", true, Verdict::Warning, "USB2"),
-            (vec![slow, fast], "fast", true, Verdict::Ok, "USB3"),
+            (vec![slow.clone()], "", true, Grade::Warning, "USB2"),
+            (vec![slow, fast], "fast", true, Grade::Ok, "USB3"),
         ] {
             let finding = judge_bus(Ok(boards), serial, is_listed);
-            assert_eq!(finding.verdict, verdict);
+            assert_eq!(finding.grade, grade);
             assert!(finding.detail.contains(words), "{finding:?}");
         }
     }

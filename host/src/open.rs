@@ -1,0 +1,89 @@
+//! Turns a link string into a device. It knows every kind of link, so it is the top layer.
+
+use crate::device::{Device, Error, Options};
+use crate::link::{Link, LinkName, net, usb3};
+use crate::manifest::ReleaseManifest;
+
+impl Device {
+    /// Opens `usb3[:SERIAL]`, `udp://HOST:PORT`, `tcp://HOST:PORT`, `sim[:OPTIONS]` or
+    /// `replay:PATH`.
+    pub fn open(link: &str) -> Result<Self, Error> {
+        Self::open_with(link, &Options::default())
+    }
+
+    /// Like [`open`](Self::open), with another descriptor or driver folder.
+    pub fn open_with(link: &str, options: &Options) -> Result<Self, Error> {
+        Self::from_link(options.open_link(link)?, options)
+    }
+
+    /// Loads a gateware release onto the board with this serial, or onto the only board if it is
+    /// empty, and opens it.
+    ///
+    /// An image that the manifest does not vouch for never reaches the board, and a board that then
+    /// reports another `gateware_sha` is an error.
+    pub fn open_usb3_from_manifest(
+        serial: &str,
+        image: &[u8],
+        manifest: &ReleaseManifest,
+    ) -> Result<Self, Error> {
+        Self::flash(
+            &format!("usb3:{serial}"),
+            image,
+            manifest,
+            &Options::default(),
+        )
+    }
+
+    /// Like [`open_usb3_from_manifest`](Self::open_usb3_from_manifest), by link string and with
+    /// options.
+    pub fn flash(
+        link: &str,
+        image: &[u8],
+        manifest: &ReleaseManifest,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        manifest.judge(image)?;
+        let LinkName::Usb3(serial) = LinkName::parse(link)? else {
+            let why = format!("only a usb3 board can be flashed, and `{link}` is not one");
+            return Err(Error::Argument(why));
+        };
+        let link = usb3::open(
+            serial,
+            &*options.descriptor()?,
+            options.driver_dirs(),
+            Some(image),
+        )?;
+        let device = Self::from_link(Box::new(link), options)?;
+        match device.gateware_sha() {
+            found if found == manifest.gateware_sha => Ok(device),
+            found => Err(Error::WrongGateware {
+                expected: manifest.gateware_sha,
+                found,
+            }),
+        }
+    }
+}
+
+impl Options {
+    /// Opens a link without binding to its device, to wrap it for [`Device::from_link`] or to drive
+    /// it by hand.
+    pub fn open_link(&self, link: &str) -> Result<Box<dyn Link>, Error> {
+        Ok(match LinkName::parse(link)? {
+            LinkName::Usb3(serial) => Box::new(usb3::open(
+                serial,
+                &*self.descriptor()?,
+                self.driver_dirs(),
+                None,
+            )?),
+            LinkName::Net(transport, address) => net::open(transport, address)?,
+            LinkName::Replay(path) => Box::new(crate::recording::replay(path)?),
+            #[cfg(feature = "sim")]
+            LinkName::Sim(options) => Box::new(crate::sim::open(options)?),
+            #[cfg(not(feature = "sim"))]
+            LinkName::Sim(_options) => {
+                let why = "this build has no simulator; build it with the `sim` feature";
+                return Err(Error::Argument(why.into()));
+            }
+        })
+    }
+}
