@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::inbox::{End, Inbox};
 use crate::contract::{Stream, StreamStatus};
+use crate::device::Journal;
 use crate::device::{self, Drain as _, SharedError};
 use crate::link::{Link, LinkError, MAX_READ_BYTES, Pace};
 
@@ -34,6 +35,7 @@ enum Fetched {
 /// The device thread's side of a running stream.
 pub(super) struct Drain {
     stream: Stream,
+    journal: Arc<Journal>,
     inbox: Arc<Inbox>,
     /// Takes what the inbox has no room for.
     overflow: Box<[u8]>,
@@ -56,6 +58,7 @@ pub(super) struct Drain {
 impl Drain {
     pub(super) fn new(
         stream: Stream,
+        journal: Arc<Journal>,
         inbox: Arc<Inbox>,
         bytes_per_second: f64,
         claims_depth: bool,
@@ -63,6 +66,7 @@ impl Drain {
         let seconds_to_fill = SHALLOW_BYTES as f64 / bytes_per_second;
         Self {
             stream,
+            journal,
             inbox,
             overflow: vec![0; MAX_READ_BYTES].into(),
             cautious_cycle: Duration::from_secs_f64(seconds_to_fill / 4.0),
@@ -166,6 +170,7 @@ impl Drain {
             Ok(Some(bytes)) => bytes.min(MAX_READ_BYTES),
             _ => 0,
         };
+        self.journal.observe(&buffer[..bytes]);
         self.inbox.deliver(segment, bytes, now - self.started);
         if bytes > 0 {
             self.last_heard = now;

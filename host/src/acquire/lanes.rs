@@ -8,6 +8,7 @@ use crate::contract::Stream;
 use crate::device::{Device, Error, Setup};
 use crate::frame::{Frame, Kind, LaneId};
 use crate::link::Pace;
+use crate::signal::mask_of_names;
 
 /// A probe looks at this many frames. Even a shorted input's noise would show in fewer.
 const PROBE_FRAMES: usize = 16;
@@ -28,7 +29,8 @@ pub enum Lanes {
 impl FromStr for Lanes {
     type Err = Error;
 
-    /// Reads `auto`, `all`, or a mask in decimal, `0x` hexadecimal or `0b` binary.
+    /// Reads `auto`, `all`, or a mask in decimal, `0x` hexadecimal or `0b` binary, or names such as
+    /// `s0u0-s0u3,s1u0,s2`.
     fn from_str(text: &str) -> Result<Self, Error> {
         let lower = text.to_ascii_lowercase();
         let mask = match (lower.as_str(), lower.split_at_checked(2)) {
@@ -39,10 +41,11 @@ impl FromStr for Lanes {
             (digits, _) => digits.parse(),
         };
         mask.ok()
+            .or_else(|| mask_of_names(text))
             .filter(|&mask| mask != 0)
             .map(Self::Mask)
             .ok_or_else(|| {
-                Error::Argument("lanes are auto, all, or a mask from 0x1 to 0xffffffff".into())
+                Error::Argument("lanes are auto, all, names such as s0u0-s0u3,s1u0, or a mask from 0x1 to 0xffffffff".into())
             })
     }
 }

@@ -85,7 +85,13 @@ impl Device {
         );
         let inbox = Arc::new(inbox?);
         let claims_depth = self.has(Capability::Ddr3);
-        let mut drain = Drain::new(stream, inbox.clone(), bytes_per_second, claims_depth);
+        let mut drain = Drain::new(
+            stream,
+            self.journal().clone(),
+            inbox.clone(),
+            bytes_per_second,
+            claims_depth,
+        );
 
         // Every frame is a multiple of 8 bytes, so a burst that aligns those aligns any layout.
         // A capture too long for the register runs free, and the reader ends it.

@@ -1,7 +1,7 @@
 //! Runs one command: checks it, sends it, and waits for the reply that is its own.
 
 use std::hash::{BuildHasher, RandomState};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value as Json;
 
@@ -63,6 +63,7 @@ impl Device {
         {
             self.deepen_buffers(Duration::from_millis(worst_ms.into()))?;
         }
+        let sent = SystemTime::now();
         let mut reply = self.exchange(&mut caller, &descriptor, command, &args);
         // A lease can expire, and the contract does not say when.
         if caller.holds_lease
@@ -72,6 +73,9 @@ impl Device {
         {
             self.exchange(&mut caller, &descriptor, Command::SysClaim.name(), &[])?;
             reply = self.exchange(&mut caller, &descriptor, command, &args);
+        }
+        if let Ok(reply) = &reply {
+            self.journal.note_command(command, reply, sent);
         }
         match Command::from_name(command) {
             Some(Command::SysClaim) if reply.is_ok() => caller.holds_lease = true,

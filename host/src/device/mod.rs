@@ -3,17 +3,19 @@
 //! Its streams are in [`acquire`](crate::acquire).
 
 mod call;
+mod clock;
 mod commands;
 mod discover;
 mod drain;
 mod error;
 mod identity;
+mod journal;
 mod options;
 mod setup;
 mod worker;
 
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::contract::{Capability, Register, Version};
@@ -28,6 +30,7 @@ pub(crate) use drain::Drain;
 pub(crate) use error::SharedError;
 pub use error::{Error, Refusal};
 pub use identity::Identity;
+pub(crate) use journal::Journal;
 pub use options::Options;
 pub use setup::MisoDelay;
 pub(crate) use setup::{FLUSH, Setup};
@@ -40,6 +43,7 @@ use worker::Worker;
 pub struct Device {
     worker: Worker,
     identity: Identity,
+    journal: Arc<Journal>,
     options: Options,
     caller: Mutex<Caller>,
     setup: Mutex<Setup>,
@@ -67,6 +71,7 @@ impl Device {
         let (caps, sha) = (read(Register::Caps)?, read(Register::GatewareSha)?);
         let device = Self {
             identity: Identity::new(name, serial, version, caps, sha, &descriptor),
+            journal: Arc::new(Journal::new(worker.pace())),
             worker,
             options: options.clone(),
             caller: Mutex::new(Caller::new()),

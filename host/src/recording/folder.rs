@@ -119,7 +119,7 @@ fn write_json(path: &Path, metadata: &Metadata) -> io::Result<()> {
 }
 
 /// Some network and FUSE file systems cannot sync, which is no reason to stop recording.
-fn sync(file: &File) -> io::Result<()> {
+pub(super) fn sync(file: &File) -> io::Result<()> {
     file.sync_data().or_else(|error| match error.kind() {
         ErrorKind::Unsupported | ErrorKind::InvalidInput => Ok(()),
         _ => Err(error),

@@ -6,6 +6,7 @@
 mod folder;
 mod input;
 mod metadata;
+mod notes;
 mod reader;
 mod recorder;
 mod replay;
@@ -17,6 +18,7 @@ pub use input::{Input, InputError};
 pub use metadata::{
     End, FORMAT_VERSION, Instrument, Metadata, MetadataError, Settings, StreamTotals,
 };
+pub use notes::{HostClock, Meta, set_probe, update_meta};
 pub use reader::Reader;
 pub use recorder::{RecordError, RecordOptions, Recorder, Status};
 pub(crate) use replay::replay;

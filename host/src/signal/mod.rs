@@ -8,8 +8,11 @@
 //! time in seconds counts from the first sample.
 
 mod channel;
+mod lane_names;
 mod layout;
+mod mark;
 mod picker;
+mod probe;
 mod samples;
 mod segment;
 mod verdict;
@@ -17,9 +20,13 @@ mod verdict;
 use std::time::Duration;
 
 pub use channel::{Channel, Channels, Origin, Scale, lane_name};
+pub(crate) use lane_names::mask_of_names;
+pub use lane_names::{lane_names, lanes_of_mask};
 pub use layout::Layout;
+pub use mark::{ClockPair, MAX_MARK_BYTES, Mark, PlacedMark};
 pub(crate) use picker::Picker;
 pub use picker::Sample;
+pub use probe::{Probe, Site};
 pub use samples::{Samples, Signal};
 pub use segment::{Break, Segment};
 pub(crate) use segment::{seconds, ticks_in};

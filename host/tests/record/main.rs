@@ -5,6 +5,7 @@ mod input;
 mod inspect;
 #[cfg(feature = "cli")]
 mod inspect_command;
+mod notes;
 #[cfg(all(feature = "cli", feature = "sim"))]
 mod record_command;
 #[cfg(feature = "sim")]
