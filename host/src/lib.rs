@@ -8,6 +8,8 @@ pub mod doctor;
 #[allow(dead_code)]
 mod error;
 pub mod export;
+#[cfg(feature = "hdf5")]
+mod hdf5;
 pub mod inspect;
 pub mod link;
 pub mod manifest;

@@ -3,6 +3,8 @@
 import csv
 import json
 import os
+import random
+import resource
 import subprocess
 import tempfile
 from pathlib import Path
@@ -64,6 +66,7 @@ def check_sample(path: Path) -> None:
         assert list(zip(ids[:], times[:], strict=True)) == spikes
     population = libsonata.SpikeReader(ours)["internal"]
     assert (population.get(), population.time_units) == (spikes, units)
+    assert population.sorting == "by_time"
     for node in first_ids:
         assert population.get([node]) == [s for s in spikes if s[0] == node]
 
@@ -90,7 +93,7 @@ def check_hdf5_variants() -> None:
         ("u1", "<f8", {"chunks": (4096,), "compression": "gzip", "shuffle": True}),
         ("<f8", "<f4", {"compression": "lzf", "fletcher32": True}),
     ]
-    for libver in ("earliest", "v114"):
+    for libver in ("earliest", "v114", "latest"):
         with h5py.File("wild.h5", "w", libver=libver) as file:
             for index, (id_type, time_type, storage) in enumerate(variants):
                 group = file.create_group(f"spikes/p{index}")
@@ -106,6 +109,18 @@ def check_hdf5_variants() -> None:
             assert (info["sorting"], info["units"]) == ("by_time", "s")
 
 
+def check_tables() -> None:
+    cases = SAMPLES.parent / "cases"
+    spikes = [(5, 12.3), (9, 12.8), (2, 40.1)]
+    names = "savetxt.csv nest3.dat nest2.gdf scatter.dat decimal-comma.csv"
+    for name in names.split():
+        assert spikes_of(cases / name) == spikes, name
+    assert "--columns" in kdi("info", cases / "no-header.csv", status=1)
+    assert spikes_of(cases / "no-header.csv", "--columns=time_ms,node_id") == spikes
+    steps = spikes_of(cases / "float32-times.h5", "--step=0.1ms")
+    assert steps == [(node, node) for node in range(1000)]
+
+
 def check_unwritten_values_are_no_spikes() -> None:
     for length, chunks in ((10, None), (10, (2,)), (1 << 50, (2,))):
         with h5py.File("hollow.h5", "w") as file:
@@ -114,6 +129,36 @@ def check_unwritten_values_are_no_spikes() -> None:
                 if chunks:
                     dataset[0] = 1
         assert "holds fewer values" in kdi("info", "hollow.h5", status=1)
+
+
+def check_damage_is_refused_in_little_memory(trials: int) -> None:
+    """The oldest layout has no checksums, so its damage reaches the whole parser."""
+
+    def apply_caps() -> None:
+        resource.setrlimit(resource.RLIMIT_DATA, (256 << 20, 256 << 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
+
+    with h5py.File("clean.h5", "w", libver="earliest") as file:
+        file.attrs["magic"] = 2682
+        group = file.create_group("spikes/p")
+        group.attrs["sorting"] = "by_time"
+        group["node_ids"] = np.arange(9)
+        group.create_dataset(
+            "timestamps", (9,), "f4", range(9), chunks=(4,), compression=1
+        )
+        group["timestamps"].attrs["units"] = "ms"
+    clean, choices = Path("clean.h5").read_bytes(), random.Random(0)
+    used = [at for at in range(len(clean)) if any(clean[max(at - 7, 0) : at + 1])]
+    for _ in range(trials):
+        damaged = bytearray(clean)
+        for at in choices.sample(used, 2):
+            damaged[at] = choices.choice([0, 1, 0x7F, 0xFF, choices.randrange(256)])
+        Path("damaged.h5").write_bytes(damaged)
+        command = [str(KDI), "spikes", "info", "damaged.h5"]
+        done = subprocess.run(
+            command, preexec_fn=apply_caps, capture_output=True, check=False
+        )
+        assert done.returncode in (0, 1), done
 
 
 def main() -> None:
@@ -125,6 +170,8 @@ def main() -> None:
             check_sample(path)
         check_json_is_what_knp_writes()
         check_hdf5_variants()
+        check_tables()
+        check_damage_is_refused_in_little_memory(500)
         check_unwritten_values_are_no_spikes()
     print(f"{len(samples)} sample files read, and libsonata and h5py read our HDF5")
 

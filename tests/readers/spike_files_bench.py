@@ -1,4 +1,4 @@
-"""Measures KNP's JSON beside Python's json, in CPU time, on Linux.
+"""Measures KNP's JSON beside Python's json and serde_json, in CPU time, on Linux.
 
 It exits 1 if a target is missed.
 """
@@ -41,9 +41,11 @@ def json_files(folder: Path) -> bool:
     ratios = {"read": read / result["read"], "write": write / result["write"]}
     for name, ratio in ratios.items():
         print(f"{name}: {result[name]:.2f} s, {ratio:.1f}x Python (target 3x)")
+    lead = result["serde_json"] / result["read"]
+    print(f"read: {lead:.1f}x serde_json (target 2x, or our scanner should go)")
     share = result["peak_bytes"] / (16 * SPIKES)
     print(f"peak memory: {share:.2f}x the two arrays (target 2x)")
-    return bool(min(ratios.values()) >= 3 and share <= 2)
+    return bool(min(ratios.values()) >= 3 and lead > 2 and share <= 2)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 
 mod detect;
 mod file;
+mod nodes;
 #[cfg(feature = "plot")]
 mod raster;
 mod recording;
@@ -12,7 +13,8 @@ mod steps;
 mod train;
 
 pub use detect::{Crossing, DetectError, Detector, Settings, node_id, node_ids};
-pub use file::{FileError, Format, SpikeFile};
+pub use file::{Columns, FileError, Format, ReadOptions, SpikeFile};
+pub use nodes::NodeMap;
 pub use recording::{Detection, DetectionError};
 pub use steps::{DEFAULT_STEP, StepError};
 pub use train::{Sorting, Spike, SpikeTrain, Units};

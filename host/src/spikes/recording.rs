@@ -114,7 +114,7 @@ impl Detection {
     ///
     /// The first is `path`, such as `out.h5`, and the next `out-2.h5`.
     pub fn save(&mut self, path: &Path, sorting: Sorting) -> Result<Vec<PathBuf>, FileError> {
-        SpikeTrain::save_all(&mut self.runs, path, sorting)
+        SpikeTrain::save_all(&mut self.runs, path, sorting, None)
     }
 }
 

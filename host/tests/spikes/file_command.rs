@@ -88,3 +88,44 @@ fn info_and_plot_show_the_spikes() {
         );
     }
 }
+
+#[test]
+fn a_table_without_a_header_needs_its_columns_named() {
+    let folder = Folder::new();
+    folder.write("in.txt", "12.5 7\n");
+    assert!(folder.kdi(1, "spikes info in.txt").contains("--columns"));
+    assert!(
+        folder
+            .kdi(2, "spikes info in.txt --columns time,id")
+            .contains("units")
+    );
+    folder.kdi(0, "spikes convert in.txt out.csv --columns time_s,node_id");
+    assert_eq!(folder.bytes("out.csv"), b"node_id,time_s\n7,12.5\n");
+}
+
+#[test]
+fn dense_numbers_the_nodes_from_zero_and_keeps_their_old_ids() {
+    let folder = Folder::new();
+    folder.write("in.csv", "id,ms\n4000000000,1\n17,2\n4000000000,3\n");
+    assert!(
+        folder
+            .kdi(1, "spikes convert in.csv a.json")
+            .contains("--dense")
+    );
+    folder.kdi(0, "spikes convert in.csv a.json --dense");
+    assert!(
+        folder
+            .train("a.json")
+            .spikes
+            .iter()
+            .map(|spike| spike.node_id)
+            .eq([1, 0, 1])
+    );
+    let map = b"node_id,original_id\n0,17\n1,4000000000\n";
+    assert_eq!(folder.bytes("a.json.nodes.csv"), map);
+
+    folder.write("b.json.nodes.csv", "mine");
+    folder.kdi(1, "spikes convert in.csv b.json --dense");
+    folder.kdi(1, "spikes info b.json");
+    assert_eq!(folder.bytes("b.json.nodes.csv"), b"mine");
+}

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use kdi::spikes::Format::{Csv, Json};
+use kdi::spikes::Format::Json;
 use kdi::spikes::{FileError, Sorting, SpikeFile, SpikeTrain, Units};
 use serde_json::{Value, json};
 
@@ -102,7 +102,11 @@ fn json_is_read_exactly_however_it_was_saved() {
         \"node_ids\": {\"value\": [18446744073709551615, 9007199254740993.0, 1e3]}}}";
     let spikes = [(u64::MAX, 0.1), ((1 << 53) + 1, -0.0025), (1000, 7.0)];
     assert_eq!(read(text, Json).train, train(Units::Milliseconds, &spikes));
-    assert_refused(b"\xff\xfe{\0}\0", Json, "UTF-16");
+    assert_refused(b"{\0}\0", Json, "save it as UTF-8");
+    if cfg!(feature = "utf16") {
+        let wide = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        assert_eq!(read(wide, Json), read(text, Json));
+    }
 }
 
 #[test]
@@ -151,76 +155,6 @@ fn json_past_a_limit_is_refused() {
         "65536 bytes",
     );
     assert_refused("1".repeat(1 << 20), Json, "expected a value");
-}
-
-#[test]
-fn csv_keeps_every_bit() {
-    let mut random = fastrand::Rng::with_seed(2);
-    let spikes = (0..1000).map(|_| (random.u64(..), f64::from_bits(random.u64(..))));
-    let spikes: Vec<_> = spikes.filter(|spike| spike.1.is_finite()).collect();
-    for units in [
-        STEPS,
-        Units::Seconds,
-        Units::Milliseconds,
-        Units::Microseconds,
-    ] {
-        let original = train(units, &spikes);
-        assert_eq!(
-            read(written(&original, Csv, Sorting::None), Csv).train,
-            original
-        );
-    }
-}
-
-#[test]
-fn csv_is_read_as_people_save_it() {
-    let expected = train(Units::Milliseconds, &[(3, 1.5), (40, 2.0)]);
-    for text in [
-        "node_id,time_ms\n3,1.5\n40,2\n",
-        "\u{feff}Node ID;Time (ms)\r\n3;1.5\r\n;\r\n40;2",
-        "Mouse 7, day 2\n\n\"time_ms\"\t\"note\"\t\"gid\"\n1.5\t\"a\tb\"\t3\n2\t\t40\n",
-        "# node_id, time_ms\n3.000000000000000000e+00, 1.5e+00\n40.0, 2\n",
-        "node_id,time_ms,note\r3,1.5,5\" deep\r40,2,\r",
-        ",node_id,time_ms,\n0,3,1.5,\n1,40,2,\n",
-        "timestamps population node_ids\n1.5 cortex 3\n2 cortex 40\n",
-    ] {
-        assert_eq!(read(text, Csv).train, expected, "{text}");
-    }
-}
-
-#[test]
-fn doubtful_csv_names_the_cause() {
-    for (text, words) in [
-        ("3,1.5\n", "no header"),
-        ("node_id,time\n3,1.5\n", "does not name its units"),
-        ("node_id,time_ms,time_s\n3,1,1\n", "more than one column"),
-        ("node_id,time_ms\n3,1\n3,1,5\n", "line 3: 3 fields"),
-        (
-            "title\nnode_id;time_ms\n3;1,5\n",
-            "line 3: the time \"1,5\"",
-        ),
-        (
-            "node_id,time_ms\r\n1,1\r\n\r\n-3,1\r\n",
-            "line 4: the node id \"-3\"",
-        ),
-        ("node_id,time_ms\n3,inf\n", "not a finite number"),
-        ("node_id,time_ms\n3\n", "line 2: the time \"\""),
-        ("node_id,time_ms\n\"3,1\n4,2\n", "line 2"),
-    ] {
-        assert_refused(text, Csv, words);
-    }
-    let late = format!("{}node_id,time_ms\n", "\n".repeat(1000));
-    assert_refused("1".repeat(1 << 20), Csv, "longer than 65536 bytes");
-    assert_refused(late, Csv, "no header");
-}
-
-#[test]
-fn several_populations_need_a_choice() {
-    let text = "timestamps population node_ids\n1 b 3\n2 a 4\n";
-    assert_refused(text, Csv, r#"["a", "b"]"#);
-    let file = SpikeFile::from_bytes(text.as_bytes(), Csv, Some("a")).unwrap();
-    assert_eq!(file.train, train(Units::Milliseconds, &[(4, 2.0)]));
-    assert!(file.units_assumed);
 }
 
 #[test]

@@ -1,20 +1,61 @@
 use std::time::Duration;
 
-use hdf5_pure::{AttrValue, FileBuilder};
 use kdi::spikes::Format::{Hdf5, Json};
 use kdi::spikes::{Sorting, SpikeFile, Units};
+use rust_hdf5::{H5File, H5Type};
 
 use crate::{assert_refused, read, train, written};
 
 /// A file in the flat layout, with the given ids and times.
-fn flat(ids: &[i64], times: &[f64], change: impl FnOnce(&mut FileBuilder)) -> Vec<u8> {
-    let mut file = FileBuilder::new();
-    let mut spikes = file.create_group("spikes");
-    spikes.create_dataset("gids").with_data(ids);
-    spikes.create_dataset("timestamps").with_data(times);
-    file.add_group(spikes.finish());
-    change(&mut file);
-    file.finish().unwrap()
+fn flat<T: H5Type>(ids: &[i64], times: &[T], change: impl FnOnce(&H5File)) -> Vec<u8> {
+    let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    let file = H5File::create(&path).unwrap();
+    let spikes = file.create_group("spikes").unwrap();
+    let gids = spikes.new_dataset::<i64>().shape([ids.len() as u64]);
+    gids.create("gids").unwrap().write_raw(ids).unwrap();
+    let stamps = spikes.new_dataset::<T>().shape([times.len() as u64]);
+    stamps
+        .create("timestamps")
+        .unwrap()
+        .write_raw(times)
+        .unwrap();
+    change(&file);
+    file.close_no_sync().unwrap();
+    std::fs::read(path).unwrap()
+}
+
+#[test]
+fn float32_times_bin_as_the_decimals_that_they_stand_for() {
+    let ids = Vec::from_iter(0..100_000);
+    let times = Vec::from_iter(ids.iter().map(|&step| (step as f64 / 10.0) as f32));
+    let mut train = read(flat(&ids, &times, |_| {}), Hdf5).train;
+    train.bin(Duration::from_micros(100)).unwrap();
+    assert!((train.spikes.iter()).all(|spike| spike.time == spike.node_id as f64));
+}
+
+#[test]
+fn the_order_is_stated() {
+    for sorting in [Sorting::None, Sorting::ById, Sorting::ByTime] {
+        let bytes = written(&train(Units::Seconds, &[(1, 2.0)]), Hdf5, sorting);
+        assert_eq!(read(bytes, Hdf5).sorting, Some(sorting));
+    }
+}
+
+#[test]
+fn links_are_followed_only_within_the_file() {
+    let linked = |target| {
+        flat(&[2], &[0.5], |file| {
+            file.create_soft_link("spikes/node_ids", target).unwrap();
+            file.create_external_link("outside", "other.h5", "/")
+                .unwrap();
+        })
+    };
+    for target in ["gids", "/spikes/./gids"] {
+        assert_eq!(read(linked(target), Hdf5).train.spikes[0].node_id, 2);
+    }
+    for target in ["/outside/ids", "node_ids"] {
+        assert_refused(linked(target), Hdf5, "out of the file, or in a circle");
+    }
 }
 
 #[test]
@@ -71,10 +112,13 @@ fn bad_hdf5_names_the_place() {
         "/spikes/timestamps[0]",
     );
     assert_refused(flat(&[1], &[0.0; 2], |_| {}), Hdf5, "1 node_ids but 2");
-    let with = |name, value| flat(&[1], &[0.0], |file| file.set_attr(name, value));
-    assert_refused(with("magic", AttrValue::U32(7)), Hdf5, "attribute magic");
-    let version = AttrValue::U32Array(vec![1, 0]);
-    assert_refused(with("version", version), Hdf5, "major version 1");
+    let with = |name, values: &[u32]| {
+        flat(&[1], &[0.0], |file| {
+            file.set_attr_array_numeric(name, values).unwrap()
+        })
+    };
+    assert_refused(with("magic", &[7]), Hdf5, "attribute magic");
+    assert_refused(with("version", &[1, 0]), Hdf5, "major version 1");
     assert_refused("node_id,time_ms", Hdf5, "not readable as HDF5");
 }
 

@@ -11,6 +11,7 @@ mod folder;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 mod steps;
+mod tables;
 
 use kdi::spikes::{Format, Sorting, Spike, SpikeFile, SpikeTrain, Units};
 

@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use kdi::spikes::{DEFAULT_STEP, FileError, Format, Sorting, SpikeTrain, StepError, Units};
+use kdi::spikes::{
+    DEFAULT_STEP, FileError, Format, NodeMap, Sorting, SpikeTrain, StepError, Units,
+};
 
 use crate::train;
 
@@ -70,4 +72,12 @@ fn only_what_knp_reads_exactly_is_written() {
 fn json_never_holds_other_units() {
     let mut spikes = train(Units::Milliseconds, &[(0, 1.0)]);
     assert_eq!(refusal(&mut spikes), Some(StepError::NotSteps("ms")));
+}
+
+#[test]
+fn a_node_has_one_number_in_every_run_and_a_silent_one_keeps_its_place() {
+    let mut runs = [70, 50].map(|id| train(Units::Seconds, &[(id, 0.0)]));
+    let nodes = NodeMap::renumber(&mut runs, &[60, 50]);
+    assert_eq!(nodes.original_ids(), [50, 60, 70]);
+    assert_eq!(runs.map(|run| run.spikes[0].node_id), [2, 0]);
 }

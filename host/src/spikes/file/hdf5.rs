@@ -1,13 +1,18 @@
 //! SONATA spike files, in HDF5.
 
-use std::collections::HashMap;
 use std::fmt::Display;
-use std::io::{self, Read};
+use std::io;
+use std::path::Path;
 
-use hdf5_pure::{AttrValue, DType, Dataset, File, FileBuilder, Group, Layout};
+use rust_hdf5::format::messages::datatype::EnumMember;
+use rust_hdf5::{
+    DatatypeMessage, H5Attribute, H5Dataset, H5Group, Hdf5Error, LinkClass, ReadNumeric,
+    StorageLayout, ViewRefusal,
+};
 
 use super::fields::{self, MAGIC, STEP_ATTRIBUTE, VERSION};
-use super::{FileError, Sink, SpikeFile, invalid};
+use super::{FileError, SpikeFile, invalid};
+use crate::hdf5::{self, Attributes};
 use crate::spikes::{Sorting, Spike, SpikeTrain, Units};
 
 /// The one population that KNP looks for.
@@ -15,33 +20,39 @@ const POPULATION: &str = "internal";
 
 /// Deflate cannot pack tighter than this, so a dataset that claims to is damaged.
 const MAX_COMPRESSION: u64 = 1032;
+/// As many as the HDF5 C library follows in one path.
+const MAX_SOFT_LINKS: usize = 16;
 
 fn at<E: Display>(place: &str) -> impl Fn(E) -> FileError {
     move |problem| invalid(place, problem)
 }
 
-fn damaged(place: &str) -> impl Fn(hdf5_pure::Error) -> FileError {
+fn damaged(place: &str) -> impl Fn(Hdf5Error) -> FileError {
     move |error| invalid(place, format!("not readable as HDF5 spikes: {error}"))
 }
 
-pub(super) fn read(reader: &mut dyn Read, chosen: Option<&str>) -> Result<SpikeFile, FileError> {
-    let mut bytes = Vec::new();
-    reader.read_to_end(&mut bytes)?;
-    let file_bytes = bytes.len() as u64;
-    let file = File::from_bytes(bytes).map_err(damaged("/"))?;
-
-    let attributes = file.root().attrs().map_err(damaged("/"))?;
-    if let Some(magic) = attributes.get("magic") {
-        fields::check_magic(first_number(magic)).map_err(at("/, attribute magic"))?;
+pub(super) fn read(path: &Path, chosen: Option<&str>) -> Result<SpikeFile, FileError> {
+    let file_bytes = std::fs::File::open(path)?.metadata()?.len();
+    let file = hdf5::open(path).map_err(damaged("/"))?;
+    let root = file.root_group();
+    if let Some(magic) = optional(root.attr("magic"), "/")? {
+        fields::check_magic(first_number(&magic)).map_err(at("/, attribute magic"))?;
     }
-    if let Some(version) = attributes.get("version") {
-        fields::check_major_version(first_number(version)).map_err(at("/, attribute version"))?;
+    if let Some(version) = optional(root.attr("version"), "/")? {
+        fields::check_major_version(first_number(&version)).map_err(at("/, attribute version"))?;
     }
 
+    let open_group = |path: &str| root.group(&resolve(&root, path)?);
     let mut path = "/spikes".to_owned();
-    let mut group = file.group(&path).map_err(damaged(&path))?;
-    let mut populations = group.groups().map_err(damaged(&path))?;
-    if !populations.is_empty() && group.dataset("timestamps").is_ok() {
+    let mut group = open_group(&path).map_err(damaged(&path))?;
+    let mut populations = Vec::new();
+    let mut members = group.link_names().map_err(damaged(&path))?;
+    for name in &members {
+        let member = format!("{path}/{name}");
+        populations.extend(optional(open_group(&member), &member)?.map(|_| name.clone()));
+    }
+    let has = |members: &[String], name: &str| members.iter().any(|member| member == name);
+    if !populations.is_empty() && has(&members, "timestamps") {
         // Spikes that lie beside the populations must not be passed over unseen.
         populations.push(".".into());
     }
@@ -49,23 +60,26 @@ pub(super) fn read(reader: &mut dyn Read, chosen: Option<&str>) -> Result<SpikeF
     let population = super::choose(populations, chosen)?.filter(|name| name != ".");
     if let Some(name) = &population {
         path = format!("{path}/{name}");
-        group = group.group(name).map_err(damaged(&path))?;
+        group = open_group(&path).map_err(damaged(&path))?;
+        members = group.link_names().map_err(damaged(&path))?;
     }
 
-    let older = group.dataset("node_ids").is_err() && group.dataset("gids").is_ok();
-    let ids = if older { "gids" } else { "node_ids" };
-    let ids = Column::open(&group, &path, ids, file_bytes)?;
-    let times = Column::open(&group, &path, "timestamps", file_bytes)?;
+    let column = |name: &str| {
+        let path = format!("{path}/{name}");
+        let dataset = resolve(&root, &path).and_then(|path| file.dataset(&path));
+        Column::new(dataset.map_err(damaged(&path))?, path, file_bytes)
+    };
+    let older = !has(&members, "node_ids") && has(&members, "gids");
+    let ids = column(if older { "gids" } else { "node_ids" })?;
+    let times = column("timestamps")?;
     fields::check_lengths(ids.length, times.length).map_err(at(&path))?;
-    let stated = units(&times.dataset.attrs().map_err(damaged(&times.path))?);
-    let stated = stated.map_err(at(&times.path))?;
-    let attributes = group.attrs().map_err(damaged(&path))?;
-    let sorting = attributes
-        .get("sorting")
-        .and_then(|claim| match claim.as_str() {
-            Some(name) => name.parse().ok(),
-            None => Sorting::ALL.get(claim.as_u64()? as usize).copied(),
-        });
+    let stated = times.units()?;
+    let sorting = (group.attr("sorting").ok()).and_then(|claim| match first_number(&claim) {
+        Some(code) => Sorting::ALL
+            .into_iter()
+            .find(|&one| f64::from(one as u8) == code),
+        None => claim.read_strings().ok()?.first()?.parse().ok(),
+    });
     Ok(SpikeFile {
         train: SpikeTrain {
             spikes: read_spikes(&ids, &times)?,
@@ -77,37 +91,60 @@ pub(super) fn read(reader: &mut dyn Read, chosen: Option<&str>) -> Result<SpikeF
     })
 }
 
-fn first_number(value: &AttrValue) -> Option<f64> {
-    match value.to_i64s() {
-        Some(integers) => integers.first().map(|&first| first as f64),
-        None => value.to_f64s()?.first().copied(),
+fn optional<T>(found: Result<T, Hdf5Error>, place: &str) -> Result<Option<T>, FileError> {
+    match found {
+        Err(Hdf5Error::NotFound(_)) => Ok(None),
+        other => other.map(Some).map_err(damaged(place)),
     }
 }
 
-fn units(attributes: &HashMap<String, AttrValue>) -> Result<Option<Units>, String> {
-    let Some(name) = attributes.get("units") else {
-        return Ok(None);
-    };
-    match (
-        fields::units(name.as_str())?,
-        attributes.get(STEP_ATTRIBUTE),
-    ) {
-        (Units::Steps(_), Some(step)) => fields::steps_of(first_number(step)).map(Some),
-        (units, _) => Ok(Some(units)),
+/// The path without soft links. Left to itself, the library would also open any other file that a
+/// link names.
+fn resolve(root: &H5Group, path: &str) -> Result<String, Hdf5Error> {
+    let steps = |path: &str| Vec::from_iter(path.rsplit('/').map(str::to_owned));
+    let (mut resolved, mut ahead, mut soft_links) = (String::new(), steps(path), 0);
+    while let Some(name) = ahead.pop() {
+        if matches!(&*name, "" | ".") {
+            continue;
+        }
+        match root.link_class(&format!("{resolved}/{name}"))? {
+            LinkClass::Hard => resolved = format!("{resolved}/{name}"),
+            LinkClass::Soft { path } if soft_links < MAX_SOFT_LINKS => {
+                soft_links += 1;
+                ahead.extend(steps(&path));
+                if path.starts_with('/') {
+                    resolved.clear();
+                }
+            }
+            _ => {
+                let problem = format!("the link {name:?} leads out of the file, or in a circle");
+                return Err(Hdf5Error::Unsupported(problem));
+            }
+        }
+    }
+    Ok(if resolved.is_empty() {
+        "/".into()
+    } else {
+        resolved
+    })
+}
+
+fn first_number(attribute: &H5Attribute) -> Option<f64> {
+    match attribute.read_numeric_as::<i64>() {
+        Ok(integers) => integers.first().map(|&first| first as f64),
+        Err(_) => attribute.read_numeric_as().ok()?.first().copied(),
     }
 }
 
 /// A list of numbers that the file is large enough to hold.
 struct Column {
-    dataset: Dataset,
+    dataset: H5Dataset,
     path: String,
     length: usize,
 }
 
 impl Column {
-    fn open(group: &Group, parent: &str, name: &str, file_bytes: u64) -> Result<Self, FileError> {
-        let path = format!("{parent}/{name}");
-        let dataset = group.dataset(name).map_err(damaged(&path))?;
+    fn new(dataset: H5Dataset, path: String, file_bytes: u64) -> Result<Self, FileError> {
         let shape = dataset.shape().map_err(damaged(&path))?;
         let [length] = shape[..] else {
             let problem = format!("the shape is {shape:?}, not that of a list");
@@ -124,14 +161,28 @@ impl Column {
         })
     }
 
-    /// Checks each value that `read` gives and stores it in its spike.
-    fn fill<T>(
+    fn units(&self) -> Result<Option<Units>, FileError> {
+        let Some(name) = optional(self.dataset.attr("units"), &self.path)? else {
+            return Ok(None);
+        };
+        let names = name.read_strings().unwrap_or_default();
+        let units = fields::units(names.first().map(String::as_str)).map_err(at(&self.path))?;
+        let step = optional(self.dataset.attr(STEP_ATTRIBUTE), &self.path)?;
+        Ok(Some(match (units, step) {
+            (Units::Steps(_), Some(step)) => {
+                fields::steps_of(first_number(&step)).map_err(at(&self.path))?
+            }
+            _ => units,
+        }))
+    }
+
+    /// Checks each value and stores it in its spike.
+    fn fill<T: ReadNumeric>(
         &self,
         spikes: &mut Vec<Spike>,
-        read: impl Fn(&Dataset) -> Result<Vec<T>, hdf5_pure::Error>,
         store: impl Fn(&mut Spike, T) -> Result<(), String>,
     ) -> Result<(), FileError> {
-        let values = read(&self.dataset).map_err(damaged(&self.path))?;
+        let values: Vec<T> = (self.dataset.read_numeric_as()).map_err(damaged(&self.path))?;
         if values.len() != self.length {
             return Err(invalid(&self.path, "the shape and the values disagree"));
         }
@@ -142,31 +193,67 @@ impl Column {
         }
         Ok(())
     }
+
+    /// Gives `store` each value, whatever its type.
+    fn read(
+        &self,
+        spikes: &mut Vec<Spike>,
+        store: impl Fn(&mut Spike, Number) -> Result<(), String>,
+    ) -> Result<(), FileError> {
+        match self.dataset.datatype().map_err(damaged(&self.path))? {
+            DatatypeMessage::FloatingPoint { size: 4, .. } => {
+                self.fill(spikes, |spike, value| store(spike, Number::Single(value)))
+            }
+            DatatypeMessage::FloatingPoint { .. } => {
+                self.fill(spikes, |spike, value| store(spike, Number::Double(value)))
+            }
+            DatatypeMessage::FixedPoint { signed: true, .. } => {
+                self.fill(spikes, |spike, value| store(spike, Number::Signed(value)))
+            }
+            _ => self.fill(spikes, |spike, value| store(spike, Number::Unsigned(value))),
+        }
+    }
+}
+
+enum Number {
+    Unsigned(u64),
+    Signed(i64),
+    Single(f32),
+    Double(f64),
 }
 
 /// Whether the file has room for `length` values and has written them. HDF5 makes up any others,
 /// which would be false spikes and, from a damaged shape, an allocation of any size.
-fn is_stored(dataset: &Dataset, length: u64, file_bytes: u64) -> Result<bool, hdf5_pure::Error> {
-    let element_bytes = dataset.element_size()?.max(1);
+fn is_stored(dataset: &H5Dataset, length: u64, file_bytes: u64) -> Result<bool, Hdf5Error> {
+    let element_bytes = dataset.element_size().max(1) as u64;
     let fits = |values: u64, room: u64| values.saturating_mul(element_bytes) <= room;
-    Ok(match dataset.layout()? {
+    Ok(match dataset.storage_layout()? {
         _ if length == 0 => true,
-        Layout::Compact { .. }
-        | Layout::Contiguous {
-            address: Some(_), ..
-        } => fits(length, file_bytes),
-        Layout::Chunked { chunk_shape, .. } => {
-            let chunk = chunk_shape.first().map_or(1, |&values| values.max(1));
-            let (needed, room) = (length.div_ceil(chunk), file_bytes * MAX_COMPRESSION);
-            fits(needed.saturating_mul(chunk), room) && {
-                let chunks = dataset.chunks()?;
-                let starts = chunks.iter().map(|stored| stored.offset.first().copied());
-                let wanted = (0..needed).map(|index| Some(index * chunk));
-                starts.take(needed as usize).eq(wanted)
-            }
+        _ if !dataset.external_files()?.is_empty() => false,
+        StorageLayout::Compact => fits(length, file_bytes),
+        StorageLayout::Contiguous => fits(length, file_bytes) && is_allocated(dataset),
+        StorageLayout::Chunked => {
+            let shape = dataset.chunk_dims().unwrap_or_default();
+            let chunk = shape.first().map_or(1, |&values| values.max(1));
+            let needed = length.div_ceil(chunk);
+            // Chunks that share their bytes are damage too, and would take time without bound.
+            let mut unused_bytes = Some(file_bytes);
+            fits(needed.saturating_mul(chunk), file_bytes * MAX_COMPRESSION)
+                && (0..needed).all(|index| {
+                    let stored = dataset.read_chunk_raw_at(&[index]).ok();
+                    unused_bytes = (unused_bytes.zip(stored))
+                        .and_then(|(left, (bytes, _))| left.checked_sub(bytes.len().max(1) as u64));
+                    unused_bytes.is_some()
+                })
         }
-        _ => false,
+        StorageLayout::Virtual => false,
     })
+}
+
+/// The library says so only when it is asked for a view.
+fn is_allocated(dataset: &H5Dataset) -> bool {
+    let view = dataset.read_mapped::<u8>();
+    !matches!(view, Err(Hdf5Error::NotViewable(ViewRefusal::Unallocated)))
 }
 
 fn read_spikes(ids: &Column, times: &Column) -> Result<Vec<Spike>, FileError> {
@@ -174,54 +261,64 @@ fn read_spikes(ids: &Column, times: &Column) -> Result<Vec<Spike>, FileError> {
     if ids.length == 0 {
         return Ok(spikes);
     }
-    match ids.dataset.dtype().map_err(damaged(&ids.path))? {
-        DType::U8 | DType::U16 | DType::U32 | DType::U64 => {
-            ids.fill(&mut spikes, Dataset::read_u64, |spike, id| {
-                spike.node_id = id;
-                Ok(())
-            })
-        }
-        DType::I8 | DType::I16 | DType::I32 | DType::I64 => {
-            ids.fill(&mut spikes, Dataset::read_i64, |spike, id| {
-                spike.node_id = id.try_into().map_err(|_| fields::bad_id(id))?;
-                Ok(())
-            })
-        }
-        DType::F32 | DType::F64 => ids.fill(&mut spikes, Dataset::read_f64, |spike, id| {
-            spike.node_id = fields::id_from_float(id).ok_or_else(|| fields::bad_id(id))?;
-            Ok(())
-        }),
-        other => Err(invalid(&ids.path, format!("ids cannot be of type {other}"))),
-    }?;
-    times.fill(&mut spikes, Dataset::read_f64, |spike, time| {
-        spike.time = time;
-        (time.is_finite().then_some(())).ok_or_else(|| fields::bad_time(time))
+    ids.read(&mut spikes, |spike, id| {
+        let from_float = |id| fields::id_from_float(id).ok_or_else(|| fields::bad_id(id));
+        spike.node_id = match id {
+            Number::Unsigned(id) => id,
+            Number::Signed(id) => id.try_into().map_err(|_| fields::bad_id(id))?,
+            Number::Single(id) => from_float(id.into())?,
+            Number::Double(id) => from_float(id)?,
+        };
+        Ok(())
+    })?;
+    times.read(&mut spikes, |spike, time| {
+        spike.time = match time {
+            Number::Unsigned(time) => time as f64,
+            Number::Signed(time) => time as f64,
+            Number::Single(time) => decimal_of(time),
+            Number::Double(time) => time,
+        };
+        (spike.time.is_finite().then_some(())).ok_or_else(|| fields::bad_time(spike.time))
     })?;
     Ok(spikes)
 }
 
-/// Leaves `sorting` out: libsonata takes it only as an enum, which `hdf5-pure` cannot write.
-pub(super) fn write(train: &SpikeTrain, out: &mut Sink) -> io::Result<()> {
-    let mut file = FileBuilder::new();
-    file.set_attr("magic", AttrValue::U32(MAGIC));
-    file.set_attr("version", AttrValue::U32Array(VERSION.to_vec()));
-    let mut spikes = file.create_group("spikes");
-    let mut population = spikes.create_group(POPULATION);
-
-    let ids: Vec<_> = train.spikes.iter().map(|spike| spike.node_id).collect();
-    population.create_dataset("node_ids").with_u64_data(&ids);
-    drop(ids);
-    let times: Vec<_> = train.spikes.iter().map(|spike| spike.time).collect();
-    let dataset = population.create_dataset("timestamps");
-    dataset.with_f64_data(&times);
-    drop(times);
-    let units = train.units.name().to_owned();
-    dataset.set_attr("units", AttrValue::VarLenAsciiString(units));
-    if let Some(length) = train.units.step_ms() {
-        dataset.set_attr(STEP_ATTRIBUTE, AttrValue::F64(length));
+/// The shortest decimal that rounds to `time`. The float for 0.7 is 0.69999999, a step too early.
+fn decimal_of(time: f32) -> f64 {
+    if time.fract() == 0.0 {
+        return time.into();
     }
+    fast_float2::parse(zmij::Buffer::new().format(time)).unwrap_or(f64::NAN)
+}
 
-    spikes.add_group(population.finish());
-    file.add_group(spikes.finish());
-    file.finish_to(out).map_err(io::Error::other)
+pub(super) fn write(train: &SpikeTrain, sorting: Sorting, path: &Path) -> io::Result<()> {
+    write_file(train, sorting, path).map_err(hdf5::io_error)
+}
+
+fn write_file(train: &SpikeTrain, sorting: Sorting, path: &Path) -> Result<(), Hdf5Error> {
+    let file = hdf5::create(path)?;
+    file.set_attr_numeric("magic", &MAGIC)?;
+    file.set_attr_array_numeric("version", &VERSION)?;
+    let population = file.create_group("spikes")?.create_group(POPULATION)?;
+    // libsonata takes the order only as an enum.
+    let orders = Sorting::ALL.map(|order| EnumMember {
+        name: order.name().into(),
+        value: vec![order as u8],
+    });
+    let orders = DatatypeMessage::enumeration(DatatypeMessage::u8_type(), orders.into());
+    population.set_attr_typed("sorting", orders, vec![sorting as u8])?;
+
+    let spikes = || train.spikes.iter();
+    hdf5::list(
+        &population,
+        "node_ids",
+        &Vec::from_iter(spikes().map(|spike| spike.node_id)),
+    )?;
+    let times = Vec::from_iter(spikes().map(|spike| spike.time));
+    let times = hdf5::list(&population, "timestamps", &times)?;
+    times.set_text("units", train.units.name())?;
+    if let Some(length) = train.units.step_ms() {
+        times.set_number(STEP_ATTRIBUTE, length)?;
+    }
+    file.close_no_sync()
 }

@@ -237,11 +237,14 @@ impl Parser<'_> {
                 self.spikes.push(Spike::default());
             }
             let spike = &mut self.spikes[index];
-            self.scanner.bare(|bare| {
-                store(spike, bare).map_err(|problem| format!("in {name}[{index}], {problem}"))
-            })?;
+            let located = |problem| format!("in {name}[{index}], {problem}");
+            if let Some(whole) = self.scanner.short_whole_and_comma() {
+                store(spike, Bare::Whole(whole)).map_err(|problem| self.scanner.error(problem))?;
+            } else {
+                (self.scanner).bare(|bare| store(spike, bare).map_err(located))?;
+                more = self.scanner.has_more(b']')?;
+            }
             index += 1;
-            more = self.scanner.has_more(b']')?;
         }
         Ok(index.into())
     }

@@ -1,29 +1,39 @@
-//! Spike files: KNP's JSON, SONATA's HDF5, and CSV.
+//! Spike files: KNP's JSON, SONATA's HDF5, and tables.
 
-mod csv;
+mod columns;
+mod decimals;
 mod fields;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 mod json;
-mod rows;
+mod records;
 mod scanner;
+mod table;
 
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Sorting, SpikeTrain, StepError, Units};
+pub use columns::Columns;
+
+use super::{NodeMap, Sorting, SpikeTrain, StepError, Units};
 use crate::output::{self, Output, OutputError};
 
 const BUFFER_BYTES: usize = 1 << 16;
+/// Tables that other programs write. Ours are all `.csv`.
+const FOREIGN_TABLES: [&str; 4] = ["tsv", "txt", "dat", "gdf"];
 
 /// Why a spike file could not be read or written.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum FileError {
     /// The name does not say which format is meant.
-    #[error("{} is no name for a spike file: end it in .json, .h5 or .csv", .0.display())]
+    #[error(
+        "{} is no name for a spike file: end it in .json, .h5 or .csv (a table to be read may also \
+         end in .tsv, .txt, .dat or .gdf)",
+        .0.display()
+    )]
     Extension(PathBuf),
     /// This build leaves HDF5 out.
     #[error("this build has no HDF5: turn on the `hdf5` feature, or use .json or .csv")]
@@ -37,6 +47,14 @@ pub enum FileError {
         /// A line, or a path within the file.
         place: String,
         /// What is wrong there.
+        problem: String,
+    },
+    /// It is not clear which column of a table holds what. See [`ReadOptions::columns`].
+    #[error("line {line}: {problem}: mend the table, or name its columns")]
+    Columns {
+        /// The line, from 1.
+        line: u64,
+        /// What is unclear there.
         problem: String,
     },
     /// The file has several populations and none was chosen, or lacks the chosen one.
@@ -80,19 +98,18 @@ pub enum Format {
     Json,
     /// SONATA, which KNP reads too.
     Hdf5,
-    /// A table with a header and one spike a row.
+    /// A table with one spike a row.
     Csv,
 }
 
 impl Format {
     /// The format that the extension of `path` names.
     pub fn of(path: &Path) -> Result<Self, FileError> {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        match extension.to_str() {
-            Some("json") => Ok(Self::Json),
-            Some("csv") => Ok(Self::Csv),
-            Some("h5" | "hdf5") if cfg!(feature = "hdf5") => Ok(Self::Hdf5),
-            Some("h5" | "hdf5") => Err(FileError::NoHdf5),
+        match &*extension(path) {
+            "json" => Ok(Self::Json),
+            "csv" => Ok(Self::Csv),
+            "h5" | "hdf5" if cfg!(feature = "hdf5") => Ok(Self::Hdf5),
+            "h5" | "hdf5" => Err(FileError::NoHdf5),
             _ => Err(FileError::Extension(path.to_owned())),
         }
     }
@@ -102,6 +119,30 @@ impl Format {
         let format = Self::of(path)?;
         output::check_free(path)?;
         Ok(format)
+    }
+}
+
+fn extension(path: &Path) -> String {
+    let extension = path.extension().unwrap_or_default();
+    extension.to_string_lossy().to_lowercase()
+}
+
+/// What a file may leave open.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The population to read, from a file that has several.
+    pub population: Option<String>,
+    /// The columns of a table that has no header. They take the place of one that it has.
+    pub columns: Option<Columns>,
+}
+
+impl ReadOptions {
+    fn of_population(population: Option<&str>) -> Self {
+        Self {
+            population: population.map(str::to_owned),
+            columns: None,
+        }
     }
 }
 
@@ -122,9 +163,27 @@ pub struct SpikeFile {
 impl SpikeFile {
     /// Reads the file at `path`. One with several populations needs `population`.
     pub fn open(path: impl AsRef<Path>, population: Option<&str>) -> Result<Self, FileError> {
+        Self::open_with(path, &ReadOptions::of_population(population))
+    }
+
+    /// Like [`open`](Self::open), with every option.
+    pub fn open_with(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self, FileError> {
         let path = path.as_ref();
-        let format = Format::of(path)?;
-        Self::read(File::open(path)?, format, population)
+        let extension = extension(path);
+        let format = match FOREIGN_TABLES.contains(&&*extension) {
+            true => Format::Csv,
+            false => Format::of(path)?,
+        };
+        if format != Format::Csv && options.columns.is_some() {
+            return Err(invalid("the columns", "only a table has any, so name none"));
+        }
+        #[cfg(feature = "hdf5")]
+        if format == Format::Hdf5 && path.is_file() {
+            return hdf5::read(path, options.population.as_deref());
+        }
+        // NEST 2 writes an id and a time, and no header.
+        let usual = (extension == "gdf").then(|| Columns::pair(1));
+        Self::parse(&mut File::open(path)?, format, options, usual.as_ref())
     }
 
     /// Like [`open`](Self::open), from memory.
@@ -142,32 +201,50 @@ impl SpikeFile {
         format: Format,
         population: Option<&str>,
     ) -> Result<Self, FileError> {
-        let reader: &mut dyn Read = &mut reader;
+        let options = ReadOptions::of_population(population);
+        Self::parse(&mut reader, format, &options, None)
+    }
+
+    fn parse(
+        reader: &mut dyn Read,
+        format: Format,
+        options: &ReadOptions,
+        usual: Option<&Columns>,
+    ) -> Result<Self, FileError> {
         match format {
-            Format::Json if population.is_some() => Err(FileError::Population(Vec::new())),
+            Format::Json if options.population.is_some() => Err(FileError::Population(Vec::new())),
             Format::Json => json::read(&mut text(reader)?),
-            Format::Csv => csv::read(&mut text(reader)?, population),
+            Format::Csv => table::read(&mut text(reader)?, options, usual),
             #[cfg(feature = "hdf5")]
-            Format::Hdf5 => hdf5::read(reader, population),
+            Format::Hdf5 => {
+                // The library reads only files that have a name.
+                let mut copy = tempfile::NamedTempFile::new()?;
+                io::copy(reader, &mut copy)?;
+                hdf5::read(copy.path(), options.population.as_deref())
+            }
             #[cfg(not(feature = "hdf5"))]
             Format::Hdf5 => Err(FileError::NoHdf5),
         }
     }
 }
 
-/// The UTF-8 text of `reader`, past any byte-order mark.
+/// The text of `reader` as UTF-8, past any byte-order mark.
 fn text(reader: &mut dyn Read) -> Result<impl BufRead, FileError> {
-    let mut start = Vec::new();
-    reader.take(3).read_to_end(&mut start)?;
+    #[cfg(feature = "utf16")]
+    let reader = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .build(reader);
+    let (mut start, mut reader) = (Vec::new(), reader.take(3));
+    reader.read_to_end(&mut start)?;
     match start[..] {
         [0xef, 0xbb, 0xbf] => start.clear(),
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, ..] | [_, 0, ..] => {
-            let problem = "the file is UTF-16 or not text: save it as UTF-8";
+            let problem = "the file is not text, or is in another encoding: save it as UTF-8";
             return Err(invalid("line 1", problem));
         }
         _ => {}
     }
-    let whole = io::Cursor::new(start).chain(reader);
+    let whole = io::Cursor::new(start).chain(reader.into_inner());
     Ok(BufReader::with_capacity(BUFFER_BYTES, whole))
 }
 
@@ -183,16 +260,25 @@ impl SpikeTrain {
     }
 
     /// Saves each train, all or none, and returns the files' names: `out.h5`, `out-2.h5` and so on.
+    ///
+    /// `nodes` goes beside them as `out.h5.nodes.csv`, whose name comes last.
     pub fn save_all(
         trains: &mut [Self],
         path: &Path,
         sorting: Sorting,
+        nodes: Option<&NodeMap>,
     ) -> Result<Vec<PathBuf>, FileError> {
         let names = (0..trains.len()).map(|index| output::numbered(path, index));
-        let names: Vec<_> = names.collect();
+        let mut names: Vec<_> = names.collect();
         let mut output = Output::default();
         for (train, name) in trains.iter_mut().zip(&names) {
             train.draft(&mut output, name, sorting)?;
+        }
+        if let Some(nodes) = nodes {
+            let name = path.with_added_extension("nodes.csv");
+            let file = BufWriter::new(output.file(&name)?);
+            nodes.write(file).map_err(OutputError::writing(&name))?;
+            names.push(name);
         }
         output.commit()?;
         Ok(names)
@@ -231,9 +317,13 @@ impl SpikeTrain {
         let mut out: Sink = BufWriter::with_capacity(BUFFER_BYTES, &mut writer);
         match format {
             Format::Json => json::write(self, sorting, &mut out)?,
-            Format::Csv => csv::write(self, &mut out)?,
+            Format::Csv => table::write(self, &mut out)?,
             #[cfg(feature = "hdf5")]
-            Format::Hdf5 => hdf5::write(self, &mut out)?,
+            Format::Hdf5 => {
+                let mut draft = tempfile::NamedTempFile::new()?;
+                hdf5::write(self, sorting, draft.path())?;
+                io::copy(&mut draft, &mut out)?;
+            }
             #[cfg(not(feature = "hdf5"))]
             Format::Hdf5 => return Err(FileError::NoHdf5),
         }

@@ -1,6 +1,7 @@
 //! JSON tokens from a stream, in constant memory.
 //!
-//! `serde_json` reads a stream a byte at a time, and cannot step over the slip in KNP's manual.
+//! `serde_json` is less than half as fast on long arrays, even with the whole file in memory, and
+//! cannot step over the slip in KNP's manual. `benches/spike_files.rs` times both.
 
 use std::fmt::Display;
 use std::io::Read;
@@ -137,6 +138,27 @@ impl<'a> Scanner<'a> {
         };
         self.at += strings.byte_offset();
         Ok(string)
+    }
+
+    /// Passes a whole number of up to eight digits and its comma, if that is what comes next.
+    ///
+    /// Nearly all of a spike file is such numbers. Their lengths vary, so this does not branch on them.
+    #[inline(always)]
+    pub(super) fn short_whole_and_comma(&mut self) -> Option<u64> {
+        const EACH: u64 = 0x0101_0101_0101_0101;
+        let bytes: &[u8; 10] = self.buffer.get(self.at..)?.first_chunk()?;
+        let digits = u64::from_le_bytes(*bytes.first_chunk()?) ^ (EACH * u64::from(b'0'));
+        let above_nine = (digits.wrapping_add(EACH * 0x76) | digits) & (EACH * 0x80);
+        let length = above_nine.trailing_zeros() as usize / 8;
+        if (length == 0) | (bytes[length] != b',') | ((length > 1) & (bytes[0] == b'0')) {
+            return None;
+        }
+        self.at += length + 1 + usize::from(bytes[length + 1] == b' ');
+        // Digits join into pairs, pairs into fours, and fours into the number.
+        let padded = digits << (64 - 8 * length);
+        let pairs = (padded * 10 + (padded >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs.wrapping_mul(100) + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+        Some((fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff)
     }
 
     /// Hands the next bare value to `convert`, whose error is reported at the value's position.

@@ -51,7 +51,7 @@ pub fn run(args: &Detect) -> anyhow::Result<Outcome> {
         &mut part::progress_bar(&input)?,
     )?;
 
-    to.write(&mut detection.runs)?;
+    to.write(&mut detection.runs, &[])?;
     if args.ttl {
         let edges = detection.edges;
         terminal::print(format_args!(

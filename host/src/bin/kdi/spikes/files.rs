@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use kdi::spikes::{
-    DEFAULT_STEP, FileError, Format, Sorting, SpikeFile, SpikeTrain, StepError, Units,
+    Columns, DEFAULT_STEP, FileError, Format, NodeMap, ReadOptions, Sorting, SpikeFile, SpikeTrain,
+    StepError, Units,
 };
 
 use super::duration;
@@ -13,11 +14,14 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// A spike file: .json, .h5 or .csv.
+    /// A spike file: .json, .h5, or a table (.csv, .tsv, .txt, .dat or .gdf).
     file: PathBuf,
     /// The population to read, from a file that has several.
     #[arg(long, value_name = "NAME")]
     population: Option<String>,
+    /// The columns of a table that has no header, such as time_ms,node_id.
+    #[arg(long, value_name = "NAMES")]
+    columns: Option<Columns>,
 }
 
 #[derive(clap::Args)]
@@ -30,11 +34,17 @@ pub struct Destination {
     /// Bin the times into whole steps of this length, such as 500us. For .json it is 1ms by default.
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     step: Option<Duration>,
+    /// Number the nodes from 0, for KNP's input layer, and write their old ids to OUT.nodes.csv.
+    #[arg(long)]
+    dense: bool,
 }
 
 impl Source {
     pub fn open(&self) -> anyhow::Result<SpikeFile> {
-        let file = SpikeFile::open(&self.file, self.population.as_deref())
+        let mut options = ReadOptions::default();
+        options.population.clone_from(&self.population);
+        options.columns.clone_from(&self.columns);
+        let file = SpikeFile::open_with(&self.file, &options)
             .map_err(|error| with_flag(error, "--step"))
             .with_context(|| format!("cannot read {}", self.file.display()))?;
         if file.units_assumed {
@@ -55,7 +65,9 @@ impl Destination {
     }
 
     /// Bins each run if need be, writes it to a file of its own, and says so.
-    pub fn write(&self, runs: &mut [SpikeTrain]) -> anyhow::Result<()> {
+    ///
+    /// With `--dense`, each of `known_nodes` gets a number even if it is silent.
+    pub fn write(&self, runs: &mut [SpikeTrain], known_nodes: &[u64]) -> anyhow::Result<()> {
         let format = Format::of(&self.out)?;
         let (mut note, mut step_flags) = (None, "--step");
         for run in &mut *runs {
@@ -66,12 +78,17 @@ impl Destination {
                 note = Some(bin(run, step)?);
             }
         }
-        let names = SpikeTrain::save_all(runs, &self.out, self.sort)
+        let nodes = self.dense.then(|| NodeMap::renumber(runs, known_nodes));
+        let names = SpikeTrain::save_all(runs, &self.out, self.sort, nodes.as_ref())
             .map_err(|error| with_flag(error, step_flags))?;
         note.map(terminal::print).transpose()?;
         for (run, name) in runs.iter().zip(&names) {
             let (count, name) = (run.spikes.len(), name.display());
             terminal::print(format_args!("wrote {count} spikes to {name}"))?;
+        }
+        if let (Some(nodes), Some(name)) = (nodes, names.last()) {
+            let (count, name) = (nodes.original_ids().len(), name.display());
+            terminal::print(format_args!("wrote the old ids of {count} nodes to {name}"))?;
         }
         Ok(())
     }
@@ -87,6 +104,8 @@ impl Destination {
 fn with_flag(error: FileError, step_flags: &str) -> anyhow::Error {
     let flag = match &error {
         FileError::Population(names) if !names.is_empty() => "--population",
+        FileError::Columns { .. } => "--columns, as in --columns time_ms,node_id",
+        FileError::Steps(StepError::NodeId(_)) => "--dense",
         FileError::Steps(StepError::TooLate { .. } | StepError::Fractional { .. }) => step_flags,
         _ => return error.into(),
     };
@@ -182,5 +201,5 @@ pub fn convert(
         }
         _ => {}
     }
-    to.write(&mut [train])
+    to.write(&mut [train], &[])
 }
