@@ -5,7 +5,6 @@ pub mod device;
 #[cfg(all(doctest, feature = "sim", feature = "hdf5"))]
 mod docs;
 pub mod doctor;
-#[allow(dead_code)]
 mod error;
 pub mod export;
 #[cfg(feature = "hdf5")]
@@ -17,15 +16,14 @@ mod open;
 mod output;
 #[cfg(feature = "plot")]
 pub mod plot;
-#[allow(dead_code)]
 mod progress;
 pub mod recording;
-#[allow(dead_code, unused_imports)]
 pub mod signal;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod simd;
 pub mod spikes;
+mod store;
 pub mod timeline;
 pub mod vectors;
 

@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 use std::fmt::Display;
 
-pub(super) use kdi::device::explain;
-use kdi::device::{Error, ErrorKind};
+use kdi::ErrorKind;
+use kdi::device::Error;
+pub(super) use kdi::explain;
+use kdi::extract::ExtractError;
 
 use super::c_string;
 use crate::failure::Failure;
@@ -59,29 +61,45 @@ fn device_status(error: &Error) -> kdi_status {
         (Error::Descriptor(_), _) => KDI_ERR_MALFORMED,
         (Error::Extract(error), _) => Failure::from(*error).status(),
         (Error::UnsafeArgument(error), _) => Failure::from(*error).status(),
-        (_, ErrorKind::Argument) => KDI_ERR_ARGUMENT,
-        (_, ErrorKind::NotFound) => KDI_ERR_NOT_FOUND,
-        (_, ErrorKind::Driver) => KDI_ERR_DRIVER,
-        (_, ErrorKind::Busy) => KDI_ERR_BUSY,
-        (_, ErrorKind::Unsupported) => KDI_ERR_UNSUPPORTED,
-        (_, ErrorKind::Manifest) => KDI_ERR_MANIFEST,
-        (_, ErrorKind::Refused) => KDI_ERR_REFUSED,
-        (_, ErrorKind::Timeout) => KDI_ERR_SILENT,
-        (_, ErrorKind::Disconnected) => KDI_ERR_DISCONNECTED,
-        (_, ErrorKind::Protocol) => KDI_ERR_MALFORMED,
-        (_, ErrorKind::Io) => KDI_ERR_IO,
-        (_, ErrorKind::Cancelled) => KDI_ERR_CANCELLED,
+        (_, kind) => status_of(kind),
+    }
+}
+
+fn status_of(kind: ErrorKind) -> kdi_status {
+    match kind {
+        ErrorKind::Argument => KDI_ERR_ARGUMENT,
+        ErrorKind::NotFound => KDI_ERR_NOT_FOUND,
+        ErrorKind::Driver => KDI_ERR_DRIVER,
+        ErrorKind::Busy => KDI_ERR_BUSY,
+        ErrorKind::Unsupported => KDI_ERR_UNSUPPORTED,
+        ErrorKind::Manifest => KDI_ERR_MANIFEST,
+        ErrorKind::Refused => KDI_ERR_REFUSED,
+        ErrorKind::Timeout => KDI_ERR_SILENT,
+        ErrorKind::Disconnected => KDI_ERR_DISCONNECTED,
+        ErrorKind::Protocol => KDI_ERR_MALFORMED,
+        ErrorKind::Io => KDI_ERR_IO,
+        ErrorKind::Cancelled => KDI_ERR_CANCELLED,
     }
 }
 
 /// `whole` is `error` itself, or an error that it caused.
-pub(super) fn device_failure(error: &Error, whole: &dyn std::error::Error) -> Failure {
+fn device_failure(error: &Error, whole: &dyn std::error::Error) -> Failure {
     let failure = Failure::new(device_status(error), explain(whole));
     last(|last| {
         last.token = c_string(error.token().unwrap_or_default());
         last.retryable = error.is_retryable();
     });
     failure
+}
+
+impl From<kdi::Error> for Failure {
+    fn from(error: kdi::Error) -> Self {
+        match (error.find::<Error>(), error.find::<ExtractError>()) {
+            (Some(cause), _) => device_failure(cause, &error),
+            (_, Some(&cause)) => Self::new(Self::from(cause).status(), explain(&error)),
+            _ => Self::new(status_of(error.kind()), explain(&error)),
+        }
+    }
 }
 
 impl From<Error> for Failure {

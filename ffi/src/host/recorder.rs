@@ -7,10 +7,9 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
-use kdi::recording::{RecordError, RecordOptions, Recorder, Status};
+use kdi::recording::{RecordOptions, Recorder, Status};
 
 use super::device::kdi_device;
-use super::error::{device_failure, explain};
 use super::stream::{kdi_loss, lanes};
 use super::{given, open, timeout};
 use crate::boundary::{string, unused};
@@ -166,21 +165,5 @@ impl kdi_recorder_settings {
                 .collect(),
             buffer: buffer.unwrap_or(RecordOptions::default().buffer),
         })
-    }
-}
-
-impl From<RecordError> for Failure {
-    fn from(error: RecordError) -> Self {
-        let mut cause = &error;
-        while let RecordError::EndedEarly { source, .. } = cause {
-            cause = source;
-        }
-        match cause {
-            RecordError::Device(source) | RecordError::Ttl { source, .. } => {
-                device_failure(source, &error)
-            }
-            RecordError::Panicked => Self::new(KDI_ERR_INTERNAL, &error),
-            _ => Self::new(KDI_ERR_IO, explain(&error)),
-        }
     }
 }

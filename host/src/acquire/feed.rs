@@ -9,6 +9,7 @@ use std::time::Instant;
 use super::inbox::{End, Inbox, Segment, Taken};
 use super::sink::Sink;
 use crate::frame::Frame;
+use crate::store::host_decoder;
 use crate::stream::{Continuity, Decoder, Event, HOST_CARRY_BYTES};
 
 /// The outcome of [`Feed::refill`].
@@ -123,9 +124,4 @@ impl Feed {
             Taken::Cancelled => Refill::Cancelled,
         })
     }
-}
-
-/// A decoder that owns a carry of the size that hosts use.
-pub(crate) fn host_decoder() -> Decoder<Box<[u8]>> {
-    Decoder::new(vec![0; HOST_CARRY_BYTES].into()).expect("the host's carry holds a frame")
 }

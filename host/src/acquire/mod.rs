@@ -14,7 +14,6 @@ mod start;
 use std::time::Duration;
 
 pub use chunk::{Chunk, Layout, Loss, Totals};
-pub(crate) use feed::host_decoder;
 pub use lanes::Lanes;
 pub use reader::{Reader, StreamHandle};
 pub use sink::Buffers;

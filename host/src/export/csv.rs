@@ -1,12 +1,12 @@
 //! Microvolts as text, with a time column. The cells of a lost frame stay empty.
 
-use std::collections::VecDeque;
-use std::io::{self, Write};
-use std::ops::Range;
+use std::io::Write;
+use std::time::Duration;
 
-use super::rows::Column;
-use super::{Destination, ExportError, Job, Report, Sink};
-use crate::timeline::{self, Progress, Segment, Step};
+use super::{Destination, Exported, Job, Writer};
+use crate::error::Error;
+use crate::progress::Progress;
+use crate::signal::{Channel, Samples, Signal, Source};
 
 /// The most samples in one CSV file: a spreadsheet's rows, less the header.
 pub const MAX_CSV_ROWS: u64 = (1 << 20) - 1;
@@ -18,34 +18,35 @@ pub(super) fn write(
     job: Job,
     destination: Destination,
     progress: Progress,
-) -> Result<Report, ExportError> {
+) -> Result<Exported, Error> {
     if job.input.is_seekable() {
         // Counting is far quicker than writing, so too long a part is refused at once.
-        timeline::walk(job.input, &job.options.part, progress, |segment, _| {
-            check_length(segment)
-        })?;
+        let mut source = job.input.read(&job.options.part, &mut *progress)?;
+        let mut samples = Samples::default();
+        while source.read(&mut samples, Duration::MAX)? {
+            check_length(&samples)?;
+        }
     }
     let mut csv = Csv {
-        job,
         destination,
         spellings: Vec::new(),
         columns: Vec::new(),
-        start_seconds: 0.0,
-        rate_hz: 0.0,
-        sample: 0,
-        gaps: VecDeque::new(),
         text: Vec::new(),
     };
-    let report = job.run(&mut csv, progress)?;
-    csv.destination.commit(report)
+    let summary = job.run(&mut csv, progress)?;
+    csv.destination.commit(summary)
 }
 
-fn check_length(segment: &Segment) -> Result<(), ExportError> {
-    if segment.samples > MAX_CSV_ROWS {
-        let most = MAX_CSV_ROWS as f64 / segment.cadence.rate_hz();
-        return Err(ExportError::TooLongForCsv((most * 10.0).floor() / 10.0));
+fn check_length(samples: &Samples) -> Result<(), Error> {
+    if samples.first() + samples.rows() as u64 <= MAX_CSV_ROWS {
+        return Ok(());
     }
-    Ok(())
+    let most = MAX_CSV_ROWS as f64 / samples.signal().segment.rate_hz();
+    Err(Error::argument(format_args!(
+        "a spreadsheet holds {MAX_CSV_ROWS} samples, which is {:.1} s here: choose a shorter \
+         duration, or another format",
+        (most * 10.0).floor() / 10.0
+    )))
 }
 
 /// The cell for each value of one scale. Signals use few values, so each is formatted only once.
@@ -80,24 +81,17 @@ impl Spelling {
     }
 }
 
-struct Csv<'a, 'b> {
-    job: Job<'a>,
-    destination: Destination<'b>,
+struct Csv<'a> {
+    destination: Destination<'a>,
     spellings: Vec<Spelling>,
     /// Each column's index in `spellings`.
     columns: Vec<usize>,
-    start_seconds: f64,
-    rate_hz: f64,
-    /// The next sample to write.
-    sample: u64,
-    /// The gaps whose rows are still to come.
-    gaps: VecDeque<Range<u64>>,
     text: Vec<u8>,
 }
 
-impl Csv<'_, '_> {
-    fn spelling(&mut self, column: &Column) -> usize {
-        let scale = (column.microvolts_per_code, column.zero_offset);
+impl Csv<'_> {
+    fn spelling(&mut self, column: &Channel) -> usize {
+        let scale = (column.microvolts_per_code, column.zero_offset());
         let known = self.spellings.iter().position(|known| known.scale == scale);
         known.unwrap_or_else(|| {
             let cells = vec![[0; CELL_BYTES]; 1 << 16];
@@ -107,42 +101,29 @@ impl Csv<'_, '_> {
     }
 }
 
-impl Sink for Csv<'_, '_> {
-    fn step(&mut self, segment: &Segment, step: Step) -> Result<(), ExportError> {
-        match step {
-            Step::Begin { .. } => {
-                self.destination.begin(segment)?;
-                let columns = self.job.columns(segment)?;
-                self.columns = columns.iter().map(|column| self.spelling(column)).collect();
-                (self.start_seconds, self.rate_hz) =
-                    (segment.start_seconds, segment.cadence.rate_hz());
-                self.sample = 0;
-                self.gaps.clear();
-                write!(self.text, "time_s")?;
-                for column in columns {
-                    write!(self.text, ",{}_uV", column.name)?;
-                }
-                self.text.push(b'\n');
-            }
-            Step::Gap { sample, frames, .. } => self.gaps.push_back(sample..sample + frames),
-            Step::Frames { .. } | Step::End { .. } => {}
+impl Writer for Csv<'_> {
+    fn begin(&mut self, signal: &Signal) -> Result<(), Error> {
+        self.destination.begin(&signal.segment)?;
+        self.columns = (signal.channels.iter())
+            .map(|column| self.spelling(column))
+            .collect();
+        write!(self.text, "time_s")?;
+        for column in &signal.channels {
+            write!(self.text, ",{}_uV", column.name())?;
         }
-        check_length(segment)
+        self.text.push(b'\n');
+        Ok(())
     }
 
-    fn rows(&mut self, rows: &[i16]) -> io::Result<()> {
-        for row in rows.chunks_exact(self.columns.len()) {
-            write!(
-                self.text,
-                "{:.8}",
-                self.start_seconds + self.sample as f64 / self.rate_hz
-            )?;
-            self.gaps.pop_front_if(|gap| gap.end <= self.sample);
-            if self
-                .gaps
-                .front()
-                .is_some_and(|gap| gap.contains(&self.sample))
-            {
+    fn rows(&mut self, samples: &Samples) -> Result<(), Error> {
+        check_length(samples)?;
+        let segment = &samples.signal().segment;
+        let mut gaps = samples.gaps().iter().peekable();
+        for (index, row) in samples.codes().chunks_exact(self.columns.len()).enumerate() {
+            let seconds = segment.seconds_of(samples.first() + index as u64);
+            write!(self.text, "{seconds:.8}")?;
+            gaps.next_if(|gap| gap.end <= index);
+            if gaps.peek().is_some_and(|gap| gap.contains(&index)) {
                 self.text.resize(self.text.len() + row.len(), b',');
             } else {
                 for (&value, &spelling) in row.iter().zip(&self.columns) {
@@ -150,7 +131,6 @@ impl Sink for Csv<'_, '_> {
                 }
             }
             self.text.push(b'\n');
-            self.sample += 1;
         }
         self.destination.writer.write_all(&self.text)?;
         self.text.clear();

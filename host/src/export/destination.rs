@@ -4,9 +4,11 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{ExportError, Report};
-use crate::output::{self, Output, OutputError};
-use crate::timeline::Segment;
+use super::Exported;
+use crate::error::Error;
+use crate::output::{self, Output};
+use crate::signal::Segment;
+use crate::timeline::Summary;
 
 pub(super) struct Destination<'a> {
     /// The current segment's writer. It comes first, to be closed before its draft is removed.
@@ -18,7 +20,7 @@ pub(super) struct Destination<'a> {
 }
 
 impl<'a> Destination<'a> {
-    pub(super) fn files(path: &'a Path) -> Result<Self, OutputError> {
+    pub(super) fn files(path: &'a Path) -> Result<Self, Error> {
         output::check_free(path)?;
         Ok(Self {
             first_path: Some(path),
@@ -35,33 +37,36 @@ impl<'a> Destination<'a> {
         }
     }
 
-    pub(super) fn begin(&mut self, segment: &Segment) -> Result<(), ExportError> {
+    pub(super) fn begin(&mut self, segment: &Segment) -> Result<(), Error> {
         self.writer.flush()?;
         if let Some(first) = self.first_path {
             let path = output::numbered(first, segment.index);
             self.writer = Box::new(self.output.file(&path)?);
             self.paths.push(path);
         } else if let Some(cause) = segment.cause {
-            let seconds = segment.start_seconds;
-            return Err(ExportError::SecondSegment { cause, seconds });
+            return Err(Error::argument(format_args!(
+                "{cause} at {:.6} s starts a second segment, and a stream holds only one: export \
+                 to a file, or choose a part that lies in one",
+                segment.start_seconds()
+            )));
         }
         Ok(())
     }
 
-    /// Starts a file whose name is the current one's with `suffix` added. A stream has none.
-    pub(super) fn beside(&mut self, suffix: &str) -> Result<Option<File>, OutputError> {
+    /// Starts a file whose name is a segment's with `suffix` added. A stream has none.
+    pub(super) fn beside(&mut self, segment: usize, suffix: &str) -> Result<Option<File>, Error> {
         let path = self
             .paths
-            .last()
+            .get(segment)
             .map(|path| path.with_added_extension(suffix));
         path.map(|path| self.output.file(&path)).transpose()
     }
 
-    pub(super) fn commit(mut self, report: Report) -> Result<Report, ExportError> {
+    pub(super) fn commit(mut self, summary: Summary) -> Result<Exported, Error> {
         self.writer.flush()?;
         drop(self.writer);
         self.output.commit()?;
         let paths = self.paths;
-        Ok(Report { paths, ..report })
+        Ok(Exported { summary, paths })
     }
 }

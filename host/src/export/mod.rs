@@ -8,23 +8,21 @@ mod gaps;
 mod npy;
 mod open_ephys;
 mod raw;
-mod rows;
 mod ttl;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use csv::MAX_CSV_ROWS;
 use destination::Destination;
-pub use gaps::Gap;
 pub use ttl::GAP_LINE;
 
-pub use crate::output::OutputError;
-use crate::recording::Input;
-use crate::timeline::{self, Break, Part, Progress, Segment, Step, Summary, TimelineError};
-
-/// How many gaps a [`Report`] lists.
-const REPORTED_GAPS: usize = 10;
+use crate::error::Error;
+use crate::progress::Progress;
+use crate::recording::{Input, Part};
+use crate::signal::{Samples, Signal, Source};
+use crate::timeline::Summary;
 
 /// What to write.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,48 +50,11 @@ pub struct Options {
 /// What an export wrote.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Report {
-    /// The segments, and what was lost or damaged.
+pub struct Exported {
+    /// The segments, gaps and edges, and the verdict.
     pub summary: Summary,
     /// The file or `recordingN` folder of each segment, unless the export went to a writer.
     pub paths: Vec<PathBuf>,
-    /// The first ten gaps that were filled.
-    pub first_gaps: Vec<Gap>,
-}
-
-/// Why an export failed. It has left no file behind.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ExportError {
-    /// The input could not be read, or lacks the chosen part.
-    #[error(transparent)]
-    Timeline(#[from] TimelineError),
-    /// The output could not be created.
-    #[error(transparent)]
-    Output(#[from] OutputError),
-    /// The output could not be written.
-    #[error("cannot write the export")]
-    Write(#[from] io::Error),
-    /// Open Ephys Binary was to go to a writer.
-    #[error("Open Ephys Binary is a folder: name one, or choose --format raw or csv")]
-    NeedsFolder,
-    /// A second segment was to go to a writer, which has been given all of the first.
-    #[error(
-        "{cause} at {seconds:.6} s starts a second segment, and a stream holds only one: export \
-         to a file, or choose one with --start and --duration"
-    )]
-    SecondSegment {
-        /// What parts the segments.
-        cause: Break,
-        /// Where the second begins.
-        seconds: f64,
-    },
-    /// A CSV export would pass [`MAX_CSV_ROWS`].
-    #[error(
-        "a spreadsheet holds {MAX_CSV_ROWS} samples, which is {0:.1} s here: choose less with \
-         --duration, or another --format"
-    )]
-    TooLongForCsv(f64),
 }
 
 /// Exports to a new folder or file. Each further segment is another `recordingN` in the folder, or
@@ -103,7 +64,7 @@ pub fn to_path(
     path: impl AsRef<Path>,
     options: &Options,
     progress: Progress<'_>,
-) -> Result<Report, ExportError> {
+) -> Result<Exported, Error> {
     let (job, path) = (Job { input, options }, path.as_ref());
     match options.format {
         Format::OpenEphys => open_ephys::write(job, path, progress),
@@ -118,23 +79,24 @@ pub fn to_writer(
     writer: impl Write,
     options: &Options,
     progress: Progress<'_>,
-) -> Result<Report, ExportError> {
+) -> Result<Exported, Error> {
     let job = Job { input, options };
     match options.format {
-        Format::OpenEphys => Err(ExportError::NeedsFolder),
+        Format::OpenEphys => Err(Error::argument(
+            "Open Ephys Binary is a folder: name one, or choose the format raw or csv",
+        )),
         Format::Raw => raw::write(job, Destination::stream(writer), progress),
         Format::Csv => csv::write(job, Destination::stream(writer), progress),
     }
 }
 
-/// What a format does with a walk.
-trait Sink {
-    /// Hears each step. A segment's rows all come between its `Begin` and its `End`, and each row
-    /// after the step that it came from.
-    fn step(&mut self, segment: &Segment, step: Step) -> Result<(), ExportError>;
+/// What a format does with the samples.
+trait Writer {
+    /// Called before the first rows of each segment.
+    fn begin(&mut self, signal: &Signal) -> Result<(), Error>;
 
-    /// Takes whole rows of little-endian samples.
-    fn rows(&mut self, rows: &[i16]) -> io::Result<()>;
+    /// Called with each chunk, whose codes are little-endian.
+    fn rows(&mut self, samples: &Samples) -> Result<(), Error>;
 }
 
 #[derive(Clone, Copy)]
@@ -144,36 +106,17 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn run(self, sink: &mut impl Sink, progress: Progress<'_>) -> Result<Report, ExportError> {
-        let mut rows = rows::Rows::new(self.options.aux);
-        let mut first_gaps = Vec::new();
-        let summary = timeline::walk(self.input, &self.options.part, progress, |segment, step| {
-            if first_gaps.len() < REPORTED_GAPS {
-                first_gaps.extend(Gap::of(segment, step));
+    fn run(self, writer: &mut impl Writer, progress: Progress<'_>) -> Result<Summary, Error> {
+        let source = self.input.read(&self.options.part, progress)?;
+        let mut source = source.with_auxiliaries(self.options.aux);
+        let mut samples = Samples::default();
+        while source.read(&mut samples, Duration::MAX)? {
+            if samples.first() == 0 {
+                writer.begin(samples.signal())?;
             }
-            if let Step::End { .. } = step {
-                rows.take(segment, step, sink)?;
-                sink.step(segment, step)
-            } else {
-                sink.step(segment, step)?;
-                Ok(rows.take(segment, step, sink)?)
-            }
-        })?;
-        Ok(Report {
-            summary,
-            paths: Vec::new(),
-            first_gaps,
-        })
-    }
-
-    fn columns(self, segment: &Segment) -> Result<Vec<rows::Column>, TimelineError> {
-        let channels = (self.options.part).resolve(&segment.lanes, segment.start_seconds)?;
-        let scale = self.input.scale();
-        Ok(rows::columns(
-            &segment.lanes,
-            &channels,
-            self.options.aux,
-            scale,
-        ))
+            (samples.codes_mut().iter_mut()).for_each(|code| *code = code.to_le());
+            writer.rows(&samples)?;
+        }
+        source.finish()
     }
 }

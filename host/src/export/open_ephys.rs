@@ -1,43 +1,62 @@
 //! Open Ephys Binary, laid out so that its readers get the right volts and times.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use serde_json::json;
 
-use super::gaps::{GapList, sample_seconds};
+use super::gaps::{write_digital_gaps, write_gaps};
 use super::npy::Npy;
-use super::ttl::{Events, GAP_LINE, GapSpool};
-use super::{ExportError, Job, Report, Sink};
-use crate::frame::{TICKS_PER_SECOND, ticks_between};
+use super::ttl::{self, GAP_LINE};
+use super::{Exported, Job, Writer};
+use crate::error::Error;
+use crate::frame::TICKS_PER_SECOND;
 use crate::output::Output;
-use crate::timeline::{DigitalLines, LineEvent, Progress, Segment, Step, Summary};
+use crate::progress::Progress;
+use crate::signal::{Samples, Segment, Signal};
 
-pub(super) fn write(job: Job, path: &Path, progress: Progress) -> Result<Report, ExportError> {
+pub(super) fn write(job: Job, path: &Path, progress: Progress) -> Result<Exported, Error> {
     let mut output = Output::default();
     let root = output.folder(path)?;
     let mut signals = Signals {
         root: &root,
-        places: Vec::new(),
-        previous: None,
+        begun: Vec::new(),
         continuous: None,
-        gap_list: GapList::new(File::create_new(root.join("gaps.csv"))?)?,
-        gap_spool: GapSpool::new(&root)?,
     };
-    let mut report = job.run(&mut signals, progress)?;
-    let places = signals.write_events(job, &mut report.summary, progress)?;
+    let summary = job.run(&mut signals, progress)?;
+    signals.continuous.map_or(Ok(()), Continuous::finish)?;
+    write_gaps(
+        File::create_new(root.join("gaps.csv"))?,
+        &summary,
+        &summary.segments,
+    )?;
+    if summary.verdict.lost_digital_frames > 0 {
+        write_digital_gaps(File::create_new(root.join("digital_gaps.csv"))?, &summary)?;
+    }
+    for ((place, signal), lines) in signals.begun.iter().zip(&summary.lines) {
+        let folder = root
+            .join(place.folder())
+            .join("events")
+            .join(place.stream())
+            .join("TTL");
+        let gaps = summary.gaps_of(signal.segment.index);
+        ttl::write(&folder, ReaderClock::of(&signal.segment), gaps, lines)?;
+    }
     // Readers look for `structure.oebin`, so a killed export is not taken for a recording.
-    for (place, segment) in places.iter().zip(&report.summary.segments) {
-        describe(job, &root.join(place.folder()), *place, segment)?;
+    for (place, signal) in &signals.begun {
+        describe(job, &root.join(place.folder()), *place, signal)?;
     }
     output.commit()?;
-    report.paths = places
+    let paths = signals
+        .begun
         .iter()
-        .map(|place| path.join(place.folder()))
-        .collect();
-    Ok(report)
+        .map(|(place, _)| path.join(place.folder()));
+    Ok(Exported {
+        paths: paths.collect(),
+        summary,
+    })
 }
 
 /// Where a segment goes.
@@ -65,122 +84,74 @@ impl Place {
     }
 }
 
-/// The time of a tick on the readers' clock, which has the first sample at a whole number of periods.
-fn tick_seconds(segment: &Segment, tick: i64) -> f64 {
-    sample_seconds(segment, 0) + segment.seconds_to(tick)
+/// Readers take a sample's time to be its number over the rate. So a segment that does not start
+/// on a whole period of the recording's clock is moved to the nearest, with its events.
+#[derive(Clone, Copy)]
+pub(super) struct ReaderClock {
+    pub rate_hz: f64,
+    first_number: u64,
+    first_tick: i64,
+}
+
+impl ReaderClock {
+    fn of(segment: &Segment) -> Self {
+        Self {
+            rate_hz: segment.rate_hz(),
+            first_number: segment.cadence.periods(segment.start_ticks.unsigned_abs()),
+            first_tick: segment.first_tick,
+        }
+    }
+
+    pub(super) fn of_sample(self, sample: u64) -> f64 {
+        self.first_number.saturating_add(sample) as f64 / self.rate_hz
+    }
+
+    pub(super) fn of_tick(self, tick: i64) -> f64 {
+        self.of_sample(0) + tick.saturating_sub(self.first_tick) as f64 / TICKS_PER_SECOND as f64
+    }
 }
 
 struct Signals<'a> {
     root: &'a Path,
-    places: Vec<Place>,
-    previous: Option<Segment>,
+    begun: Vec<(Place, Signal)>,
     continuous: Option<Continuous>,
-    gap_list: GapList,
-    gap_spool: GapSpool,
 }
 
-impl Sink for Signals<'_> {
-    fn step(&mut self, segment: &Segment, step: Step) -> Result<(), ExportError> {
-        self.gap_list.note(segment, step)?;
-        match (step, &mut self.continuous) {
-            (Step::Begin { .. }, _) => self.begin(segment)?,
-            (
-                Step::Frames {
-                    sample,
-                    tick,
-                    block,
-                },
-                Some(files),
-            ) => {
-                let (start, first) = (tick_seconds(segment, tick), block.first().timestamp());
-                for (frame, sample) in block.frames().zip(sample..) {
-                    let ticks = ticks_between(first, frame.timestamp());
-                    files.time(
-                        segment,
-                        sample,
-                        start + ticks as f64 / TICKS_PER_SECOND as f64,
-                    )?;
-                }
-            }
-            (Step::Gap { sample, frames, .. }, Some(files)) => {
-                self.gap_spool.push(segment, sample, frames)?;
-                for sample in sample..sample + frames {
-                    files.time(segment, sample, sample_seconds(segment, sample))?;
-                }
-            }
-            (_, files) => files.take().map_or(Ok(()), Continuous::finish)?,
-        }
-        Ok(())
-    }
-
-    fn rows(&mut self, rows: &[i16]) -> io::Result<()> {
-        let files = self.continuous.as_mut().expect("rows follow a `Begin`");
-        files.samples.write_all(bytemuck::cast_slice(rows))
-    }
-}
-
-impl Signals<'_> {
-    fn begin(&mut self, segment: &Segment) -> io::Result<()> {
-        let previous = self.previous.replace(segment.clone());
-        let alike = previous
-            .is_some_and(|old| old.cadence == segment.cadence && old.lanes == segment.lanes);
+impl Writer for Signals<'_> {
+    fn begin(&mut self, signal: &Signal) -> Result<(), Error> {
+        self.continuous.take().map_or(Ok(()), Continuous::finish)?;
+        let segment = &signal.segment;
+        let experiment = self
+            .begun
+            .last()
+            .map_or(1, |(place, Signal { segment: old, .. })| {
+                let is_alike = old.cadence == segment.cadence && old.lanes == segment.lanes;
+                place.experiment + usize::from(!is_alike)
+            });
         let place = Place {
-            experiment: self.places.last().map_or(0, |place| place.experiment)
-                + usize::from(!alike),
+            experiment,
             recording: segment.index + 1,
         };
-        self.places.push(place);
+        self.begun.push((place, signal.clone()));
         let folder = self.root.join(place.folder()).join("continuous");
         self.continuous = Some(Continuous::create(&folder.join(place.stream()))?);
         Ok(())
     }
 
-    fn write_events(
-        self,
-        job: Job,
-        summary: &mut Summary,
-        progress: Progress,
-    ) -> Result<Vec<Place>, ExportError> {
-        let mut gap_edges = self.gap_spool.into_edges()?;
-        let mut lines = DigitalLines::open(job.input, summary)?;
-        let mut digital_gaps = None;
-        for (index, place) in self.places.iter().enumerate() {
-            let segment = summary.segments[index].clone();
-            let folder = self.root.join(place.folder()).join("events");
-            let folder = folder.join(place.stream()).join("TTL");
-            let mut events = Events::create(&folder, &segment, &mut gap_edges)?;
-            lines.events(summary, index, progress, |event| match event {
-                LineEvent::Edge { tick, line, .. } => {
-                    Ok(events.edge(tick_seconds(&segment, tick), line)?)
-                }
-                LineEvent::Gap {
-                    tick,
-                    ticks,
-                    frames,
-                } => {
-                    let list = match &mut digital_gaps {
-                        Some(list) => list,
-                        None => digital_gaps.insert(digital_gap_list(self.root)?),
-                    };
-                    let (start, length) = (
-                        tick_seconds(&segment, tick),
-                        ticks as f64 / TICKS_PER_SECOND as f64,
-                    );
-                    writeln!(list, "{},{frames},{start:.8},{length:.8}", place.recording)
-                        .map_err(ExportError::from)
-                }
-            })?;
-            events.finish()?;
+    fn rows(&mut self, samples: &Samples) -> Result<(), Error> {
+        let files = self.continuous.as_mut().expect("rows follow `begin`");
+        let clock = ReaderClock::of(&samples.signal().segment);
+        let first = clock.first_number.saturating_add(samples.first());
+        for (row, &tick) in (0..).zip(samples.ticks()) {
+            files
+                .sample_numbers
+                .push(first.saturating_add(row).to_le_bytes())?;
+            files.timestamps.push(clock.of_tick(tick).to_le_bytes())?;
         }
-        digital_gaps.map_or(Ok(()), |mut list| list.flush())?;
-        Ok(self.places)
+        Ok(files
+            .samples
+            .write_all(bytemuck::cast_slice(samples.codes()))?)
     }
-}
-
-fn digital_gap_list(root: &Path) -> io::Result<BufWriter<File>> {
-    let mut list = BufWriter::new(File::create_new(root.join("digital_gaps.csv"))?);
-    writeln!(list, "recording,frames,start_s,duration_s")?;
-    Ok(list)
 }
 
 struct Continuous {
@@ -199,12 +170,6 @@ impl Continuous {
         })
     }
 
-    fn time(&mut self, segment: &Segment, sample: u64, seconds: f64) -> io::Result<()> {
-        let number = segment.first_number.saturating_add(sample);
-        self.sample_numbers.push(number.to_le_bytes())?;
-        self.timestamps.push(seconds.to_le_bytes())
-    }
-
     fn finish(self) -> io::Result<()> {
         self.sample_numbers.finish()?;
         self.timestamps.finish()
@@ -212,26 +177,27 @@ impl Continuous {
 }
 
 /// Writes `sync_messages.txt` and `structure.oebin`.
-fn describe(job: Job, folder: &Path, place: Place, segment: &Segment) -> Result<(), ExportError> {
+fn describe(job: Job, folder: &Path, place: Place, signal: &Signal) -> io::Result<()> {
+    let segment = &signal.segment;
     let (id, rate) = (place.processor_id(), segment.cadence.rate_hz());
     let started = job.input.metadata().map(|facts| facts.start_time);
     let started = started.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    let seconds = started.map_or(0.0, |time| time.as_secs_f64() + segment.start_seconds);
+    let seconds = started.map_or(0.0, |time| time.as_secs_f64() + segment.start_seconds());
     let messages = format!(
         "Software Time (milliseconds since midnight Jan 1st 1970 UTC): {:.0}\n\
          Start Time for KDI ({id}) - amplifier @ {rate} Hz: {}\n",
         seconds * 1000.0,
-        segment.first_number,
+        ReaderClock::of(segment).first_number,
     );
     fs::write(folder.join("sync_messages.txt"), messages)?;
 
-    let channels: Vec<_> = (job.columns(segment)?.into_iter())
+    let channels: Vec<_> = (signal.channels.iter())
         .map(|column| {
             let scale = column.microvolts_per_code;
             let mut channel =
-                json!({"channel_name": column.name, "bit_volts": scale, "units": "uV"});
-            if column.zero_offset != 0 {
-                let offset = f64::from(column.zero_offset) * scale;
+                json!({"channel_name": column.name(), "bit_volts": scale, "units": "uV"});
+            if column.zero_offset() != 0 {
+                let offset = f64::from(column.zero_offset()) * scale;
                 channel["description"] =
                     format!("Add {offset:.1} uV for the voltage above ground").into();
             }
@@ -263,8 +229,5 @@ fn describe(job: Job, folder: &Path, place: Place, segment: &Segment) -> Result<
         }],
         "spikes": [],
     });
-    Ok(fs::write(
-        folder.join("structure.oebin"),
-        format!("{structure:#}\n"),
-    )?)
+    fs::write(folder.join("structure.oebin"), format!("{structure:#}\n"))
 }

@@ -1,71 +1,62 @@
 //! Interleaved `i16` samples, with a JSON file that says how to read them.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
+use std::slice;
 
 use serde_json::json;
 
-use super::gaps::GapList;
-use super::{Destination, ExportError, Job, Report, Sink};
+use super::gaps::write_gaps;
+use super::{Destination, Exported, Job, Writer};
+use crate::error::Error;
 use crate::frame::TICKS_PER_SECOND;
-use crate::timeline::{Progress, Segment, Step};
+use crate::progress::Progress;
+use crate::signal::{Channel, Samples, Segment, Signal};
 
 pub(super) fn write(
     job: Job,
     destination: Destination,
     progress: Progress,
-) -> Result<Report, ExportError> {
+) -> Result<Exported, Error> {
     let mut raw = Raw {
-        job,
-        description: None,
-        gaps: None,
+        channels: Vec::new(),
         destination,
     };
-    let report = job.run(&mut raw, progress)?;
-    raw.destination.commit(report)
+    let summary = job.run(&mut raw, progress)?;
+    let mut destination = raw.destination;
+    for (segment, channels) in summary.segments.iter().zip(&raw.channels) {
+        if let Some(mut file) = destination.beside(segment.index, "json")? {
+            file.write_all(describe(job, segment, channels).as_bytes())?;
+        }
+        if [segment.lost_before, segment.filled, segment.lost_after] != [0; 3]
+            && let Some(file) = destination.beside(segment.index, "gaps.csv")?
+        {
+            write_gaps(file, &summary, slice::from_ref(segment))?;
+        }
+    }
+    destination.commit(summary)
 }
 
-struct Raw<'a, 'b> {
-    job: Job<'a>,
-    description: Option<File>,
-    /// Begun at a segment's first loss.
-    gaps: Option<GapList>,
-    destination: Destination<'b>,
+struct Raw<'a> {
+    /// Those of each segment.
+    channels: Vec<Vec<Channel>>,
+    destination: Destination<'a>,
 }
 
-impl Sink for Raw<'_, '_> {
-    fn step(&mut self, segment: &Segment, step: Step) -> Result<(), ExportError> {
-        if let Step::Begin { .. } = step {
-            self.destination.begin(segment)?;
-            self.description = self.destination.beside("json")?;
-        }
-        if self.gaps.is_none() && GapList::loss(segment, step).is_some() {
-            let file = self.destination.beside("gaps.csv")?;
-            self.gaps = file.map(GapList::new).transpose()?;
-        }
-        if let Some(gaps) = &mut self.gaps {
-            gaps.note(segment, step)?;
-        }
-        if let Step::End { .. } = step {
-            self.gaps = None;
-            if let Some(mut file) = self.description.take() {
-                file.write_all(describe(self.job, segment)?.as_bytes())?;
-            }
-        }
-        Ok(())
+impl Writer for Raw<'_> {
+    fn begin(&mut self, signal: &Signal) -> Result<(), Error> {
+        self.channels.push(signal.channels.clone());
+        self.destination.begin(&signal.segment)
     }
 
-    fn rows(&mut self, rows: &[i16]) -> io::Result<()> {
-        self.destination
-            .writer
-            .write_all(bytemuck::cast_slice(rows))
+    fn rows(&mut self, samples: &Samples) -> Result<(), Error> {
+        let bytes = bytemuck::cast_slice(samples.codes());
+        Ok(self.destination.writer.write_all(bytes)?)
     }
 }
 
 /// One key a line, so that the channel lists do not bury the rest.
-fn describe(job: Job, segment: &Segment) -> Result<String, ExportError> {
-    let columns = job.columns(segment)?;
-    let names = columns.iter().map(|column| column.name.as_str());
+fn describe(job: Job, segment: &Segment, columns: &[Channel]) -> String {
+    let names = columns.iter().map(Channel::name);
     let mut facts = vec![
         ("dtype", json!("int16")),
         ("byte_order", json!("little")),
@@ -75,10 +66,10 @@ fn describe(job: Job, segment: &Segment) -> Result<String, ExportError> {
         ("sample_rate", json!(segment.cadence.rate_hz())),
         (
             "microvolts_per_code",
-            json!(job.input.microvolts_per_code()),
+            json!(job.input.scale().amplifier_microvolts),
         ),
         ("filled_samples", json!(segment.filled)),
-        ("start_seconds", json!(segment.start_seconds)),
+        ("start_seconds", json!(segment.start_seconds())),
         ("run_id", json!(segment.run_id)),
         ("first_tick", json!(segment.first_tick)),
         ("tick_num", json!(segment.cadence.tick_num())),
@@ -89,7 +80,7 @@ fn describe(job: Job, segment: &Segment) -> Result<String, ExportError> {
     if job.options.aux {
         let gains = columns.iter().map(|column| column.microvolts_per_code);
         let offsets = (columns.iter().zip(gains.clone()))
-            .map(|(column, gain)| f64::from(column.zero_offset) * gain);
+            .map(|(column, gain)| f64::from(column.zero_offset()) * gain);
         facts.extend([
             ("gain_to_uV", gains.collect()),
             ("offset_to_uV", offsets.collect()),
@@ -98,5 +89,5 @@ fn describe(job: Job, segment: &Segment) -> Result<String, ExportError> {
     let lines: Vec<_> = (facts.iter())
         .map(|(key, value)| format!("  \"{key}\": {value}"))
         .collect();
-    Ok(format!("{{\n{}\n}}\n", lines.join(",\n")))
+    format!("{{\n{}\n}}\n", lines.join(",\n"))
 }

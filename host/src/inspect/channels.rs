@@ -2,52 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
-use super::InspectError;
 use super::sums::{Sums, WINDOW_FRAMES};
+use crate::error::Error;
 use crate::extract::{self, Order};
 use crate::frame::{LaneId, RhdMatrix};
-use crate::recording::Scale;
+use crate::recording::ChannelReport;
+use crate::signal::{Channel, Origin, Scale};
 use crate::simd;
 use crate::stream::Block;
-use crate::timeline::channel_name;
 
 /// The most different lanes that are measured. An instrument has 32.
-pub(super) const MAX_LANES: usize = 1024;
+const MAX_LANES: usize = 1024;
 /// A live electrode never holds one code this long.
 const FLAT_SECONDS: f64 = 1.0;
 /// A channel is saturated if at least one sample in this many is at a rail.
 const SATURATED_ONE_IN: u64 = 1000;
 const LANE: usize = RhdMatrix::CHANNELS_PER_LANE;
-
-/// What one amplifier channel held, over every valid frame.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Channel {
-    /// Its name in exports and plots.
-    pub name: String,
-    /// The id of its lane.
-    pub lane_id: u16,
-    /// Its number within the lane.
-    pub channel: u8,
-    /// Its samples.
-    pub samples: u64,
-    /// The root mean square about the mean, so that an offset does not pass for signal.
-    pub rms_microvolts: f64,
-    /// The mean.
-    pub mean_microvolts: f64,
-    /// The lowest sample.
-    pub min_microvolts: f64,
-    /// The highest sample.
-    pub max_microvolts: f64,
-    /// The samples at either end of the amplifier's range.
-    pub saturated_samples: u64,
-    /// Whether it never changed, or held one value for a second or more.
-    pub flat: bool,
-    /// Whether at least 0.1% of its samples are at an end of the range.
-    pub saturated: bool,
-}
 
 pub(super) struct ChannelMeter {
     microvolts: f64,
@@ -73,7 +43,7 @@ impl ChannelMeter {
     }
 
     /// Passes over frames that do not have exactly one amplifier section.
-    pub(super) fn add(&mut self, block: Block) -> Result<(), InspectError> {
+    pub(super) fn add(&mut self, block: Block) -> Result<(), Error> {
         let Ok(matrix) = block.first().rhd_matrix() else {
             return Ok(());
         };
@@ -100,7 +70,7 @@ impl ChannelMeter {
         Ok(())
     }
 
-    pub(super) fn finish(mut self) -> Vec<Channel> {
+    pub(super) fn finish(mut self) -> Vec<ChannelReport> {
         self.empty_window();
         let mut channels = Vec::new();
         for (&lane, totals) in &self.totals {
@@ -111,13 +81,15 @@ impl ChannelMeter {
         channels
     }
 
-    fn change_lanes(&mut self, matrix: RhdMatrix) -> Result<(), InspectError> {
+    fn change_lanes(&mut self, matrix: RhdMatrix) -> Result<(), Error> {
         self.lanes = matrix.lane_ids().collect();
         for &lane in &self.lanes {
             self.totals.entry(lane).or_insert([Totals::NONE; LANE]);
         }
         if self.totals.len() > MAX_LANES {
-            return Err(InspectError::TooManyLanes);
+            return Err(Error::argument(format_args!(
+                "cannot measure the channels of more than {MAX_LANES} different lanes"
+            )));
         }
         let needed = WINDOW_FRAMES * matrix.channels();
         self.window.resize(needed.max(self.window.len()), 0);
@@ -192,11 +164,11 @@ impl Totals {
         }
     }
 
-    fn report(&self, lane: LaneId, channel: u8, microvolts: f64) -> Channel {
+    fn report(&self, lane: LaneId, channel: u8, microvolts: f64) -> ChannelReport {
         let spread =
             u128::from(self.samples) * self.squares - u128::from(self.sum.unsigned_abs()).pow(2);
-        Channel {
-            name: channel_name(&[lane], channel.into()),
+        ChannelReport {
+            name: Channel::new(lane, Origin::Amplifier(channel), Scale::RHD2000).name(),
             lane_id: lane.0,
             channel,
             samples: self.samples,

@@ -4,8 +4,9 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
-use super::{PlotError, png, svg};
-use crate::output::{self, Output, OutputError};
+use super::{png, svg};
+use crate::error::Error;
+use crate::output::{self, Output};
 
 /// Red, green and blue.
 pub(crate) type Colour = [u8; 3];
@@ -74,11 +75,14 @@ enum Format {
 }
 
 impl Format {
-    fn of(path: &Path) -> Result<Self, PlotError> {
+    fn of(path: &Path) -> Result<Self, Error> {
         match path.extension() {
             Some(extension) if extension.eq_ignore_ascii_case("png") => Ok(Self::Png),
             Some(extension) if extension.eq_ignore_ascii_case("svg") => Ok(Self::Svg),
-            _ => Err(PlotError::Extension(path.to_owned())),
+            _ => Err(Error::argument(format_args!(
+                "{} is no name for a picture: end it in .png or .svg",
+                path.display()
+            ))),
         }
     }
 }
@@ -100,13 +104,13 @@ impl Drawing {
     }
 
     /// Fails if [`save`](Self::save) would refuse `path`. Call it before long work.
-    pub(crate) fn check_destination(path: &Path) -> Result<(), PlotError> {
+    pub(crate) fn check_destination(path: &Path) -> Result<(), Error> {
         Format::of(path)?;
-        Ok(output::check_free(path)?)
+        output::check_free(path)
     }
 
     /// Writes a new file, as PNG or SVG according to its extension.
-    pub(crate) fn save(&self, path: &Path) -> Result<(), PlotError> {
+    pub(crate) fn save(&self, path: &Path) -> Result<(), Error> {
         let bytes = match Format::of(path)? {
             Format::Png => png::render(self),
             Format::Svg => svg::render(self),
@@ -115,8 +119,8 @@ impl Drawing {
         let mut file = output.file(path)?;
         bytes
             .and_then(move |bytes| file.write_all(&bytes))
-            .map_err(OutputError::writing(path))?;
-        Ok(output.commit()?)
+            .map_err(Error::writing(path))?;
+        output.commit()
     }
 
     pub(crate) fn fill(&mut self, area: Area, colour: Colour) {

@@ -6,11 +6,9 @@
 use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
 
-use super::{COLUMNS, MAX_CHANNELS, PlotError};
-use crate::extract::{self, Order};
-use crate::frame::RhdMatrix;
-use crate::stream::Block;
-use crate::timeline::{Segment, Step, channel_name};
+use super::{COLUMNS, MAX_CHANNELS};
+use crate::error::Error;
+use crate::signal::{Samples, Signal};
 
 /// Once merged, they are still about two to a column.
 const BINS: usize = 4096;
@@ -61,54 +59,48 @@ pub(super) struct Envelope {
     pub names: Vec<String>,
     /// The seconds from the left edge to the start of each segment.
     pub starts: Vec<f64>,
-    /// The length of the segments that have ended.
+    /// The length of all the segments so far.
     seconds: f64,
     bins: Vec<Bin>,
     bin_seconds: f64,
     rows_by_name: HashMap<String, usize>,
-    /// The current segment's chosen channels, as runs, each with the row of its first.
+    /// The current segment's columns, as runs, each with the row of its first.
     chosen: Vec<(Range<usize>, usize)>,
-    samples: Vec<i16>,
 }
 
 impl Envelope {
-    pub(super) fn take(&mut self, segment: &Segment, step: Step) -> Result<(), PlotError> {
-        let period = segment.cadence.rate_hz().recip();
-        let start = self.seconds;
+    pub(super) fn take(&mut self, samples: &Samples) -> Result<(), Error> {
+        let period = samples.signal().segment.rate_hz().recip();
+        if samples.first() == 0 {
+            self.begin(samples.signal(), period)?;
+        }
+        let start = self.starts.last().copied().unwrap_or(0.0);
         // The middle of a period is safely inside one bin, however the arithmetic rounds.
-        let time = |sample: u64| start + (sample as f64 + 0.5) * period;
-        match step {
-            Step::Begin { channels } => self.begin(segment, channels, period)?,
-            Step::Frames { sample, block, .. } => {
-                self.reach(time(segment.samples - 1));
-                let all = segment.lanes.len() * RhdMatrix::CHANNELS_PER_LANE;
-                self.frames(&block, all, (sample..).map(time));
+        let time = |row: usize| start + ((samples.first() + row as u64) as f64 + 0.5) * period;
+        self.reach(time(samples.rows() - 1));
+        self.seconds = start + (samples.first() + samples.rows() as u64) as f64 * period;
+        for gap in samples.gaps() {
+            let bins = self.bin_at(time(gap.start))..=self.bin_at(time(gap.end - 1));
+            self.bins[bins].iter_mut().for_each(|bin| bin.lost = true);
+        }
+        let width = samples.signal().channels.len();
+        for index in samples.intact().flatten() {
+            let (codes, bin) = (&samples.codes()[index * width..], self.bin_at(time(index)));
+            for (run, row) in &self.chosen {
+                let codes = &codes[run.clone()];
+                self.bins[bin].rows.widen(*row, codes, codes);
             }
-            Step::Gap { sample, .. } => {
-                self.reach(time(segment.samples - 1));
-                let first = self.bin_at(time(sample));
-                self.bins[first..]
-                    .iter_mut()
-                    .for_each(|bin| bin.lost = true);
-            }
-            Step::End { .. } => self.seconds += segment.samples as f64 * period,
         }
         Ok(())
     }
 
-    fn begin(
-        &mut self,
-        segment: &Segment,
-        channels: &[usize],
-        period: f64,
-    ) -> Result<(), PlotError> {
+    fn begin(&mut self, signal: &Signal, period: f64) -> Result<(), Error> {
         if self.starts.is_empty() {
             self.bin_seconds = period;
         }
         self.starts.push(self.seconds);
         self.chosen.clear();
-        for &channel in channels {
-            let name = channel_name(&segment.lanes, channel);
+        for (channel, name) in signal.channels.iter().map(|one| one.name()).enumerate() {
             let row = *self.rows_by_name.entry(name).or_insert_with_key(|name| {
                 self.names.push(name.clone());
                 self.names.len() - 1
@@ -121,7 +113,9 @@ impl Envelope {
             }
         }
         if self.names.len() > MAX_CHANNELS {
-            return Err(PlotError::TooManyChannels);
+            return Err(Error::argument(format_args!(
+                "a picture holds at most {MAX_CHANNELS} channels: choose fewer"
+            )));
         }
         Ok(())
     }
@@ -144,20 +138,6 @@ impl Envelope {
         }
         self.bins
             .resize_with(self.bin_at(seconds) + 1, Bin::default);
-    }
-
-    fn frames(&mut self, block: &Block, channels: usize, times: impl Iterator<Item = f64>) {
-        let needed = block.len() * channels;
-        self.samples.resize(self.samples.len().max(needed), 0);
-        extract::amplifier_i16(block, Order::Interleaved, &mut self.samples)
-            .expect("a walk checks shapes");
-        for (frame, seconds) in self.samples[..needed].chunks_exact(channels).zip(times) {
-            let bin = self.bin_at(seconds);
-            for (run, row) in &self.chosen {
-                let samples = &frame[run.clone()];
-                self.bins[bin].rows.widen(*row, samples, samples);
-            }
-        }
     }
 
     /// The distance in pixels from the left edge to a time.

@@ -76,13 +76,16 @@ fn ttl_line(drawing: &mut Drawing, levels: &Levels, line: u32, area: Area) {
 /// Each segment gets an axis of its own, because time may jump between them.
 fn time_axis(drawing: &mut Drawing, envelope: &Envelope, summary: &Summary, whole: Area) {
     for (segment, &start) in summary.segments.iter().zip(&envelope.starts) {
-        let seconds = segment.samples as f64 / segment.cadence.rate_hz();
+        let seconds = segment.duration_seconds();
         let area = Area {
             x: whole.x + envelope.x(start) as f32,
             width: envelope.x(seconds) as f32,
             ..whole
         };
-        drawing.x_axis(area, segment.start_seconds..segment.start_seconds + seconds);
+        drawing.x_axis(
+            area,
+            segment.start_seconds()..segment.start_seconds() + seconds,
+        );
         // A gap that is too long to draw to scale shows as a red line.
         if segment.lost_after > 0 || segment.index + 1 < summary.segments.len() {
             let line = Area::new(
@@ -121,8 +124,8 @@ fn heading(drawing: &mut Drawing, channels: usize, summary: &Summary, whole: Are
     }
     drawing.text(whole.x, 16.0, Align::Left, &text, INK);
     let losses = [
-        (summary.lost_frames, "lost frame"),
-        (summary.lost_digital_frames, "lost digital frame"),
+        (summary.verdict.lost_frames, "lost frame"),
+        (summary.verdict.lost_digital_frames, "lost digital frame"),
     ];
     let losses: Vec<_> = (losses.into_iter())
         .filter(|(frames, _)| *frames > 0)

@@ -1,9 +1,8 @@
 //! The levels that the digital lines take in each column of a picture.
 
+use super::COLUMNS;
 use super::envelope::Envelope;
-use super::{COLUMNS, PlotError};
-use crate::recording::Input;
-use crate::timeline::{DigitalLines, LineEvent, Progress, Summary};
+use crate::timeline::{LineEvent, Summary};
 
 /// One word a column, with a bit for each line. A line that moves in a column is in both.
 pub(super) struct Levels {
@@ -14,24 +13,19 @@ pub(super) struct Levels {
 }
 
 impl Levels {
-    pub(super) fn read(
-        input: &Input,
-        summary: &mut Summary,
-        envelope: &Envelope,
-        progress: Progress,
-    ) -> Result<Self, PlotError> {
+    pub(super) fn of(summary: &Summary, envelope: &Envelope) -> Self {
         let mut levels = Self {
             high: vec![0; COLUMNS],
             low: vec![0; COLUMNS],
             lost: vec![false; COLUMNS],
         };
-        let mut lines = DigitalLines::open(input, summary)?;
-        for (index, &start) in envelope.starts.iter().enumerate() {
-            let segment = summary.segments[index].clone();
-            let length = segment.samples as f64 / segment.cadence.rate_hz();
-            let time = |tick| start + segment.seconds_to(tick).clamp(0.0, length);
+        for (segment, &start) in summary.segments.iter().zip(&envelope.starts) {
+            let length = segment.duration_seconds();
+            let time = |tick| {
+                start + (segment.seconds_at(tick) - segment.start_seconds()).clamp(0.0, length)
+            };
             let (mut word, mut since, mut known_to_the_end) = (0, start, true);
-            lines.events(summary, index, progress, |event| {
+            for &event in &summary.lines[segment.index] {
                 match event {
                     LineEvent::Edge {
                         tick,
@@ -45,19 +39,18 @@ impl Levels {
                         known_to_the_end = rising || !implied;
                     }
                     LineEvent::Gap { tick, ticks, .. } => {
-                        let (from, to) = (time(tick), time(tick + ticks));
+                        let (from, to) = (time(tick), time(tick.saturating_add(ticks)));
                         if to > from {
                             levels.lost[envelope.columns(from, to)].fill(true);
                         }
                     }
                 }
-                Ok::<_, PlotError>(())
-            })?;
+            }
             if known_to_the_end {
                 levels.hold(word, envelope, since, start + length);
             }
         }
-        Ok(levels)
+        levels
     }
 
     fn hold(&mut self, word: u16, envelope: &Envelope, from: f64, to: f64) {

@@ -1,11 +1,13 @@
 //! The folder of a recording in progress, kept fit to open whenever the process or the power dies.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{METADATA_FILE, Metadata, RecordError, file_name};
 use crate::contract::Stream;
+use crate::error::Error;
+use crate::output::{sync, sync_names};
+use crate::store::{METADATA_FILE, Metadata, RecorderLock, file_name};
 
 /// Room held back for the last `recording.json`, which must still fit once the disk is full.
 const RESERVE_BYTES: usize = 16 << 10;
@@ -16,25 +18,33 @@ pub(super) struct Folder {
     is_new: bool,
     files: Vec<(PathBuf, File)>,
     reserve: Option<File>,
+    lock: Option<RecorderLock>,
 }
 
 impl Folder {
     /// Fails unless `path` is free or an empty folder.
-    pub(super) fn check_free(path: &Path) -> Result<(), RecordError> {
+    pub(super) fn check_free(path: &Path) -> Result<(), Error> {
         let is_empty = fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
         match is_empty || path.symlink_metadata().is_err() {
             true => Ok(()),
-            false => Err(RecordError::Exists(path.to_owned())),
+            false => Err(Error::new(
+                crate::ErrorKind::Io,
+                format_args!(
+                    "{} already exists and is never overwritten: name a new or empty folder",
+                    path.display()
+                ),
+            )),
         }
     }
 
     /// Makes a recording without any frames yet. It leaves nothing behind if it fails.
-    pub(super) fn create(path: &Path, metadata: &Metadata) -> Result<Self, RecordError> {
+    pub(super) fn create(path: &Path, metadata: &Metadata) -> Result<Self, Error> {
         let mut folder = Self {
             path: path.to_owned(),
             is_new: !path.exists(),
             files: Vec::new(),
             reserve: None,
+            lock: None,
         };
         match folder.fill(metadata) {
             Ok(()) => Ok(folder),
@@ -45,14 +55,15 @@ impl Folder {
         }
     }
 
-    fn fill(&mut self, metadata: &Metadata) -> Result<(), RecordError> {
-        fs::create_dir_all(&self.path).map_err(RecordError::writing(&self.path))?;
+    fn fill(&mut self, metadata: &Metadata) -> Result<(), Error> {
+        fs::create_dir_all(&self.path).map_err(Error::writing(&self.path))?;
         for stream in Stream::ALL {
             // Of two recorders that race for one folder, only one gets past this.
             let path = self.path.join(file_name(stream));
-            let file = File::create_new(&path).map_err(RecordError::writing(&path))?;
+            let file = File::create_new(&path).map_err(Error::writing(&path))?;
             self.files.push((path, file));
         }
+        self.lock = Some(RecorderLock::take(&self.path));
         self.describe(metadata)?;
         sync_names(&self.path.join(".."));
         let reserve = tempfile::tempfile_in(&self.path).ok();
@@ -63,6 +74,7 @@ impl Folder {
     /// Removes a recording that never got a frame.
     pub(super) fn discard(mut self) {
         self.reserve = None;
+        self.unlock();
         if !self.files.is_empty() {
             let _ = fs::remove_file(self.path.join(METADATA_FILE));
         }
@@ -72,6 +84,13 @@ impl Folder {
         }
         if self.is_new {
             let _ = fs::remove_dir(self.path);
+        }
+    }
+
+    /// From now on, readers take the recording as ended.
+    pub(super) fn unlock(&mut self) {
+        if let Some(lock) = self.lock.take() {
+            lock.release(&self.path);
         }
     }
 
@@ -85,10 +104,10 @@ impl Folder {
     }
 
     /// Returns once all that has been written is on the disk.
-    pub(super) fn sync(&self) -> Result<(), RecordError> {
+    pub(super) fn sync(&self) -> Result<(), Error> {
         let mut files = self.files.iter();
         files.try_for_each(|(path, file)| {
-            sync(file).map_err(RecordError::writing(path))?;
+            sync(file).map_err(Error::writing(path))?;
             // At 70 MB/s a recording would push all else out of the page cache, and pages that are
             // handed back cost less to write to again than fresh ones.
             #[cfg(target_os = "linux")]
@@ -98,7 +117,7 @@ impl Folder {
     }
 
     /// Writes `recording.json`. A crash leaves the old one or the new one, never a part.
-    pub(super) fn describe(&mut self, metadata: &Metadata) -> Result<(), RecordError> {
+    pub(super) fn describe(&mut self, metadata: &Metadata) -> Result<(), Error> {
         self.reserve = None;
         let path = self.path.join(METADATA_FILE);
         let draft = path.with_added_extension("partial");
@@ -107,7 +126,7 @@ impl Folder {
             let _ = fs::remove_file(&draft);
         }
         sync_names(&self.path);
-        written.map_err(RecordError::writing(&path))
+        written.map_err(Error::writing(&path))
     }
 }
 
@@ -116,17 +135,4 @@ fn write_json(path: &Path, metadata: &Metadata) -> io::Result<()> {
     let mut file = File::create(path)?;
     file.write_all(text.as_bytes())?;
     sync(&file)
-}
-
-/// Some network and FUSE file systems cannot sync, which is no reason to stop recording.
-pub(super) fn sync(file: &File) -> io::Result<()> {
-    file.sync_data().or_else(|error| match error.kind() {
-        ErrorKind::Unsupported | ErrorKind::InvalidInput => Ok(()),
-        _ => Err(error),
-    })
-}
-
-/// Makes a folder's entries survive a power cut, on the systems that can open a folder.
-fn sync_names(folder: &Path) {
-    let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }

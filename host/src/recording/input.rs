@@ -1,68 +1,23 @@
 //! Finds the streams behind a path: a bare capture, standard input or a recording folder.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::metadata::MAX_METADATA_BYTES;
-use super::{METADATA_FILE, Metadata, MetadataError, Reader, SAMPLES_FILE, Scale, file_name};
+use serde::Serialize;
+
 use crate::contract::Stream;
-
-/// Why an input could not be read.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum InputError {
-    /// A file could not be opened or read.
-    #[error("cannot read {name}")]
-    Io {
-        /// The file.
-        name: String,
-        /// The system's reason.
-        source: io::Error,
-    },
-    /// A folder has no `recording.json`.
-    #[error(
-        "{} is not a recording, as it has no {METADATA_FILE}: name a folder that `kdi record` \
-         made, or a capture file",
-        .0.display()
-    )]
-    NotARecording(PathBuf),
-    /// A recording lacks the file of one stream.
-    #[error(
-        "the recording has no {}: copy the whole folder, or name its other .kdi file to open \
-         that as a bare capture",
-        .0.display()
-    )]
-    MissingStream(PathBuf),
-    /// `recording.json` could not be understood.
-    #[error(
-        "cannot use {} ({SAMPLES_FILE} beside it still opens as a bare capture)",
-        path.display()
-    )]
-    Metadata {
-        /// The file.
-        path: PathBuf,
-        /// What is wrong with it.
-        source: MetadataError,
-    },
-    /// A bare capture does not hold a single frame anchor.
-    #[error("{0} is not KDI data: it holds no frame anchor")]
-    NotKdi(String),
-    /// A pipe was asked to go back or skip ahead.
-    #[error("{0} can be read only once, from its start: save it to a file first")]
-    NotSeekable(String),
-}
-
-impl InputError {
-    pub(super) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |source| Self::Io {
-            name: path.display().to_string(),
-            source,
-        }
-    }
-}
+use crate::error::{Error, ErrorKind};
+use crate::signal::Scale;
+use crate::store::{
+    EventReader, METADATA_FILE, Metadata, RecorderLock, StreamFile, StreamTotals, file_name,
+};
 
 /// Recorded bytes to read: a recording folder, a bare capture, or standard input.
+///
+/// [`read`](Self::read) gives its samples in order. For random access see
+/// [`Recording`](super::Recording).
 #[derive(Clone, Debug)]
 pub struct Input {
     path: PathBuf,
@@ -72,39 +27,67 @@ pub struct Input {
 #[derive(Clone, Debug)]
 enum Kind {
     Stdin,
-    Capture { seekable: bool },
-    Recording(Box<Metadata>),
+    Pipe,
+    Capture,
+    Recording(Box<Metadata>, Ending),
+}
+
+/// How a recording ended, as of the moment when it was opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// It was closed in good order. A bare capture always counts as such.
+    Closed,
+    /// It is still being written.
+    Growing,
+    /// An error ended it, which its metadata has.
+    Failed,
+    /// Its recorder died, or the power did.
+    Killed,
 }
 
 impl Input {
     /// Opens a recording by its folder or its `recording.json`, or any other file as a bare
     /// capture. The path `-` is standard input.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self, InputError> {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let mut path = path.as_ref();
         let kind = if path == Path::new("-") {
             Kind::Stdin
         } else {
-            let found = fs::metadata(path).map_err(InputError::io(path))?;
+            let found = fs::metadata(path).map_err(Error::reading(path))?;
             if found.is_dir() {
-                Kind::Recording(read_metadata(path)?.into())
+                recording(path)?
             } else if let (true, Some(folder)) = (path.ends_with(METADATA_FILE), path.parent()) {
                 path = folder;
-                Kind::Recording(read_metadata(folder)?.into())
+                recording(folder)?
+            } else if found.is_file() {
+                Kind::Capture
             } else {
-                Kind::Capture {
-                    seekable: found.is_file(),
-                }
+                Kind::Pipe
             }
         };
         let path = path.to_owned();
         Ok(Self { path, kind })
     }
 
+    /// The recording's folder, or the capture's file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// The facts in `recording.json`, or `None` for a bare capture.
     pub fn metadata(&self) -> Option<&Metadata> {
         match &self.kind {
-            Kind::Recording(metadata) => Some(metadata),
+            Kind::Recording(metadata, _) => Some(metadata),
             _ => None,
+        }
+    }
+
+    /// How it ended.
+    pub fn ending(&self) -> Ending {
+        match self.kind {
+            Kind::Recording(_, ending) => ending,
+            _ => Ending::Closed,
         }
     }
 
@@ -113,87 +96,85 @@ impl Input {
         self.metadata().map_or(Scale::RHD2000, |facts| facts.scale)
     }
 
-    /// The microvolts of one amplifier code, from [`Self::scale`].
-    pub fn microvolts_per_code(&self) -> f64 {
-        self.scale().amplifier_microvolts
-    }
-
-    /// Whether readers can seek, and the input can be read more than once. A pipe cannot.
+    /// Whether it can be read at any place, and more than once. A pipe cannot.
     pub fn is_seekable(&self) -> bool {
-        !matches!(self.kind, Kind::Stdin | Kind::Capture { seekable: false })
+        !matches!(self.kind, Kind::Stdin | Kind::Pipe)
     }
 
-    /// The bytes in all of its streams, or `None` for a pipe.
+    /// The bytes in all of its streams, which [`Progress`](crate::Progress) counts towards. A pipe
+    /// has no size.
     pub fn size(&self) -> Option<u64> {
+        let size_of = |stream| self.file(stream).and_then(|file| file.size()).ok();
         match self.kind {
-            Kind::Recording(_) => Stream::ALL.iter().map(|&one| self.size_of(one)).sum(),
-            Kind::Capture { seekable: true } => self.size_of(Stream::Samples),
-            _ => None,
+            Kind::Recording(..) => Stream::ALL.into_iter().map(size_of).sum(),
+            _ => size_of(Stream::Samples),
         }
     }
 
-    /// Whether `recording.json` knows of lost data, which the streams may be unable to show: frames
-    /// after the last that arrived, or bytes that a file no longer has.
-    pub fn has_recorded_loss(&self) -> bool {
-        let Some(end) = self.metadata().and_then(|facts| facts.end.as_ref()) else {
-            return false;
-        };
-        let streams = [
-            (Stream::Samples, end.samples),
-            (Stream::Digital, end.digital),
-        ];
-        streams.into_iter().any(|(stream, totals)| {
-            totals.any_loss() || self.size_of(stream).is_some_and(|size| size < totals.bytes)
+    /// The frames of a recording's samples stream, or whatever a bare capture holds.
+    pub fn samples(&self) -> Result<EventReader, Error> {
+        self.events(Stream::Samples)
+    }
+
+    /// The frames of a recording's digital stream. A bare capture has no second stream.
+    pub fn digital(&self) -> Result<Option<EventReader>, Error> {
+        let events = self.metadata().map(|_| self.events(Stream::Digital));
+        events.transpose()
+    }
+
+    pub(super) fn events(&self, stream: Stream) -> Result<EventReader, Error> {
+        Ok(match self.kind {
+            Kind::Stdin => EventReader::new("standard input", io::stdin()),
+            Kind::Pipe => {
+                let pipe = File::open(&self.path).map_err(Error::reading(&self.path))?;
+                EventReader::new(self.path.display().to_string(), pipe)
+            }
+            _ => EventReader::of_file(self.file(stream)?, self.metadata().is_some()),
         })
     }
 
-    /// Reads a recording's samples stream, or whatever a bare capture holds, from its start.
-    pub fn samples(&self) -> Result<Reader, InputError> {
-        match self.kind {
-            Kind::Stdin => Ok(Reader::new("standard input", io::stdin())),
-            Kind::Capture { .. } => Reader::open(&self.path),
-            Kind::Recording(_) => self.stream(Stream::Samples),
+    /// A recording's file for a stream. A bare capture is the file of both.
+    pub(super) fn file(&self, stream: Stream) -> Result<Arc<StreamFile>, Error> {
+        let path = match self.kind {
+            Kind::Recording(..) => self.path.join(file_name(stream)),
+            Kind::Capture => self.path.clone(),
+            Kind::Stdin | Kind::Pipe => {
+                return Err(Error::argument(format_args!(
+                    "{} can be read only once, from its start: save it to a file first",
+                    self.path.display()
+                )));
+            }
+        };
+        match StreamFile::open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound && self.metadata().is_some() => {
+                Err(Error::new(
+                    ErrorKind::NotFound,
+                    format_args!(
+                        "the recording has no {}: copy the whole folder, or name its other .kdi \
+                         file to open that as a bare capture",
+                        path.display()
+                    ),
+                ))
+            }
+            file => file.map(Arc::new),
         }
     }
 
-    /// Reads a recording's digital stream from its start. A bare capture has no second stream.
-    pub fn digital(&self) -> Result<Option<Reader>, InputError> {
-        self.metadata()
-            .map(|_| self.stream(Stream::Digital))
-            .transpose()
-    }
-
-    fn stream(&self, stream: Stream) -> Result<Reader, InputError> {
-        let path = self.path_of(stream);
-        if matches!(path.try_exists(), Ok(false)) {
-            return Err(InputError::MissingStream(path));
-        }
-        Reader::open(&path).map(Reader::known_to_be_kdi)
-    }
-
-    /// A recording's file for a stream. A bare capture is its own file.
-    pub(super) fn path_of(&self, stream: Stream) -> PathBuf {
-        match self.kind {
-            Kind::Recording(_) => self.path.join(file_name(stream)),
-            _ => self.path.clone(),
-        }
-    }
-
-    fn size_of(&self, stream: Stream) -> Option<u64> {
-        Some(fs::metadata(self.path_of(stream)).ok()?.len())
+    /// What the recorder knew of a stream when it closed the recording.
+    pub(super) fn totals(&self, stream: Stream) -> Option<StreamTotals> {
+        Some(self.metadata()?.end.as_ref()?.totals(stream))
     }
 }
 
-fn read_metadata(folder: &Path) -> Result<Metadata, InputError> {
-    let path = folder.join(METADATA_FILE);
-    let mut bytes = Vec::new();
-    let read = File::open(&path)
-        .and_then(|file| file.take(MAX_METADATA_BYTES + 1).read_to_end(&mut bytes));
-    match read {
-        Ok(_) => Metadata::parse(&bytes).map_err(|source| InputError::Metadata { path, source }),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            Err(InputError::NotARecording(folder.to_owned()))
-        }
-        Err(error) => Err(InputError::io(&path)(error)),
-    }
+fn recording(folder: &Path) -> Result<Kind, Error> {
+    // Asked first: a recorder that closes in between must not look like a killed one.
+    let is_locked = RecorderLock::is_held(folder);
+    let metadata = Metadata::load(folder)?;
+    let ending = match &metadata.end {
+        Some(end) if end.error.is_some() => Ending::Failed,
+        Some(_) => Ending::Closed,
+        None if is_locked => Ending::Growing,
+        None => Ending::Killed,
+    };
+    Ok(Kind::Recording(metadata.into(), ending))
 }

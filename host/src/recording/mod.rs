@@ -1,41 +1,37 @@
 //! Recordings: a folder with each stream's bytes as they were received, and `recording.json`.
 //!
-//! A [`Recorder`] writes one. [`Input`] opens a recording or a bare capture, and its [`Reader`]s
-//! decode the streams.
+//! A [`Recorder`] writes one. [`Input`] opens a recording, a bare capture or a pipe, and reads a
+//! [`Part`] of it from start to end. [`Recording`] reads one at random.
 
+mod cursor;
+mod findings;
 mod folder;
 mod input;
-mod metadata;
 mod notes;
-mod reader;
+mod part;
+mod random;
 mod recorder;
 mod replay;
+mod report;
+mod report_text;
+mod scan;
 mod session;
 mod start;
+mod survey;
 mod track;
 
-pub use input::{Input, InputError};
-pub use metadata::{
-    End, FORMAT_VERSION, Instrument, Metadata, MetadataError, Settings, StreamTotals,
-};
+pub use input::{Ending, Input};
 pub use notes::{HostClock, Meta, set_probe, update_meta};
-pub use reader::Reader;
-pub use recorder::{RecordError, RecordOptions, Recorder, Status};
+pub use part::{MAX_SEGMENTS, Part, PartReader};
+pub use random::{Recording, Slice};
+pub use recorder::{RecordOptions, Recorder, Status};
 pub(crate) use replay::replay;
+pub use report::{
+    BadTimestamps, ChannelReport, ListedDamage, ListedGap, ListedSegment, MAX_LISTED, MovedLine,
+    Report, StreamReport,
+};
 
-use crate::contract::Stream;
-pub use crate::signal::Scale;
-
-/// The name of a recording's description.
-pub const METADATA_FILE: &str = "recording.json";
-/// The name of a recording's samples stream.
-pub const SAMPLES_FILE: &str = "samples.kdi";
-/// The name of a recording's digital stream.
-pub const DIGITAL_FILE: &str = "digital.kdi";
-
-fn file_name(stream: Stream) -> &'static str {
-    match stream {
-        Stream::Samples => SAMPLES_FILE,
-        Stream::Digital => DIGITAL_FILE,
-    }
-}
+pub use crate::store::{
+    DIGITAL_FILE, End, EventReader, FORMAT_VERSION, Instrument, METADATA_FILE, Metadata,
+    SAMPLES_FILE, Settings, StreamTotals,
+};

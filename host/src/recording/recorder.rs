@@ -1,18 +1,18 @@
 //! Records both streams of a device to a folder.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::panic;
+use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use super::session::Shared;
-use super::{Settings, start};
+use super::session::{Shared, cannot_spawn};
+use super::{Report, Settings, start};
 use crate::acquire::{Lanes, Layout, Loss};
-use crate::device::{self, Device, lock};
-use crate::inspect::Report;
+use crate::device::{Device, lock};
+use crate::error::Error;
 
 /// What to record. The rate and the MISO delay are set on the [`Device`] beforehand.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,59 +35,6 @@ impl Default for RecordOptions {
             lanes: Lanes::Auto,
             ttl_slots: Vec::new(),
             buffer: Duration::from_secs(10),
-        }
-    }
-}
-
-/// Why a recording could not start, or ended early.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum RecordError {
-    /// The folder's name is taken by a file, or by a folder with something in it.
-    #[error("{} already exists and is never overwritten: name a new or empty folder", .0.display())]
-    Exists(PathBuf),
-    /// The device refused or failed, or an option does not suit it.
-    #[error(transparent)]
-    Device(#[from] device::Error),
-    /// A slot could not be made an input.
-    #[error("cannot make slot {slot} a digital input")]
-    Ttl {
-        /// The slot.
-        slot: u8,
-        /// The device's reason.
-        source: device::Error,
-    },
-    /// The disk refused.
-    #[error("cannot write {}", path.display())]
-    Write {
-        /// The file or folder.
-        path: PathBuf,
-        /// The system's reason.
-        source: io::Error,
-    },
-    /// The system would not start a thread.
-    #[error("cannot start the recorder's thread")]
-    Thread(#[source] io::Error),
-    /// A thread of the recorder died of a bug.
-    #[error("the recorder's thread panicked; what it had written still opens")]
-    Panicked,
-    /// A recording was under way when something failed. What it holds is sound.
-    #[error("the recording ended early, with {seconds:.3} s kept in {}", folder.display())]
-    EndedEarly {
-        /// The recording.
-        folder: PathBuf,
-        /// The time that its samples cover.
-        seconds: f64,
-        /// What failed.
-        source: Box<RecordError>,
-    },
-}
-
-impl RecordError {
-    pub(super) fn writing(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |source| Self::Write {
-            path: path.to_owned(),
-            source,
         }
     }
 }
@@ -121,7 +68,7 @@ pub struct Recorder {
     settings: Settings,
     /// Disconnects when the thread ends.
     running: Mutex<Receiver<()>>,
-    thread: Option<JoinHandle<Result<Report, RecordError>>>,
+    thread: Option<JoinHandle<Result<Report, Error>>>,
 }
 
 impl Recorder {
@@ -132,7 +79,7 @@ impl Recorder {
         device: &Device,
         folder: impl AsRef<Path>,
         options: &RecordOptions,
-    ) -> Result<Self, RecordError> {
+    ) -> Result<Self, Error> {
         let session = start::begin(device, folder.as_ref(), options)?;
         let shared = session.shared.clone();
         let layout = session.samples.layout().clone();
@@ -148,7 +95,7 @@ impl Recorder {
             layout,
             settings,
             running: running.into(),
-            thread: Some(thread.map_err(RecordError::Thread)?),
+            thread: Some(thread.map_err(cannot_spawn)?),
         })
     }
 
@@ -202,13 +149,14 @@ impl Recorder {
     /// Stops the recording if it is still running, closes it, and gives what `kdi inspect` would.
     ///
     /// Loss is not an error: see [`Report::is_damaged`].
-    pub fn finish(mut self) -> Result<Report, RecordError> {
-        self.close().unwrap_or(Err(RecordError::Panicked))
+    pub fn finish(mut self) -> Result<Report, Error> {
+        let joined = self.close().expect("only this call and the drop close it");
+        joined.unwrap_or_else(|bug| panic::resume_unwind(bug))
     }
 
-    fn close(&mut self) -> Option<Result<Report, RecordError>> {
+    fn close(&mut self) -> Option<thread::Result<Result<Report, Error>>> {
         self.stop();
-        self.thread.take()?.join().ok()
+        self.thread.take().map(JoinHandle::join)
     }
 }
 

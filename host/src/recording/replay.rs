@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use super::{Input, InputError};
+use super::Input;
 use crate::contract::{Capability, Register, Stream, Version};
+use crate::error::Error;
 use crate::frame::Kind;
 use crate::link::{Link, LinkError, Pace, Reply, Request};
 use crate::stream::Event;
@@ -32,11 +33,9 @@ struct Track {
 }
 
 impl ReplayLink {
-    fn open(path: &Path) -> Result<Self, InputError> {
+    fn open(path: &Path) -> Result<Self, Error> {
         let input = Input::open(path)?;
-        if !input.is_seekable() {
-            return Err(InputError::NotSeekable(path.display().to_string()));
-        }
+        input.file(Stream::Samples)?;
         let device = input.metadata().map(|facts| &facts.device);
         let streams = match device {
             Some(_) => &Stream::ALL[..],
@@ -44,9 +43,9 @@ impl ReplayLink {
         };
         let mut tracks = [const { None }; Stream::COUNT];
         for &stream in streams {
-            let path = input.path_of(stream);
+            let path = input.file(stream)?.path().to_owned();
             tracks[stream as usize] = Some(Track {
-                file: File::open(&path).map_err(InputError::io(&path))?,
+                file: File::open(&path).map_err(Error::reading(&path))?,
                 path,
                 running: false,
             });
@@ -62,7 +61,7 @@ impl ReplayLink {
 }
 
 /// A bare capture plays on the stream that its first frame with sections belongs to.
-fn stream_of_capture(input: &Input) -> Result<Stream, InputError> {
+fn stream_of_capture(input: &Input) -> Result<Stream, Error> {
     let mut reader = input.samples()?;
     while let Some(event) = reader.next_event(usize::MAX)? {
         if let Event::Frames(block) = event {

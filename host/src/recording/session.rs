@@ -5,17 +5,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread;
 use std::time::Duration;
+use std::{io, panic, thread};
 
+use super::findings::Findings;
 use super::folder::Folder;
 use super::track::Track;
-use super::{End, Metadata, RecordError};
+use super::{End, Ending, Metadata, Report};
 use crate::acquire::{Reader, StreamHandle};
 use crate::contract::Stream;
-use crate::device::explain;
+use crate::error::{Error, explain};
 use crate::frame::{TICKS_PER_SECOND, ticks_between};
-use crate::inspect::Report;
 
 /// Samples are written at least this often, which bounds what a killed process loses.
 const WRITE_EVERY: Duration = Duration::from_millis(50);
@@ -46,22 +46,24 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn run(self) -> Result<Report, RecordError> {
+    pub(super) fn run(self) -> Result<Report, Error> {
         let (mut folder, mut metadata, shared) = (self.folder, self.metadata, &*self.shared);
-        let mut samples = Track::new(self.samples, folder.file(Stream::Samples));
-        let mut digital = Track::new(self.digital, folder.file(Stream::Digital));
+        let mut samples = Track::new(self.samples, Stream::Samples, &folder);
+        let mut digital = Track::new(self.digital, Stream::Digital, &folder);
         let synced = thread::scope(|scope| {
             let (copying, copied) = mpsc::channel();
             let syncer = thread::Builder::new()
                 .name("kdi-sync".into())
                 .spawn_scoped(scope, || keep_syncing(&folder, copied, shared))
-                .map_err(RecordError::Thread)?;
+                .map_err(cannot_spawn)?;
             if let Some(seconds) = metadata.settings.seconds {
                 limit(&mut samples, &mut digital, seconds);
             }
             copy(&mut samples, &mut digital, shared);
             drop(copying);
-            syncer.join().unwrap_or(Err(RecordError::Panicked))
+            syncer
+                .join()
+                .unwrap_or_else(|bug| panic::resume_unwind(bug))
         });
         let failure = samples.error.take().or(digital.error.take());
         let (samples, digital) = (samples.close(), digital.close());
@@ -69,23 +71,28 @@ impl Session {
 
         metadata.end = Some(End {
             error: failure.as_ref().map(|error| explain(error)),
-            samples: samples.0,
-            digital: digital.0,
+            samples: samples.totals,
+            digital: digital.totals,
         });
         let described = folder.describe(&metadata);
+        folder.unlock();
+        let files = [&samples, &digital].map(|one| (one.totals.bytes, one.counters));
+        let totals = [Some(samples.totals), Some(digital.totals)];
+        let findings = Findings::new(samples.index, Some(digital.index), totals, Ending::Closed);
+        let report = Report::new(Some(metadata), findings, &files);
         match failure.or(described.err()) {
-            Some(cause) => Err(RecordError::EndedEarly {
-                folder: folder.path().to_owned(),
-                seconds: samples.1.duration_seconds,
-                source: cause.into(),
-            }),
-            None => Ok(Report::Recording {
-                recording: metadata.into(),
-                samples: samples.1.into(),
-                digital: digital.1.into(),
-            }),
+            Some(cause) => Err(cause.context(format_args!(
+                "the recording ended early, with {:.3} s kept in {}",
+                report.samples().duration_seconds,
+                folder.path().display()
+            ))),
+            None => Ok(report),
         }
     }
+}
+
+pub(super) fn cannot_spawn(cause: io::Error) -> Error {
+    Error::from(cause).context("cannot start the recorder's thread")
 }
 
 /// Ends the samples after `seconds`, and the digital stream, which began earlier, along with them.
@@ -132,7 +139,7 @@ fn copy<'a>(samples: &mut Track<'a>, digital: &mut Track<'a>, shared: &Shared) {
     }
 }
 
-fn keep_syncing(folder: &Folder, copied: Receiver<()>, shared: &Shared) -> Result<(), RecordError> {
+fn keep_syncing(folder: &Folder, copied: Receiver<()>, shared: &Shared) -> Result<(), Error> {
     while copied.recv_timeout(SYNC_EVERY) == Err(RecvTimeoutError::Timeout) {
         folder.sync().inspect_err(|_| shared.stop())?;
     }
@@ -175,12 +182,7 @@ mod tests {
     fn a_stall_longer_than_the_buffer_is_counted_against_the_host() {
         for stall in [1, 3] {
             let report = record_after_stall(stall, Duration::ZERO);
-            let Report::Recording {
-                recording, samples, ..
-            } = report
-            else {
-                unreachable!()
-            };
+            let (recording, samples) = (report.recording.unwrap(), report.samples);
             assert!(samples.lost_frames > 0);
             assert_eq!(
                 recording.end.unwrap().samples.host_dropped_frames,

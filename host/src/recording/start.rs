@@ -6,18 +6,20 @@ use std::time::{Duration, SystemTime};
 
 use super::folder::Folder;
 use super::session::{Session, Shared};
-use super::{FORMAT_VERSION, Instrument, Metadata, RecordError, RecordOptions, Scale, Settings};
+use super::{FORMAT_VERSION, Instrument, Metadata, RecordOptions, Settings};
 use crate::acquire::{self, Lanes, Reader};
 use crate::contract::{Capability, Stream};
 use crate::device::{self, ChannelMode, Device};
+use crate::error::Error;
 use crate::link::Pace;
+use crate::signal::Scale;
 
 /// Sets the device up, writes `recording.json`, and only then starts the streams.
 pub(super) fn begin(
     device: &Device,
     path: &Path,
     options: &RecordOptions,
-) -> Result<Session, RecordError> {
+) -> Result<Session, Error> {
     if path.as_os_str().is_empty() {
         let why = "a recording's folder needs a name";
         return Err(device::Error::Argument(why.into()).into());
@@ -45,7 +47,7 @@ pub(super) fn begin(
 }
 
 /// Chooses the lanes and sets the pins.
-fn set_up(device: &Device, options: &RecordOptions) -> Result<Settings, RecordError> {
+fn set_up(device: &Device, options: &RecordOptions) -> Result<Settings, Error> {
     let refuse = |why: &str| Err(device::Error::Argument(why.into()).into());
     if options
         .seconds
@@ -63,7 +65,9 @@ fn set_up(device: &Device, options: &RecordOptions) -> Result<Settings, RecordEr
         (Lanes::Mask(mask), _) => Some(mask),
     };
     for &slot in &options.ttl_slots {
-        make_input(device, slot).map_err(|source| RecordError::Ttl { slot, source })?;
+        make_input(device, slot).map_err(|why| {
+            Error::from(why).context(format_args!("cannot make slot {slot} a digital input"))
+        })?;
     }
     Ok(Settings {
         nominal_rate: device.nominal_rate(),

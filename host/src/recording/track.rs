@@ -3,37 +3,45 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::{RecordError, StreamTotals};
-use crate::acquire::{Chunk, Reader, host_decoder};
+use super::folder::Folder;
+use crate::acquire::{Chunk, Reader};
+use crate::contract::Stream;
 use crate::device;
-use crate::inspect::StreamReport;
-use crate::inspect::survey::Survey;
-use crate::stream::Decoder;
+use crate::error::Error;
+use crate::store::{IndexLog, StreamTotals, host_decoder};
+use crate::stream::{Counters, Decoder};
+use crate::timeline::{Index, Indexer};
+
+/// A reader of a growing or killed recording reads at most this much that is not indexed.
+const INDEX_EVERY: Duration = Duration::from_secs(2);
 
 pub(super) struct Track<'a> {
     pub(super) reader: Reader,
     path: &'a Path,
-    file: SurveyedFile<'a>,
+    file: IndexedFile<'a>,
     totals: StreamTotals,
     has_frames: bool,
     pub(super) has_ended: bool,
-    pub(super) error: Option<RecordError>,
+    pub(super) error: Option<Error>,
 }
 
 impl<'a> Track<'a> {
-    pub(super) fn new(mut reader: Reader, (path, file): (&'a Path, &'a File)) -> Self {
+    pub(super) fn new(mut reader: Reader, stream: Stream, folder: &'a Folder) -> Self {
+        let (path, file) = folder.file(stream);
         reader.relax();
         Self {
             reader,
             path,
-            file: SurveyedFile {
+            file: IndexedFile {
                 file,
                 bytes: 0,
                 has_failed: false,
                 decoder: host_decoder(),
-                survey: Survey::default(),
+                indexer: Indexer::new(stream),
+                log: IndexLog::create(path),
+                logged: Instant::now(),
             },
             totals: StreamTotals::default(),
             has_frames: false,
@@ -66,7 +74,7 @@ impl<'a> Track<'a> {
             self.error = Some(match error {
                 device::Error::Write(source) => {
                     self.file.has_failed = true;
-                    RecordError::writing(self.path)(source)
+                    Error::writing(self.path)(source)
                 }
                 other => other.into(),
             });
@@ -84,17 +92,18 @@ impl<'a> Track<'a> {
         chunk
     }
 
-    /// What `recording.json` must keep, and what `kdi inspect` will find.
-    pub(super) fn close(self) -> (StreamTotals, StreamReport) {
+    pub(super) fn close(self) -> Closed {
         let mut out = self.file;
         while let Some(event) = out.decoder.finish() {
-            out.survey.add(&event);
+            out.indexer.add(event);
         }
         // Half a frame that a failed write left would pass for damage on the link.
-        let mut tail = out.decoder.counters().tail_bytes;
-        if out.has_failed && out.file.set_len(out.bytes - tail).is_ok() {
-            out.bytes -= std::mem::take(&mut tail);
+        let mut counters = *out.decoder.counters();
+        if out.has_failed && out.file.set_len(out.bytes - counters.tail_bytes).is_ok() {
+            out.bytes -= std::mem::take(&mut counters.tail_bytes);
         }
+        out.indexer.end(out.bytes, counters.tail_bytes);
+        let modified = out.file.metadata().and_then(|found| found.modified());
         let counted = self.reader.totals();
         let totals = StreamTotals {
             bytes: out.bytes,
@@ -102,26 +111,43 @@ impl<'a> Track<'a> {
             device_overrun: counted.overrun,
             ..self.totals
         };
-        (totals, out.survey.finish(out.bytes, tail, Some(totals)))
+        Closed {
+            totals,
+            index: out.log.finish(out.indexer.into_index(), modified.ok()),
+            counters,
+        }
     }
 }
 
-/// Decodes the bytes that reach the file, so that the summary is about them and no others.
-struct SurveyedFile<'a> {
+/// What `recording.json` must keep of a stream, and what a reader will find in its file.
+pub(super) struct Closed {
+    pub totals: StreamTotals,
+    pub index: Index,
+    pub counters: Counters,
+}
+
+/// Decodes the bytes that reach the file, so that the index is about them and no others.
+struct IndexedFile<'a> {
     file: &'a File,
     bytes: u64,
     has_failed: bool,
     decoder: Decoder<Box<[u8]>>,
-    survey: Survey,
+    indexer: Indexer,
+    log: IndexLog,
+    logged: Instant,
 }
 
-impl Write for SurveyedFile<'_> {
+impl Write for IndexedFile<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.file.write(bytes)?;
         self.bytes += count as u64;
         let mut written = &bytes[..count];
         while let Some(event) = self.decoder.decode(&mut written, usize::MAX) {
-            self.survey.add(&event);
+            self.indexer.add(event);
+        }
+        if self.logged.elapsed() >= INDEX_EVERY {
+            self.log.append(&mut self.indexer.index);
+            self.logged = Instant::now();
         }
         Ok(count)
     }

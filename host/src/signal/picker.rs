@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::channel::no_such_channel;
-use super::{Channel, Origin};
-use crate::error::Error;
+use super::{Channel, Origin, Scale};
+use crate::error::{Error, ErrorKind};
 use crate::extract::{self, ExtractError, Order};
 use crate::frame::{Aux, Frame, LaneId, RhdMatrix};
 use crate::stream::Block;
@@ -113,6 +113,42 @@ impl Picker {
         Ok(picker)
     }
 
+    /// Picks the amplifier channels with these indices, or all of them.
+    pub(crate) fn by_index(
+        lanes: &[LaneId],
+        indices: Option<&[usize]>,
+        scale: Scale,
+    ) -> Result<Self, Error> {
+        let all = Channel::amplifiers(lanes, scale);
+        let Some(indices) = indices else {
+            return Self::new(lanes, &all);
+        };
+        let chosen = indices.iter().map(|&index| {
+            let missing = || no_such_channel(&format!("channel {index}"), lanes);
+            all.get(index).copied().ok_or_else(missing)
+        });
+        Self::new(lanes, &chosen.collect::<Result<Vec<_>, _>>()?)
+    }
+
+    /// Fails unless so many rows fit an array of this length.
+    pub(crate) fn check_room(&self, order: Order, rows: u64, length: usize) -> Result<(), Error> {
+        let rows = usize::try_from(rows).unwrap_or(usize::MAX);
+        let needed = match (order, self.width.checked_sub(1)) {
+            (Order::ChannelMajor { stride }, _) if stride < rows => {
+                let error = ExtractError::StrideTooSmall { needed: rows };
+                return Err(Error::wrap(ErrorKind::Argument, error));
+            }
+            (Order::ChannelMajor { stride }, Some(last)) if rows > 0 => {
+                last.saturating_mul(stride).saturating_add(rows)
+            }
+            _ => rows.saturating_mul(self.width),
+        };
+        let error = ExtractError::BufferTooSmall { needed };
+        (needed <= length)
+            .then_some(())
+            .ok_or_else(|| Error::wrap(ErrorKind::Argument, error))
+    }
+
     /// Writes the amplifier channels of `block` to `out`, from row `at` on.
     pub(crate) fn pick<T: Sample>(
         &mut self,
@@ -128,7 +164,7 @@ impl Picker {
                 .expect(WELL_SHAPED);
         }
         // Channel-major output wants enough rows at a time to fill a cache line.
-        let least = if column_step == 1 { 1 } else { 32 };
+        let least = if order == Order::Interleaved { 1 } else { 32 };
         let piece_frames = (SCRATCH_SAMPLES / all).max(least);
         self.scratch.resize(piece_frames * all, 0);
         let (mut rest, mut at) = (Some(*block), at);
@@ -139,7 +175,7 @@ impl Picker {
             let convert = |(slot, &code): (&mut T, &i16)| *slot = T::from_code(code, self.scale);
             for (run, first) in &self.runs {
                 let out = &mut out[at * row_step + first * column_step..];
-                if column_step == 1 {
+                if order == Order::Interleaved {
                     for (row, frame) in out.chunks_mut(row_step).zip(frames.clone()) {
                         row.iter_mut().zip(&frame[run.clone()]).for_each(convert);
                     }

@@ -2,12 +2,10 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
-use crate::frame::{Cadence, LaneId, TICKS_PER_SECOND};
+use crate::frame::{Cadence, LaneId, TICKS_PER_SECOND, TIMESTAMP_MODULUS};
 
 /// Why a segment could not go on from the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Break {
     /// The stream was started again.
@@ -137,6 +135,12 @@ pub(crate) fn ticks_in(cadence: Cadence, periods: u64) -> i64 {
     i64::try_from(ticks / u128::from(cadence.tick_den())).unwrap_or(i64::MAX)
 }
 
-pub(crate) fn seconds(ticks: i64) -> f64 {
+/// The tick of `timestamp` that is closest to `near`, whichever side of a wrap it is on.
+pub(crate) fn tick_near(near: i64, timestamp: u64) -> i64 {
+    const SPARE_BITS: u32 = u64::BITS - TIMESTAMP_MODULUS.ilog2();
+    near.saturating_add(timestamp.cast_signed().wrapping_sub(near) << SPARE_BITS >> SPARE_BITS)
+}
+
+fn seconds(ticks: i64) -> f64 {
     ticks as f64 / TICKS_PER_SECOND as f64
 }

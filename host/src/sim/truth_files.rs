@@ -9,7 +9,8 @@ use serde_json::json;
 use super::Simulator;
 use super::render::{Content, Renderer};
 use crate::contract::{RATES, Stream};
-use crate::output::{Output, OutputError};
+use crate::error::Error;
+use crate::output::Output;
 
 impl Simulator {
     /// Writes the truth about a run's first `frames` sample frames to a new `folder`.
@@ -17,18 +18,13 @@ impl Simulator {
     /// `amplifier.i16` holds the interleaved little-endian codes of the lane mask `lanes`, or of
     /// every live lane, lost frames included.
     /// `truth.json` holds `lane_ids`, `lost_frames`, `spikes` and `ttl_edges`.
-    pub fn write_truth(
-        &self,
-        folder: &Path,
-        lanes: Option<u32>,
-        frames: u64,
-    ) -> Result<(), OutputError> {
+    pub fn write_truth(&self, folder: &Path, lanes: Option<u32>, frames: u64) -> Result<(), Error> {
         let truth = self.truth();
         let options = self.lock().board.options.clone();
         let start = options.start_tick;
         if options.evoked.is_some() {
             let why = "evoked spikes depend on when a host starts the stream, so no file can hold them in advance; leave `evoked` out";
-            return Err(OutputError::writing(folder)(io::Error::other(why)));
+            return Err(Error::writing(folder)(io::Error::other(why)));
         }
         let faults = truth.lane_faults;
         let lanes = lanes.unwrap_or(!faults.dead);
@@ -55,7 +51,7 @@ impl Simulator {
             }
             file.flush()
         };
-        write().map_err(OutputError::writing(folder))?;
+        write().map_err(Error::writing(folder))?;
         output.commit()
     }
 }

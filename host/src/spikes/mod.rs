@@ -15,6 +15,6 @@ mod train;
 pub use detect::{Crossing, DetectError, Detector, Settings, node_id, node_ids};
 pub use file::{Columns, FileError, Format, ReadOptions, SpikeFile};
 pub use nodes::NodeMap;
-pub use recording::{Detection, DetectionError};
+pub use recording::Detection;
 pub use steps::{DEFAULT_STEP, StepError};
 pub use train::{Sorting, Spike, SpikeTrain, Units};

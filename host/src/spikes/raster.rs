@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{SpikeTrain, Units};
-use crate::plot::PlotError;
+use crate::error::Error;
 use crate::plot::drawing::{Align, Area, BLUE, Colour, Drawing, GREY, INK, PAPER};
 
 const WIDTH: usize = 1200;
@@ -14,7 +14,7 @@ const LABEL_SPACING: usize = 24;
 
 impl SpikeTrain {
     /// Draws a raster in a new `.png` or `.svg` file, with a row for each node that fires.
-    pub fn plot(&self, path: impl AsRef<Path>) -> Result<(), PlotError> {
+    pub fn plot(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let nodes = self.node_ids();
         let height = (nodes.len() * NODE_HEIGHT).clamp(LEAST_HEIGHT, MOST_HEIGHT);
         let widest_label = nodes.last().map_or(1, |id| id.to_string().len());

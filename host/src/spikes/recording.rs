@@ -1,40 +1,22 @@
 //! Spike detection over a whole recording.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::{
-    DetectError, Detector, FileError, Settings, Sorting, Spike, SpikeTrain, Units, node_id,
-    node_ids,
-};
-use crate::extract::{self, Order};
+use super::{Detector, FileError, Settings, Sorting, Spike, SpikeTrain, Units, node_id, node_ids};
+use crate::error::{Error, ErrorKind};
 use crate::frame::TICKS_PER_SECOND;
-use crate::recording::Input;
-use crate::stream::Block;
-use crate::timeline::{
-    self, DigitalLines, LineEvent, Part, Progress, Segment, Step, Summary, TimelineError,
-};
-
-/// So few samples at a time that they are still in cache when the detector reads them.
-const PIECE_SAMPLES: usize = 1 << 15;
-
-/// Why the spikes of a recording could not be found.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum DetectionError {
-    /// The recording could not be read.
-    #[error(transparent)]
-    Timeline(#[from] TimelineError),
-    /// The settings do not suit the recording.
-    #[error(transparent)]
-    Settings(#[from] DetectError),
-}
+use crate::progress::Progress;
+use crate::recording::{Input, Part};
+use crate::signal::{Samples, Segment, Source};
+use crate::timeline::{LineEvent, Summary};
 
 /// The spikes of a recording.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Detection {
-    /// One train a run, in milliseconds on that run's timebase, in order of time.
+    /// One train a run, in milliseconds from the recording's first sample, in order of time.
     pub runs: Vec<SpikeTrain>,
     /// The recording's segments, and what it lost.
     pub summary: Summary,
@@ -49,53 +31,41 @@ impl Detection {
         settings: &Settings,
         ttl: bool,
         progress: Progress<'_>,
-    ) -> Result<Self, DetectionError> {
-        let mut runs: BTreeMap<usize, Vec<Spike>> = BTreeMap::new();
+    ) -> Result<Self, Error> {
+        let mut runs = Runs::new();
         let mut feeder: Option<Feeder> = None;
-        let mut summary = timeline::walk(input, &Part::default(), progress, |segment, step| {
-            let spikes = runs.entry(segment.run).or_default();
-            match (step, &mut feeder) {
-                (Step::Begin { .. }, feeder) => *feeder = Some(Feeder::new(segment, settings)?),
-                (Step::Frames { tick, block, .. }, Some(feeder)) => {
-                    feeder.feed(block, tick, spikes)?
-                }
-                (Step::End { .. }, Some(feeder)) => {
-                    feeder.detector.finish();
-                    feeder.drain(spikes);
-                }
-                _ => {}
+        let mut source = input.read(&Part::default(), progress)?;
+        let mut samples = Samples::default();
+        while source.read(&mut samples, Duration::MAX)? {
+            if let Some(ended) = feeder.take_if(|_| samples.first() == 0) {
+                ended.finish(&mut runs);
             }
-            Ok::<_, DetectionError>(())
-        })?;
+            match &mut feeder {
+                Some(feeder) => feeder,
+                None => feeder.insert(Feeder::new(&samples.signal().segment, settings)?),
+            }
+            .feed(&samples, &mut runs)?;
+        }
+        feeder.into_iter().for_each(|last| last.finish(&mut runs));
+        let summary = source.finish()?;
 
-        // A set, because segments of one run overlap where a timestamp was false.
-        let mut edges = BTreeSet::new();
-        if ttl {
-            let mut lines = DigitalLines::open(input, &summary)?;
-            for index in 0..summary.segments.len() {
-                let run = summary.segments[index].run;
-                lines.events(&mut summary, index, progress, |event| {
-                    if let LineEvent::Edge {
-                        tick,
-                        lane,
-                        rising: true,
-                        implied: false,
-                        ..
-                    } = event
-                    {
-                        edges.insert((run, tick, node_id(lane, 0)));
-                    }
-                    Ok::<_, DetectionError>(())
-                })?;
+        let mut edges = 0;
+        for (segment, events) in summary.segments.iter().zip(&summary.lines).filter(|_| ttl) {
+            for &event in events {
+                if let LineEvent::Edge {
+                    tick,
+                    lane,
+                    rising: true,
+                    implied: false,
+                    ..
+                } = event
+                {
+                    edges += 1;
+                    let spike = spike_at(node_id(lane, 0), segment, tick);
+                    runs.entry(segment.run).or_default().push(spike);
+                }
             }
         }
-        for &(run, tick, node) in &edges {
-            runs.entry(run).or_default().push(spike_at(node, tick));
-        }
-        // A lone frame with a wild timestamp looks like a run, and must not take a real one's name.
-        let solid = summary.segments.iter().filter(|one| one.samples > 1);
-        let solid: BTreeSet<_> = solid.map(|segment| segment.run).collect();
-        runs.retain(|run, spikes| solid.is_empty() || solid.contains(run) || !spikes.is_empty());
 
         let units = Units::Milliseconds;
         let trains = runs
@@ -106,7 +76,7 @@ impl Detection {
         Ok(Self {
             runs,
             summary,
-            edges: edges.len() as u64,
+            edges,
         })
     }
 
@@ -118,60 +88,53 @@ impl Detection {
     }
 }
 
-fn spike_at(node_id: u64, tick: i64) -> Spike {
-    let time = tick as f64 / (TICKS_PER_SECOND / 1000) as f64;
+/// The spikes of each run.
+type Runs = BTreeMap<usize, Vec<Spike>>;
+
+fn spike_at(node_id: u64, segment: &Segment, tick: i64) -> Spike {
+    let time = segment.elapsed_at(tick) as f64 / (TICKS_PER_SECOND / 1000) as f64;
     Spike { node_id, time }
 }
 
-/// Hands one segment's frames to a detector.
+/// Hands one segment's samples to a detector.
 struct Feeder {
     detector: Detector,
-    channels: usize,
-    samples: Vec<i16>,
-    ticks: Vec<u64>,
+    segment: Segment,
 }
 
 impl Feeder {
-    fn new(segment: &Segment, settings: &Settings) -> Result<Self, DetectError> {
-        let ids = node_ids(&segment.lanes);
-        let detector = Detector::new(&ids, segment.cadence.rate_hz(), settings)?;
-        let frames = PIECE_SAMPLES.div_ceil(ids.len());
+    fn new(segment: &Segment, settings: &Settings) -> Result<Self, Error> {
+        let detector = Detector::new(&node_ids(&segment.lanes), segment.rate_hz(), settings);
         Ok(Self {
-            detector,
-            channels: ids.len(),
-            samples: vec![0; frames * ids.len()],
-            ticks: vec![0; frames],
+            detector: detector.map_err(|error| Error::wrap(ErrorKind::Argument, error))?,
+            segment: segment.clone(),
         })
     }
 
-    /// `tick` is the time of the block's first frame, carried past any wrap.
-    fn feed(
-        &mut self,
-        block: Block,
-        tick: i64,
-        spikes: &mut Vec<Spike>,
-    ) -> Result<(), DetectError> {
-        let wraps = (tick as u64).wrapping_sub(block.first().header().timestamp);
-        let mut rest = Some(block);
-        while let Some((Some(piece), later)) = rest.map(|rest| rest.split_at(self.ticks.len())) {
-            rest = later;
-            let samples = &mut self.samples[..piece.len() * self.channels];
-            let ticks = &mut self.ticks[..piece.len()];
-            extract::amplifier_i16(&piece, Order::Interleaved, samples)
-                .and_then(|()| extract::timestamps(&piece, ticks))
-                .expect("a segment's frames have its lanes");
-            ticks
-                .iter_mut()
-                .for_each(|tick| *tick = tick.wrapping_add(wraps));
-            self.detector.push(samples, ticks)?;
+    fn feed(&mut self, samples: &Samples, runs: &mut Runs) -> Result<(), Error> {
+        let width = samples.signal().channels.len();
+        for rows in samples.intact() {
+            let codes = &samples.codes()[rows.start * width..rows.end * width];
+            let pushed = (self.detector).push(codes, bytemuck::cast_slice(&samples.ticks()[rows]));
+            pushed.map_err(|error| Error::wrap(ErrorKind::Argument, error))?;
         }
-        self.drain(spikes);
+        self.drain(runs);
         Ok(())
     }
 
-    fn drain(&mut self, spikes: &mut Vec<Spike>) {
+    fn finish(mut self, runs: &mut Runs) {
+        self.detector.finish();
+        self.drain(runs);
+    }
+
+    fn drain(&mut self, runs: &mut Runs) {
+        let spikes = runs.entry(self.segment.run).or_default();
         while let Some(crossing) = self.detector.pop() {
-            spikes.push(spike_at(crossing.node_id, crossing.timestamp as i64));
+            spikes.push(spike_at(
+                crossing.node_id,
+                &self.segment,
+                crossing.timestamp as i64,
+            ));
         }
     }
 }

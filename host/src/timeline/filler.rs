@@ -23,8 +23,11 @@ impl Default for Allowance {
 
 impl Allowance {
     pub(super) fn earn(&mut self, segment: &Segment, frames: u64) {
-        let earned = frames.saturating_mul(weight(segment) * FILLER_FOR_A_FRAME);
-        self.0 = self.0.saturating_add(earned);
+        self.0 = self.0.saturating_add(earned(segment, frames));
+    }
+
+    pub(super) fn take_back(&mut self, segment: &Segment, frames: u64) {
+        self.0 = self.0.saturating_sub(earned(segment, frames));
     }
 
     /// Pays for filling `lost` frames, or says why a new segment must start instead.
@@ -36,6 +39,10 @@ impl Allowance {
         self.0 = left.ok_or(Break::TooMuchFiller)?;
         Ok(())
     }
+}
+
+fn earned(segment: &Segment, frames: u64) -> u64 {
+    frames.saturating_mul(weight(segment) * FILLER_FOR_A_FRAME)
 }
 
 fn weight(segment: &Segment) -> u64 {

@@ -42,8 +42,10 @@ impl Doubt<'_> {
         }
         self.has(MAX_WILD_FRAMES)?;
         for at in followers.clone() {
-            let fits_old_time_better =
-                lost_until(at).is_some() && (lost.is_none() || self.lost_between(0, at).is_none());
+            let fits_old_time_better = lost_until(at).is_some_and(|later| match lost {
+                Some(_) => self.lost_between(0, at).is_none(),
+                None => self.is_short(later),
+            });
             if fits_old_time_better && !self.returns_after(at)? {
                 return Some(false);
             }

@@ -114,6 +114,16 @@ impl Timeline {
         self.segment.as_ref()
     }
 
+    /// Whether no frame of its stream has come yet.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.segment.is_none() && self.held.is_empty()
+    }
+
+    /// Takes the bytes before `offset` as sound, without seeing them.
+    pub(crate) fn skip_to(&mut self, offset: u64) {
+        self.sound_end = offset;
+    }
+
     pub(super) fn allowance(&self) -> Allowance {
         self.allowance
     }

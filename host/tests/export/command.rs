@@ -49,7 +49,8 @@ fn exit_codes_and_messages() {
         ("export in no/out", 1, "the folder no does not exist"),
         ("export in -", 1, "is a folder"),
         ("export --start 1min in late", 1, "holds no sample"),
-        ("export --start -1 in early", 2, "0 or more"),
+        ("export --duration -1 in early", 2, "0 or more"),
+        ("export --start -x in early", 2, "before the end"),
         ("export --duration nan in odd", 2, "0 or more"),
         ("export --channels 9-2 in odd", 2, "rising range"),
         ("plot --channels 0-3 --duration 0.01 in out.png", 0, ""),
@@ -66,8 +67,15 @@ fn exit_codes_and_messages() {
 }
 
 #[test]
-fn a_closed_pipe_is_quiet() {
-    let saved = Saved::capture(Stream::at(0).lanes(0..32).samples(1).lose(9_000).samples(1));
+fn a_closed_pipe_does_not_change_the_exit_code() {
+    let saved = Saved::capture(
+        Stream::at(0)
+            .lanes(0..32)
+            .samples(1)
+            .samples(1)
+            .lose(9_000)
+            .samples(2),
+    );
     let mut command = kdi(&saved, "export --format raw in -");
     let mut child = command
         .stdout(Stdio::piped())
@@ -80,7 +88,9 @@ fn a_closed_pipe_is_quiet() {
         .unwrap()
         .read_exact(&mut [0; 10])
         .unwrap();
-    assert_eq!(ended(&child.wait_with_output().unwrap()), (0, ""));
+    let output = child.wait_with_output().unwrap();
+    let (code, said) = ended(&output);
+    assert!(code == 3 && !said.contains("pipe"), "{said}");
 }
 
 #[cfg(target_os = "linux")]

@@ -1,45 +1,36 @@
 //! Digital edges, matched to segments by their own timestamps.
 
 use kdi::frame::{Flags, Kind, TIMESTAMP_MODULUS, Values};
+use kdi::recording::Part;
 use kdi::spikes::{Detection, Settings};
-use kdi::timeline::{DigitalLines, LineEvent, Part, Summary, TimelineError};
+use kdi::timeline::{LineEvent, Summary};
 
 use crate::support::*;
 
 /// Each segment's events as text: `+1@5` is line 1 rising at 5 ms, and brackets mean implied.
 fn events_and_summary(saved: &Saved, part: &Part) -> (Vec<String>, Summary) {
-    let mut summary = saved.walk(part).unwrap();
-    let mut lines = DigitalLines::open(&saved.input, &summary).unwrap();
+    let summary = saved.summary(part).unwrap();
     let ms = |tick: i64| tick as f64 / MS as f64;
-    let mut segments = Vec::new();
-    for index in 0..summary.segments.len() {
-        let mut words = Vec::new();
-        let visit = |event| {
-            words.push(match event {
-                LineEvent::Gap { tick, frames, .. } => format!("lost{frames}@{}", ms(tick)),
-                LineEvent::Edge {
-                    tick,
-                    line,
-                    rising,
-                    implied,
-                    ..
-                } => {
-                    let edge = format!(
-                        "{}{}@{}",
-                        if rising { '+' } else { '-' },
-                        line + 1,
-                        ms(tick)
-                    );
-                    if implied { format!("({edge})") } else { edge }
-                }
-            });
-            Ok::<_, TimelineError>(())
-        };
-        lines
-            .events(&mut summary, index, &mut go_on, visit)
-            .unwrap();
-        segments.push(words.join(" "));
-    }
+    let word = |event: &LineEvent| match *event {
+        LineEvent::Gap { tick, frames, .. } => format!("lost{frames}@{}", ms(tick)),
+        LineEvent::Edge {
+            tick,
+            line,
+            rising,
+            implied,
+            ..
+        } => {
+            let edge = format!(
+                "{}{}@{}",
+                if rising { '+' } else { '-' },
+                line + 1,
+                ms(tick)
+            );
+            if implied { format!("({edge})") } else { edge }
+        }
+    };
+    let text = |events: &Vec<LineEvent>| Vec::from_iter(events.iter().map(word)).join(" ");
+    let segments = summary.lines.iter().map(text).collect();
     (segments, summary)
 }
 
@@ -48,14 +39,14 @@ fn events(samples: &Stream, digital: &Stream, part: &Part) -> Vec<String> {
 }
 
 #[test]
-fn lines_start_and_end_low_and_edges_outside_the_samples_are_kept() {
+fn lines_start_and_end_low_and_an_edge_before_the_first_sample_is_only_the_starting_level() {
     let mut digital = Stream::at(0);
     digital
         .levels(1, 0b01)
         .levels(3, 0b11)
         .levels(10, 0b10)
         .levels(1, 0x8002);
-    let expected = "(+1@0) +2@1 -1@4 +16@14 (-2@15) (-16@15)";
+    let expected = "(+1@1.5) (+2@1.5) -1@4 +16@14 (-2@15) (-16@15)";
     assert_eq!(
         events(Stream::at(MS * 3 / 2).samples(10), &digital, &all()),
         [expected]
@@ -73,11 +64,11 @@ fn edges_alternate_across_lost_digital_frames() {
         .lose(1)
         .levels(1, 1)
         .levels(1, 0);
-    let saved = Saved::recording(Stream::at(0).samples(12), &digital);
+    let saved = Saved::recording(Stream::at(0).samples(11), &digital);
     let (events, summary) = events_and_summary(&saved, &all());
     assert_eq!(events, ["+1@2 lost3@4 -1@7 lost1@8 +1@9 -1@10"]);
     assert_eq!(
-        (summary.lost_digital_frames, summary.is_clean()),
+        (summary.verdict.lost_digital_frames, summary.is_clean()),
         (4, false)
     );
 }
@@ -107,7 +98,7 @@ fn a_part_gets_its_own_edges_and_the_levels_at_its_start() {
 }
 
 #[test]
-fn each_run_gets_its_own_edges_even_if_one_has_no_digital_frames() {
+fn each_run_gets_its_own_edges_and_one_without_digital_frames_has_unknown_levels() {
     let (mut samples, mut digital) = (Stream::at(0), Stream::at(0));
     samples
         .samples(9)
@@ -124,7 +115,7 @@ fn each_run_gets_its_own_edges_even_if_one_has_no_digital_frames() {
     digital.levels(4, 0).levels(1, 2).levels(4, 0);
     assert_eq!(
         events(&samples, &digital, &all()),
-        ["+1@2 -1@3", "", "+2@4 -2@5"]
+        ["+1@2 -1@3", "lost9@0", "+2@4 -2@5"]
     );
     assert_eq!(events(&samples, &digital, &during(19, 8)), ["+2@4 -2@5"]);
 }
@@ -160,10 +151,10 @@ fn a_wild_timestamp_in_either_stream_costs_no_edge() {
         let mut digital = Stream::at(MS);
         digital
             .levels(5, 0)
-            .wild(wild, |stream| stream.levels(1, 0xff));
+            .wild(wild, |stream| stream.levels(1, 0b10));
         digital.levels(3, 0).levels(2, 1).levels(2, 0);
         let found = events(Stream::at(MS).samples(14), &digital, &all());
-        assert_eq!(found, ["lost1@6 +1@10 -1@12"], "{wild}");
+        assert_eq!(found, ["+2@6 -2@7 +1@10 -1@12"], "{wild}");
 
         let mut samples = Stream::at(MS);
         samples
@@ -175,7 +166,7 @@ fn a_wild_timestamp_in_either_stream_costs_no_edge() {
             Stream::at(MS).levels(9, 0).levels(2, 1).levels(2, 0),
             &all(),
         );
-        assert_eq!(found.last().unwrap(), "+1@10 -1@12", "{wild}");
+        assert_eq!(found, ["+1@10 -1@12"], "{wild}");
     }
 }
 
@@ -185,7 +176,7 @@ fn edges_are_on_the_samples_timebase_when_the_wrap_comes_between_their_starts() 
     digital.levels(1, 0).levels(4, 1).levels(4, 0);
     assert_eq!(
         events(Stream::at(0).samples(6), &digital, &all()),
-        ["+1@-1 -1@3"]
+        ["(+1@0) -1@3"]
     );
 }
 
@@ -218,7 +209,7 @@ fn samples_that_the_digital_stream_does_not_cover_are_a_gap_in_it() {
     ] {
         let (events, summary) = events_and_summary(&saved, &part);
         assert_eq!(events, [expected]);
-        assert_eq!(summary.lost_digital_frames, lost);
+        assert_eq!(summary.verdict.lost_digital_frames, lost);
     }
 }
 
@@ -233,7 +224,10 @@ fn a_digital_drop_is_damage_only_where_timestamps_do_not_count_it() {
         digital.levels(4, 0).lose(lost).flags = Flags::WORDS_DROPPED;
         let saved = Saved::recording(Stream::at(0).samples(9), digital.levels(5, 0));
         let summary = events_and_summary(&saved, &part).1;
-        assert_eq!((summary.lost_digital_frames, summary.damaged), expected);
+        assert_eq!(
+            (summary.verdict.lost_digital_frames, summary.verdict.damaged),
+            expected
+        );
     }
 }
 
@@ -248,10 +242,11 @@ fn a_wild_timestamp_gives_spike_detection_no_second_edge_and_no_second_run() {
             .signal(15, flat);
         digital.levels(9, 0).levels(2, 1).levels(20, 0);
         let saved = Saved::recording(&samples, &digital);
-        let found = Detection::run(&saved.input, &Settings::default(), true, &mut go_on).unwrap();
+        let found =
+            Detection::run(&saved.input, &Settings::default(), true, &mut unwatched).unwrap();
         let times: Vec<Vec<_>> = (found.runs.iter())
             .map(|run| run.spikes.iter().map(|spike| spike.time).collect())
             .collect();
-        assert_eq!((times, found.edges), (vec![vec![10.0]], 1), "{wild}");
+        assert_eq!((times, found.edges), (vec![vec![9.0]], 1), "{wild}");
     }
 }

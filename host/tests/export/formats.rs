@@ -3,8 +3,8 @@
 use std::fs;
 use std::ops::ControlFlow;
 
-use kdi::export::{self, ExportError, Format, MAX_CSV_ROWS, Options, OutputError};
-use kdi::timeline::TimelineError;
+use kdi::ErrorKind;
+use kdi::export::{self, Format, MAX_CSV_ROWS, Options};
 use serde_json::json;
 
 use crate::support::*;
@@ -76,7 +76,7 @@ fn raw_files_are_numbered_and_described() {
     );
     assert_eq!(
         saved.text("x-2.raw.gaps.csv").lines().nth(1),
-        Some("2,2,3,0.00006750,0.00010125,1")
+        Some("2,2,3,0.00406750,0.00010125,1")
     );
 }
 
@@ -88,7 +88,7 @@ fn a_stream_gets_the_first_segment_and_then_an_error() {
         &saved.input,
         &mut bytes,
         &options(Format::Raw, all()),
-        &mut go_on,
+        &mut unwatched,
     );
     assert!(
         result
@@ -159,17 +159,18 @@ fn csv_longer_than_a_spreadsheet_is_refused_before_it_is_written() {
         stream
             .cadence(100, 1)
             .samples(1)
-            .lose(MAX_CSV_ROWS - 1)
-            .samples(1),
+            .lose(MAX_CSV_ROWS - 2)
+            .samples(2),
     );
     let mut text = Vec::new();
     let result = export::to_writer(
         &saved.input,
         &mut text,
         &options(Format::Csv, all()),
-        &mut go_on,
+        &mut unwatched,
     );
-    assert!(matches!(result, Err(ExportError::TooLongForCsv(_))) && text.is_empty());
+    assert_refused(result, "a spreadsheet holds");
+    assert!(text.is_empty());
 }
 
 #[test]
@@ -182,10 +183,7 @@ fn nothing_is_overwritten() {
     {
         fs::write(saved.path(taken), "precious").unwrap();
         let result = saved.export("out", &options(format, all()));
-        assert!(matches!(
-            result,
-            Err(ExportError::Output(OutputError::Exists(_)))
-        ));
+        assert_refused(result, "already exists");
         assert_eq!(
             (saved.outputs(), saved.text(taken)),
             (vec![taken.into()], "precious".into())
@@ -209,10 +207,7 @@ fn an_interrupted_or_failed_export_leaves_nothing() {
             &options(format, all()),
             &mut stop,
         );
-        assert!(matches!(
-            result,
-            Err(ExportError::Timeline(TimelineError::Interrupted))
-        ));
+        assert_eq!(result.unwrap_err().kind(), ErrorKind::Cancelled);
         assert!(
             saved
                 .export("out", &options(format, choosing("40", all())))

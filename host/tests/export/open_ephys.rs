@@ -44,23 +44,23 @@ fn edges_and_gaps_share_the_clock_of_the_samples() {
         .export("out", &options(Format::OpenEphys, all()))
         .unwrap();
 
-    // The first sample is number 1, so every time is 30,000 ticks before the device's.
+    // Time counts from the first sample, which the device stamped 130,000.
     assert_eq!(
         array(&saved, SIGNAL, "sample_numbers", i64::from_le_bytes),
-        [1, 2, 3, 4, 5, 6, 7]
+        [0, 1, 2, 3, 4, 5, 6]
     );
     assert_eq!(
         ticks(&saved, SIGNAL),
-        [1, 2, 3, 4, 5, 6, 7].map(|number| number * MS)
+        [0, 1, 2, 3, 4, 5, 6].map(|number| number * MS)
     );
-    assert_eq!(ticks(&saved, TTL), [270_002, 400_000, 600_000, 630_002]);
+    assert_eq!(ticks(&saved, TTL), [170_002, 300_000, 500_000, 530_002]);
     assert_eq!(
         array(&saved, TTL, "states", i16::from_le_bytes),
         [3, 17, -17, -3]
     );
     assert_eq!(
         array(&saved, TTL, "sample_numbers", i64::from_le_bytes),
-        [3, 4, 6, 6]
+        [2, 3, 5, 5]
     );
     assert_eq!(
         array(&saved, TTL, "full_words", u64::from_le_bytes),
@@ -72,12 +72,12 @@ fn edges_and_gaps_share_the_clock_of_the_samples() {
     );
     assert_eq!(
         saved.text("out/gaps.csv"),
-        "recording,first_sample,frames,start_s,duration_s,filled\n1,3,2,0.00400000,0.00200000,1\n"
+        "recording,first_sample,frames,start_s,duration_s,filled\n1,3,2,0.00300000,0.00200000,1\n"
     );
     assert!(
         saved
             .text("out/digital_gaps.csv")
-            .ends_with("\n1,2,0.00570002,0.00060000\n")
+            .ends_with("\n1,2,0.00470002,0.00060000\n")
     );
     let structure = saved.json("out/experiment1/recording1/structure.oebin");
     assert_eq!(
@@ -85,7 +85,7 @@ fn edges_and_gaps_share_the_clock_of_the_samples() {
         0.25
     );
     let messages = saved.text("out/experiment1/recording1/sync_messages.txt");
-    assert!(messages.ends_with("\nStart Time for KDI (100) - amplifier @ 1000 Hz: 1\n"));
+    assert!(messages.ends_with("\nStart Time for KDI (100) - amplifier @ 1000 Hz: 0\n"));
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn sample_numbers_go_past_32_bits_and_across_the_wrap() {
     saved
         .export("out", &options(Format::OpenEphys, during(45_000, 1)))
         .unwrap();
-    let expected = Vec::from_iter(TIMESTAMP_MODULUS - 2..TIMESTAMP_MODULUS + 3);
+    let expected = Vec::from_iter(45_000 * MS..45_000 * MS + 5);
     assert_eq!(
         array(&saved, SIGNAL, "sample_numbers", u64::from_le_bytes),
         expected
@@ -144,6 +144,6 @@ fn sample_numbers_go_past_32_bits_and_across_the_wrap() {
     assert_eq!(ticks(&saved, SIGNAL), expected);
     assert_eq!(
         ticks(&saved, TTL),
-        [1, 1, 2, 2].map(|tick| TIMESTAMP_MODULUS + tick)
+        [3, 3, 4, 4].map(|tick| 45_000 * MS + tick)
     );
 }

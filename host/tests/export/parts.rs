@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use kdi::export::Format;
-use kdi::timeline::{self, Channels, TimelineError};
+use kdi::signal::Channels;
 
 use crate::support::*;
 
@@ -38,7 +38,10 @@ fn a_list_that_names_no_channel_is_refused() {
         ("30-99999999999", "channel 99999999999"),
         ("s0u0c01", "s0u0"),
     ] {
-        let message = saved.walk(&choosing(list, all())).unwrap_err().to_string();
+        let message = saved
+            .summary(&choosing(list, all()))
+            .unwrap_err()
+            .to_string();
         assert!(
             message.starts_with(named) && message.ends_with("0-31 (s0u1c00 to s0u1c31)"),
             "{message}"
@@ -51,14 +54,8 @@ fn a_part_takes_its_start_and_leaves_its_end() {
     let saved = Saved::capture(Stream::at(77).cadence(10_000, 3).samples(100));
     let timestamps = (30..60).map(|frame| 77 + frame * 10_000 / 3);
     assert_eq!(saved.raw(during(1, 1), false), rows(timestamps, 32));
-    assert!(matches!(
-        saved.walk(&during(4, 1)),
-        Err(TimelineError::EmptyPart(_))
-    ));
-    assert!(matches!(
-        saved.walk(&during(0, 0)),
-        Err(TimelineError::EmptyPart(_))
-    ));
+    assert_refused(saved.summary(&during(4, 1)), "holds no sample");
+    assert_refused(saved.summary(&during(0, 0)), "holds no sample");
 }
 
 #[test]
@@ -84,10 +81,12 @@ fn a_late_start_reads_little_of_the_file() {
         ControlFlow::Continue(())
     };
     let part = during(12_080, 2);
-    timeline::walk(&saved.input, &part, &mut count, |_, _| {
-        Ok::<_, TimelineError>(())
-    })
-    .unwrap();
+    saved
+        .input
+        .read(&part, &mut count)
+        .unwrap()
+        .finish()
+        .unwrap();
     // Reading it all would take over 200.
     assert!(reads.len() < 30, "{}", reads.len());
     assert_eq!(saved.raw(part, false), rows([6_004 * MS, 6_005 * MS], 1024));

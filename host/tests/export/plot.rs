@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::BufReader;
 
-use kdi::plot::{self, MAX_CHANNELS, PlotError};
-use kdi::timeline::Part;
+use kdi::plot::{self, MAX_CHANNELS};
+use kdi::recording::Part;
 
 use crate::support::*;
 
@@ -15,7 +15,7 @@ const COLUMNS: usize = 1100;
 type Picture = Vec<Vec<[u8; 3]>>;
 
 fn picture(saved: &Saved, part: &Part) -> Picture {
-    plot::to_path(&saved.input, saved.path("out.png"), part, &mut go_on).unwrap();
+    plot::to_path(&saved.input, saved.path("out.png"), part, &mut unwatched).unwrap();
     let file = BufReader::new(File::open(saved.path("out.png")).unwrap());
     let mut reader = png::Decoder::new(file).read_info().unwrap();
     let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
@@ -81,7 +81,7 @@ fn the_scale_bar_is_true_to_the_trace() {
         &saved.input,
         saved.path("out.SVG"),
         &choosing("0", all()),
-        &mut go_on,
+        &mut unwatched,
     )
     .unwrap();
     let svg = saved.text("out.SVG");
@@ -100,9 +100,8 @@ fn an_unknown_extension_and_too_many_channels_are_refused() {
             .lanes([99])
             .samples(1),
     );
-    let refused =
-        |name| plot::to_path(&saved.input, saved.path(name), &all(), &mut go_on).unwrap_err();
-    assert!(matches!(refused("out.jpg"), PlotError::Extension(_)));
-    assert!(matches!(refused("out.png"), PlotError::TooManyChannels));
+    let refused = |name| plot::to_path(&saved.input, saved.path(name), &all(), &mut unwatched);
+    assert_refused(refused("out.jpg"), "end it in .png or .svg");
+    assert_refused(refused("out.png"), "at most 2048 channels");
     assert!(saved.outputs().is_empty());
 }

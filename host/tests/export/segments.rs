@@ -2,15 +2,15 @@
 
 use kdi::export::Format;
 use kdi::frame::{Flags, Kind, TIMESTAMP_MODULUS, Values};
-use kdi::recording::Input;
-use kdi::timeline::{Break, MAX_SEGMENTS, TimelineError};
+use kdi::recording::{Input, MAX_SEGMENTS};
+use kdi::signal::Break;
 use serde_json::json;
 
 use crate::support::*;
 
 /// Each segment's cause, samples and filled samples.
 fn shape(stream: &Stream) -> Vec<(Option<Break>, u64, u64)> {
-    let summary = Saved::capture(stream).walk(&all()).unwrap();
+    let summary = Saved::capture(stream).summary(&all()).unwrap();
     let segments = summary.segments.iter();
     segments
         .map(|segment| (segment.cause, segment.samples, segment.filled))
@@ -35,11 +35,11 @@ fn each_kind_of_break_starts_a_segment() {
         (Some(Break::LongGap), 8, 0),
     ];
     assert_eq!(shape(&stream), expected);
-    let summary = Saved::capture(&stream).walk(&all()).unwrap();
+    let summary = Saved::capture(&stream).summary(&all()).unwrap();
     let runs: Vec<_> = summary.segments.iter().map(|segment| segment.run).collect();
     assert_eq!(runs, [0, 1, 1, 1, 1, 2, 2]);
     assert_eq!(
-        (summary.lost_frames, summary.segments[5].lost_after),
+        (summary.verdict.lost_frames, summary.segments[5].lost_after),
         (20_001, 20_001)
     );
 }
@@ -48,8 +48,8 @@ fn each_kind_of_break_starts_a_segment() {
 fn a_gap_of_exactly_ten_seconds_is_filled_at_the_full_rate_and_width() {
     let mut stream = Stream::at(0);
     stream.cadence(10_000, 3).lanes(0..32);
-    stream.samples(1).lose(300_000).samples(1);
-    assert_eq!(shape(&stream), [(None, 300_002, 300_000)]);
+    stream.samples(2).lose(300_000).samples(2);
+    assert_eq!(shape(&stream), [(None, 300_004, 300_000)]);
 }
 
 #[test]
@@ -69,8 +69,8 @@ fn the_wrap_is_no_break_even_inside_a_gap() {
     for lost in [0, 4] {
         let start = TIMESTAMP_MODULUS - 3 * MS + 1;
         let saved = Saved::capture(Stream::at(start).samples(2).lose(lost).samples(50));
-        assert_eq!(saved.walk(&all()).unwrap().lost_frames, lost);
-        let late = &saved.walk(&during(20, 5)).unwrap().segments[0];
+        assert_eq!(saved.summary(&all()).unwrap().verdict.lost_frames, lost);
+        let late = &saved.summary(&during(20, 5)).unwrap().segments[0];
         assert_eq!(late.first_tick as u64, start + 20 * MS);
         assert_eq!(saved.raw(during(20, 1), false), rows([start + 20 * MS], 32));
     }
@@ -85,7 +85,7 @@ fn one_wild_timestamp_does_not_move_the_time_of_later_frames() {
             .wild(wild, |stream| stream.samples(1))
             .samples(30);
         let saved = Saved::capture(&stream);
-        let summary = saved.walk(&during(20, 5)).unwrap();
+        let summary = saved.summary(&during(20, 5)).unwrap();
         let last = summary.segments.last().unwrap();
         assert_eq!(
             (last.first_tick as u64, last.samples, last.run),
@@ -100,27 +100,27 @@ fn many_long_gaps_get_only_a_bounded_amount_of_filler() {
     let mut stream = Stream::at(0);
     stream.cadence(10_000, 3).lanes(0..32);
     for _ in 0..100 {
-        stream.samples(1).lose(290_000);
+        stream.samples(2).lose(290_000);
     }
     let segments = shape(&stream);
     assert_eq!(
         segments.iter().map(|segment| segment.2).sum::<u64>(),
         290_000
     );
-    assert_eq!(segments[1..], [(Some(Break::TooMuchFiller), 1, 0); 98]);
+    assert_eq!(segments[1..], [(Some(Break::TooMuchFiller), 2, 0); 98]);
 }
 
 #[test]
 fn a_wild_cadence_gets_no_filler() {
     let mut stream = Stream::at(0);
     stream
-        .cadence(1, u16::MAX)
-        .samples(1)
+        .cadence(1, 1)
+        .samples(2)
         .jump_to(9_000 * MS)
-        .samples(1);
+        .samples(2);
     assert_eq!(
         shape(&stream),
-        [(None, 1, 0), (Some(Break::TooMuchFiller), 1, 0)]
+        [(None, 2, 0), (Some(Break::TooMuchFiller), 2, 0)]
     );
 }
 
@@ -140,8 +140,8 @@ fn more_segments_than_the_limit_are_refused() {
         stream.new_run(0).samples(1);
     }
     assert_eq!(shape(&stream).len(), MAX_SEGMENTS);
-    let refused = Saved::capture(stream.new_run(0).samples(1)).walk(&all());
-    assert!(matches!(refused, Err(TimelineError::TooManySegments)));
+    let refused = Saved::capture(stream.new_run(0).samples(1)).summary(&all());
+    assert_refused(refused, "more than 10000 segments");
 }
 
 #[test]
@@ -149,12 +149,12 @@ fn a_frame_of_the_wrong_shape_is_a_gap_and_damage() {
     let mut stream = Stream::at(0);
     let odd = (Kind::RHD_MATRIX, &[0][..], 2, Values::U16(&[1, 2]));
     stream.samples(2).frame(&[odd]).samples(2);
-    let summary = Saved::capture(&stream).walk(&all()).unwrap();
+    let summary = Saved::capture(&stream).summary(&all()).unwrap();
     assert_eq!(
         (
             summary.segments[0].samples,
-            summary.lost_frames,
-            summary.damaged
+            summary.verdict.lost_frames,
+            summary.verdict.damaged
         ),
         (5, 1, true)
     );
@@ -166,7 +166,7 @@ fn damage_counts_only_inside_the_part() {
     stream.samples(30).bytes[10 * 136 + 60] ^= 1;
     stream.bytes.truncate(30 * 136 - 5);
     let saved = Saved::capture(&stream);
-    let clean = |start, duration| saved.walk(&during(start, duration)).unwrap().is_clean();
+    let clean = |start, duration| saved.summary(&during(start, duration)).unwrap().is_clean();
     assert_eq!(
         [clean(0, 9), clean(5, 10), clean(12, 10), clean(12, 100)],
         [true, false, true, false]
@@ -181,7 +181,7 @@ fn frames_that_only_the_recorder_knew_to_be_lost_are_counted() {
     facts["end"] = json!({"error": null, "samples": totals(7), "digital": totals(0)});
     std::fs::write(saved.path("in/recording.json"), facts.to_string()).unwrap();
     saved.input = Input::open(saved.path("in")).unwrap();
-    let lost = |part| saved.walk(&part).unwrap().lost_frames;
+    let lost = |part| saved.summary(&part).unwrap().verdict.lost_frames;
     assert_eq!(
         [lost(all()), lost(during(1, 11)), lost(during(1, 5))],
         [707, 2, 0]
@@ -196,7 +196,12 @@ fn a_part_that_starts_in_a_long_gap_lists_its_share() {
     let saved = Saved::capture(Stream::at(0).samples(2).lose(11_000).samples(5));
     let options = options(Format::OpenEphys, during(11_000, 5));
     assert_eq!(
-        saved.export("out", &options).unwrap().summary.lost_frames,
+        saved
+            .export("out", &options)
+            .unwrap()
+            .summary
+            .verdict
+            .lost_frames,
         2
     );
     let row = "filled\n1,-2,2,11.00000000,0.00200000,0\n";
@@ -205,8 +210,8 @@ fn a_part_that_starts_in_a_long_gap_lists_its_share() {
 
 #[test]
 fn a_digital_capture_has_no_samples() {
-    let refused = Saved::capture(Stream::at(0).levels(5, 1)).walk(&all());
-    assert!(matches!(refused, Err(TimelineError::NoSamples(_))));
+    let refused = Saved::capture(Stream::at(0).levels(5, 1)).summary(&all());
+    assert_refused(refused, "holds no amplifier samples");
 }
 
 #[test]
@@ -245,7 +250,7 @@ fn any_order_of_timestamps_keeps_every_frame_and_exports() {
                 &saved.input,
                 saved.path("out.svg"),
                 &options.part,
-                &mut go_on,
+                &mut unwatched,
             )
             .unwrap();
         }

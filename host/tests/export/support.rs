@@ -1,14 +1,15 @@
 //! Made-up recordings, and ways to read back what was made of them.
 
 use std::fs;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kdi::export::{self, ExportError, Format, Options, Report};
+use kdi::Error;
+use kdi::export::{self, Exported, Format, Options};
 use kdi::frame::{self, Cadence, Flags, Header, Kind, SectionSpec, TIMESTAMP_MODULUS, Values};
-use kdi::recording::Input;
-use kdi::timeline::{self, Part, Summary, TimelineError};
+use kdi::recording::{Input, Part};
+use kdi::timeline::Summary;
+pub use kdi::unwatched;
 use tempfile::TempDir;
 
 /// The default period, in ticks.
@@ -168,7 +169,8 @@ impl Saved {
         fs::write(path.join("digital.kdi"), &digital.bytes).unwrap();
         let facts = include_str!("../record/version-1/recording.json");
         let mut facts: serde_json::Value = serde_json::from_str(facts).unwrap();
-        facts["end"].take();
+        facts["end"]["samples"]["bytes"] = samples.bytes.len().into();
+        facts["end"]["digital"]["bytes"] = digital.bytes.len().into();
         facts["scale"]["amplifier_microvolts"] = 0.25.into();
         fs::write(path.join("recording.json"), facts.to_string()).unwrap();
         Self::open(folder)
@@ -200,12 +202,12 @@ impl Saved {
         names
     }
 
-    pub fn walk(&self, part: &Part) -> Result<Summary, TimelineError> {
-        timeline::walk(&self.input, part, &mut go_on, |_, _| Ok(()))
+    pub fn summary(&self, part: &Part) -> Result<Summary, Error> {
+        self.input.read(part, unwatched)?.finish()
     }
 
-    pub fn export(&self, name: &str, options: &Options) -> Result<Report, ExportError> {
-        export::to_path(&self.input, self.path(name), options, &mut go_on)
+    pub fn export(&self, name: &str, options: &Options) -> Result<Exported, Error> {
+        export::to_path(&self.input, self.path(name), options, &mut unwatched)
     }
 
     /// The raw export of a part that is one segment.
@@ -215,13 +217,16 @@ impl Saved {
             aux,
             ..options(Format::Raw, part)
         };
-        export::to_writer(&self.input, &mut bytes, &options, &mut go_on).unwrap();
+        export::to_writer(&self.input, &mut bytes, &options, &mut unwatched).unwrap();
         elements(&bytes, i16::from_le_bytes)
     }
 }
 
-pub fn go_on(_: u64) -> ControlFlow<()> {
-    ControlFlow::Continue(())
+/// Asserts that `result` is an error with these words.
+#[track_caller]
+pub fn assert_refused<T: std::fmt::Debug>(result: Result<T, Error>, words: &str) {
+    let message = kdi::explain(&result.unwrap_err());
+    assert!(message.contains(words), "{message}");
 }
 
 pub fn options(format: Format, part: Part) -> Options {
@@ -239,9 +244,9 @@ pub fn all() -> Part {
 /// The part that starts and lasts so many milliseconds.
 pub fn during(start: u64, duration: u64) -> Part {
     Part {
-        channels: None,
         start: Duration::from_millis(start),
         duration: Some(Duration::from_millis(duration)),
+        ..all()
     }
 }
 

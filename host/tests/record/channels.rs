@@ -1,13 +1,13 @@
 //! Each channel's statistics.
 
-use kdi::inspect::{Channel, InspectError, Options, inspect};
-use kdi::recording::Input;
+use kdi::inspect::inspect;
+use kdi::recording::{ChannelReport, Input};
 
 use crate::support::{Capture, saved};
 
-fn measure(capture: &Capture) -> Result<Vec<Channel>, InspectError> {
+fn measure(capture: &Capture) -> Result<Vec<ChannelReport>, kdi::Error> {
     let (_folder, path) = saved(&capture.bytes);
-    let report = inspect(&Input::open(path)?, Options { channels: true }, |_| {})?;
+    let report = inspect(&Input::open(path)?, true, &mut kdi::unwatched)?;
     Ok(report.samples().channels.clone().unwrap())
 }
 
@@ -60,7 +60,7 @@ fn dead_and_clipped_channels_are_flagged_and_quiet_ones_are_not() {
         }
     };
     let measured = measure(Capture::new().signal(&[0], 3000, signal)).unwrap();
-    let flagged = |flag: fn(&Channel) -> bool| -> Vec<_> {
+    let flagged = |flag: fn(&ChannelReport) -> bool| -> Vec<_> {
         measured
             .iter()
             .filter(|one| flag(one))
@@ -86,7 +86,7 @@ fn a_channel_keeps_its_identity_when_the_lanes_change() {
     );
     capture.signal(&[16], 30, |_, _| 1000);
     let measured = measure(&capture).unwrap();
-    let summary = |one: &Channel| (one.lane_id, one.samples, one.mean_microvolts);
+    let summary = |one: &ChannelReport| (one.lane_id, one.samples, one.mean_microvolts);
     assert_eq!(
         [summary(&measured[0]), summary(&measured[32])],
         [(0, 70, 0.0), (16, 100, 195.0)]
@@ -101,5 +101,10 @@ fn more_than_1024_different_lanes_are_refused() {
     }
     assert_eq!(measure(&capture).unwrap().len(), 1024 * 32);
     capture.signal(&[1024], 1, |_, _| 0);
-    assert!(matches!(measure(&capture), Err(InspectError::TooManyLanes)));
+    assert!(
+        measure(&capture)
+            .unwrap_err()
+            .to_string()
+            .contains("more than 1024")
+    );
 }

@@ -4,13 +4,13 @@ use std::fs;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
-use kdi::recording::{Input, InputError, Reader};
+use kdi::recording::{EventReader, Input};
 use kdi::stream::Event;
 use serde_json::json;
 
-use crate::support::{Capture, FRAME, edited_recording, message, saved, version_1};
+use crate::support::{Capture, FRAME, edited_recording, message, report_on, saved, version_1};
 
-fn frame_offsets(reader: &mut Reader) -> Result<Vec<usize>, InputError> {
+fn frame_offsets(reader: &mut EventReader) -> Result<Vec<usize>, kdi::Error> {
     let mut offsets = Vec::new();
     while let Some(event) = reader.next_event(1)? {
         if let Event::Frames(block) = event {
@@ -30,11 +30,11 @@ fn a_version_1_recording_opens() {
         let input = Input::open(path).unwrap();
         let facts = input.metadata().unwrap();
         assert_eq!(facts.format_version, 1);
-        assert!(!input.has_recorded_loss());
+        assert!(!report_on(input.path()).is_damaged());
         assert_eq!(facts.settings.nominal_rate, Some(30000));
         assert_eq!(facts.settings.lane_mask, Some(1));
         assert_eq!(facts.end.as_ref().unwrap().samples.bytes, 30 * FRAME as u64);
-        assert_eq!(input.microvolts_per_code(), 0.195);
+        assert_eq!(input.scale().amplifier_microvolts, 0.195);
         assert_eq!(
             frame_offsets(&mut input.samples().unwrap()).unwrap().len(),
             30
@@ -48,7 +48,10 @@ fn a_version_1_recording_opens() {
 fn the_scale_is_the_recordings_own() {
     let folder = edited_recording(|json| json["scale"]["amplifier_microvolts"] = json!(0.5));
     assert_eq!(
-        Input::open(folder.path()).unwrap().microvolts_per_code(),
+        Input::open(folder.path())
+            .unwrap()
+            .scale()
+            .amplifier_microvolts,
         0.5
     );
 }
@@ -111,9 +114,10 @@ fn a_folder_that_is_no_recording_is_named_as_such() {
 #[test]
 fn only_a_capture_without_any_anchor_is_not_kdi() {
     let frame = Capture::new().frames(1).bytes.clone();
-    let read = |bytes: &[u8]| frame_offsets(&mut Reader::new("x", Cursor::new(bytes.to_vec())));
+    let read =
+        |bytes: &[u8]| frame_offsets(&mut EventReader::new("x", Cursor::new(bytes.to_vec())));
     for bytes in [&b""[..], b"plain text", &frame[..3]] {
-        assert!(matches!(read(bytes), Err(InputError::NotKdi(_))));
+        assert!(message(&read(bytes).unwrap_err()).contains("is not KDI data"));
     }
     for bytes in [&frame[..4], &frame[..100]] {
         assert_eq!(read(bytes).unwrap(), [0; 0]);
@@ -140,26 +144,11 @@ fn a_pipe_and_a_file_give_every_frame_even_behind_a_false_length_at_the_end() {
     let expected: Vec<_> = intact.map(|frame| frame * FRAME).collect();
     let (_folder, path) = saved(&bytes);
     let file = Input::open(path).unwrap().samples().unwrap();
-    let pipe = Reader::new(
+    let pipe = EventReader::new(
         "pipe",
         Trickle(Cursor::new(bytes), fastrand::Rng::with_seed(1)),
     );
     for mut reader in [file, pipe] {
         assert_eq!(frame_offsets(&mut reader).unwrap(), expected);
     }
-}
-
-#[test]
-fn a_seek_finds_the_next_frame_with_a_small_read() {
-    let (_folder, path) = saved(&Capture::new().frames(3000).bytes);
-    let mut reader = Input::open(path).unwrap().samples().unwrap();
-    reader.seek(1000 * FRAME as u64 - 5).unwrap();
-    assert!(matches!(
-        reader.next_event(1),
-        Ok(Some(Event::Skipped { bytes: 5, .. }))
-    ));
-    assert!(reader.position() < 1100 * FRAME as u64);
-    assert_eq!(frame_offsets(&mut reader).unwrap()[0], 1000 * FRAME);
-    let mut pipe = Reader::new("pipe", io::empty());
-    assert!(matches!(pipe.seek(1), Err(InputError::NotSeekable(_))));
 }

@@ -3,11 +3,12 @@
 use std::fs::{self, File};
 
 use kdi::frame::{Flags, Kind, TIMESTAMP_MODULUS, Values};
-use kdi::inspect::MAX_LISTED;
-use kdi::recording::Input;
+use kdi::recording::{Ending, Input, MAX_LISTED};
 use serde_json::json;
 
-use crate::support::{Capture, FRAME, edited_recording, report_on, report_on_bytes, saved};
+use crate::support::{
+    Capture, FRAME, edited_recording, is_damaged, report_on, report_on_bytes, saved,
+};
 
 #[test]
 fn a_clean_capture_has_its_rate_lanes_and_duration_even_across_the_wrap() {
@@ -15,7 +16,7 @@ fn a_clean_capture_has_its_rate_lanes_and_duration_even_across_the_wrap() {
     capture.period = 3375;
     capture.timestamp = TIMESTAMP_MODULUS - 100_000;
     let report = report_on_bytes(&capture.signal(&[1, 2, 35], 800, |_, _| 0).bytes);
-    assert!(!report.is_damaged());
+    assert!(!is_damaged(&capture.bytes));
     assert_eq!((report.frames, report.segment_count), (800, 1));
     assert_eq!(report.rate_hz, Some(1e8 / 3375.0));
     assert!((report.duration_seconds - 0.027).abs() < 1e-12);
@@ -59,7 +60,7 @@ fn a_cut_that_the_next_magic_mends_is_no_damage() {
     let mended = bytes.chunks(FRAME).position(|frame| frame.ends_with(b"K"));
     bytes.remove((mended.unwrap() + 1) * FRAME - 1);
     let report = report_on_bytes(&bytes);
-    assert!(report.frames == 2000 && !report.is_damaged());
+    assert!(report.frames == 2000 && !is_damaged(&bytes));
 }
 
 #[test]
@@ -83,7 +84,7 @@ fn breaks_in_time_or_lanes_start_segments_and_are_no_loss() {
     );
     assert!(report.segments.iter().all(|one| one.frames == 10));
     assert!((report.duration_seconds - 0.035).abs() < 1e-12);
-    assert!(!report.is_damaged());
+    assert!(!is_damaged(&capture.bytes));
 }
 
 #[test]
@@ -91,7 +92,7 @@ fn words_dropped_is_loss_even_without_a_gap_in_time() {
     let mut capture = Capture::new();
     capture.frames(5).flags = Flags::WORDS_DROPPED;
     let report = report_on_bytes(&capture.frames(5).bytes);
-    assert!(report.is_damaged() && report.gaps[0].words_dropped);
+    assert!(is_damaged(&capture.bytes) && report.gaps[0].words_dropped);
 }
 
 #[test]
@@ -138,9 +139,11 @@ fn totals_agree_with_the_decoder_on_random_damage() {
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut capture = Capture::new();
-        capture
-            .frames(20)
-            .frame(Kind(0x77), &[0], 1, Values::U16(&[0]));
+        // A frame of an unknown kind is no sample, so its time must not be among theirs.
+        capture.timestamp = 1 << 36;
+        capture.frame(Kind(0x77), &[0], 1, Values::U16(&[0]));
+        capture.timestamp = 0;
+        capture.frames(20);
         let bytes = &mut capture.lose(random.u64(..3)).frames(20).bytes;
         for _ in 0..random.usize(..6) {
             let at = random.usize(FRAME..bytes.len());
@@ -175,7 +178,7 @@ fn totals_agree_with_the_decoder_on_random_damage() {
         for (reason, count) in counters.rejects() {
             assert_eq!(report.rejected.get(reason.token()).unwrap_or(&0), &count);
         }
-        assert_eq!(report.is_damaged(), counters.any_damage(), "seed {seed}");
+        assert_eq!(is_damaged(bytes), counters.any_damage(), "seed {seed}");
     }
 }
 
@@ -184,7 +187,6 @@ fn loss_that_only_the_recorder_saw_is_reported() {
     let folder = edited_recording(|json| json["end"]["samples"]["lost_at_end"] = json!(9));
     let report = report_on(folder.path());
     assert!(report.is_damaged());
-    assert!(Input::open(folder.path()).unwrap().has_recorded_loss());
     assert_eq!(report.samples().lost_frames, 9);
     assert_eq!(report.samples().gaps[0].offset, 30 * FRAME as u64);
 
@@ -205,7 +207,7 @@ fn a_copy_cut_between_two_frames_is_noticed() {
         .write(true)
         .open(folder.path().join("samples.kdi"));
     samples.unwrap().set_len(20 * FRAME as u64).unwrap();
-    assert!(Input::open(folder.path()).unwrap().has_recorded_loss());
+    assert!(report_on(folder.path()).is_damaged());
     let damage = report_on(folder.path()).samples().damage[0];
     assert_eq!(
         (damage.reason, damage.bytes),
@@ -214,25 +216,30 @@ fn a_copy_cut_between_two_frames_is_noticed() {
 }
 
 #[test]
-fn an_unclosed_recording_says_so_and_may_have_an_empty_stream() {
+fn a_killed_or_failed_recording_says_so() {
     let folder = edited_recording(|json| json["end"] = json!(null));
     fs::write(folder.path().join("digital.kdi"), "").unwrap();
     let report = report_on(folder.path());
-    assert!(!report.is_damaged() && report.to_string().contains("not closed"));
+    assert!(report.verdict.cut_short && report.to_string().contains("was killed"));
+    assert_eq!(
+        (report.ending, report.verdict.lost_digital_frames),
+        (Ending::Killed, 0)
+    );
+
+    let report =
+        report_on(edited_recording(|json| json["end"]["error"] = json!("unplugged")).path());
+    assert!(report.is_damaged() && report.to_string().contains("early: unplugged"));
 }
 
 #[test]
-fn a_digital_stream_that_a_crash_left_shorter_than_the_samples_is_pointed_out() {
-    let folder = edited_recording(|json| json["end"] = json!(null));
-    let is_short = || {
-        report_on(folder.path())
-            .to_string()
-            .contains("before the samples do")
-    };
-    assert!(!is_short());
-    let digital = fs::File::options()
+fn samples_that_the_digital_stream_does_not_cover_are_a_gap_in_it() {
+    let folder = edited_recording(|json| json["end"]["digital"]["bytes"] = json!(88));
+    let digital = File::options()
         .write(true)
         .open(folder.path().join("digital.kdi"));
     digital.unwrap().set_len(88).unwrap();
-    assert!(is_short());
+    let report = report_on(folder.path());
+    let digital = report.digital().unwrap();
+    assert!(report.is_damaged() && digital.lost_frames >= 30);
+    assert_eq!((digital.gap_count, digital.gaps[0].offset), (1, 88));
 }

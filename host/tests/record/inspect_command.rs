@@ -70,10 +70,21 @@ fn no_valid_frame_exits_3_with_a_report_and_no_anchor_exits_1() {
 fn a_recording_gives_each_files_object() {
     let (code, report) = inspect_json(&version_1());
     assert_eq!(code, 0);
-    for stream in ["samples", "digital"] {
-        let alone = inspect_json(&version_1().join(format!("{stream}.kdi"))).1;
-        assert_eq!(report[stream], alone);
-    }
+    let mut alone = Vec::from_iter(["samples", "digital"].map(|stream| {
+        let mut alone = inspect_json(&version_1().join(format!("{stream}.kdi"))).1;
+        alone.as_object_mut().unwrap().remove("verdict");
+        alone
+    }));
+    // In a recording, the digital stream is on the clock of the samples, which began later.
+    let first = |stream: &Value| stream["segments"][0]["first_timestamp"].as_i64().unwrap();
+    let lead = (first(&alone[1]) - first(&alone[0])) as f64 / 1e8;
+    assert!(lead < 0.0);
+    alone[1]["segments"][0]["start_seconds"] = json!(lead);
+    alone[1]["duration_seconds"] = report["digital"]["duration_seconds"].clone();
+    assert_eq!(
+        [&report["samples"], &report["digital"]],
+        [&alone[0], &alone[1]]
+    );
 }
 
 #[test]

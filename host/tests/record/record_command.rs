@@ -171,7 +171,7 @@ mod unix {
         let (code, report) = inspect_json(folder.path());
         assert_eq!(
             (code, &report["samples"]["frames"]),
-            (0, &json!(2000 * 1024 / 632))
+            (3, &json!(2000 * 1024 / 632))
         );
         assert!(
             report["recording"]["end"]["error"]

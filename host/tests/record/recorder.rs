@@ -8,8 +8,7 @@ use kdi::acquire::{Lanes, Settings};
 use kdi::contract::Stream;
 use kdi::device::{Device, Options};
 use kdi::extract::{self, Order};
-use kdi::inspect::{Report, StreamReport};
-use kdi::recording::{Input, RecordError, RecordOptions, Recorder};
+use kdi::recording::{Input, RecordOptions, Recorder, Report, StreamReport};
 use kdi::sim::Simulator;
 use kdi::stream::Event;
 use serde_json::json;
@@ -40,10 +39,14 @@ fn new_folder() -> (TempDir, PathBuf) {
     (root, folder)
 }
 
-fn record(device: &Device, folder: &Path, options: &RecordOptions) -> Result<Report, RecordError> {
+fn record(device: &Device, folder: &Path, options: &RecordOptions) -> Result<Report, kdi::Error> {
     let recorder = Recorder::start(device, folder, options)?;
     assert!(recorder.wait(PATIENCE));
     recorder.finish()
+}
+
+fn is_whole(stream: &StreamReport) -> bool {
+    stream.gap_count == 0 && stream.damage_count == 0
 }
 
 /// Records with these faults, and checks that the summary is what a later inspection finds.
@@ -95,7 +98,7 @@ fn auto_records_exactly_the_live_lanes_for_exactly_the_device_time() {
     });
     assert_eq!(facts["settings"], settings);
     assert_eq!(facts["device"]["serial"], json!(device.identity().serial));
-    assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
+    assert!(!folder.join("recording.lock").exists());
 }
 
 #[test]
@@ -121,10 +124,10 @@ fn every_lost_frame_is_counted_wherever_it_falls() {
         );
         assert_eq!(report.is_damaged(), lost > 0, "{faults}");
         assert_eq!(samples.gap_count, u64::from(lost > 0), "{faults}");
-        assert!(!report.digital().unwrap().is_damaged(), "{faults}");
+        assert!(is_whole(report.digital().unwrap()), "{faults}");
     }
     let report = record_with("drop_digital=100+7", &options());
-    assert!(report.is_damaged() && !report.samples().is_damaged());
+    assert!(report.is_damaged() && is_whole(report.samples()));
     assert_eq!(report.digital().unwrap().lost_frames, 7);
 }
 
@@ -211,10 +214,8 @@ fn an_empty_folder_is_used_and_nothing_is_ever_overwritten() {
     let file = root.path().join("samples.kdi");
     let before = fs::read(&file).unwrap();
     for taken in [root.path(), &file] {
-        assert!(matches!(
-            record(&device, taken, &options()),
-            Err(RecordError::Exists(_))
-        ));
+        let refusal = record(&device, taken, &options()).unwrap_err();
+        assert!(refusal.to_string().contains("already exists"));
     }
     assert!(fs::read(&file).unwrap() == before);
 }
@@ -231,7 +232,8 @@ fn an_unplugged_device_leaves_all_that_it_sent_and_an_error() {
     let report = report_on(&folder);
     let sent = simulator.runs(Stream::Samples).last().unwrap().sent;
     assert!(sent > 1000 && sent - report.samples().frames <= 1);
-    assert!(!report.is_damaged() && report.to_string().contains("disconnected"));
+    assert!(is_whole(report.samples()) && report.verdict.cut_short);
+    assert!(report.to_string().contains("disconnected"));
 }
 
 #[test]

@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub use kdi::device::explain as message;
+pub use kdi::explain as message;
 use kdi::frame::{self, Cadence, Flags, Header, Kind, SectionSpec, TIMESTAMP_MODULUS, Values};
-use kdi::inspect::{Options, Report, StreamReport, inspect};
-use kdi::recording::Input;
+use kdi::inspect::inspect;
+use kdi::recording::{Input, Report, StreamReport};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -113,7 +113,11 @@ pub fn edited_recording(edit: impl FnOnce(&mut Value)) -> TempDir {
 }
 
 pub fn report_on(path: &Path) -> Report {
-    inspect(&Input::open(path).unwrap(), Options::default(), |_| {}).unwrap()
+    inspect(&Input::open(path).unwrap(), false, &mut kdi::unwatched).unwrap()
+}
+
+pub fn is_damaged(bytes: &[u8]) -> bool {
+    report_on(&saved(bytes).1).is_damaged()
 }
 
 pub fn report_on_bytes(bytes: &[u8]) -> StreamReport {

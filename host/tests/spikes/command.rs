@@ -59,10 +59,10 @@ fn unmatched(spikes: &[(u64, u64)], others: &[(u64, u64)]) -> Vec<(u64, u64)> {
 #[test]
 fn the_simulators_spikes_are_found_on_their_channels_at_their_times() {
     let folder = Folder::new();
-    let start = folder.record(0, "in", "speed=max");
+    folder.record(0, "in", "speed=max");
     folder.kdi(0, "spikes detect in out.h5");
     assert_eq!(folder.train("out.h5").units, Units::Milliseconds);
-    let (found, truth) = (folder.frames("out.h5", start), truth("speed=max"));
+    let (found, truth) = (folder.frames("out.h5", 0.0), truth("speed=max"));
     assert!(truth.len() > 400);
     assert_eq!(unmatched(&truth, &found), []);
     assert_eq!(found.len(), truth.len());
@@ -74,7 +74,7 @@ fn the_simulators_spikes_are_found_on_their_channels_at_their_times() {
     let steps = steps
         .spikes
         .iter()
-        .map(|spike| (spike.node_id, spike.time as u64 - (start / PERIOD) as u64));
+        .map(|spike| (spike.node_id, spike.time as u64));
     assert!(steps.eq(found));
 }
 
@@ -82,44 +82,46 @@ fn the_simulators_spikes_are_found_on_their_channels_at_their_times() {
 fn loss_and_a_dead_lane_make_no_false_spikes() {
     let options = "speed=max,drop=0.003,drop=9000+700,dead=0x2";
     let folder = Folder::new();
-    let start = folder.record(3, "in", options);
+    folder.record(3, "in", options);
     let said = folder.kdi(3, "spikes detect in out.csv");
     assert!(said.contains("Lost sample frames"), "{said}");
-    let (found, truth) = (folder.frames("out.csv", start), truth(options));
+    let (found, truth) = (folder.frames("out.csv", 0.0), truth(options));
     assert_eq!(unmatched(&found, &truth), []);
     assert!(found.len() > truth.len() * 9 / 10);
 }
 
 #[test]
-fn times_run_on_across_the_wrap_where_json_must_name_a_longer_step() {
+fn times_run_on_across_the_wrap_and_count_from_the_first_sample() {
     let options = format!("speed=max,start={}", (1u64 << 48) - 50_000_000);
     let folder = Folder::new();
-    let start = folder.record(0, "in", &options);
+    folder.record(0, "in", &options);
     folder.kdi(0, "spikes detect in out.csv");
     assert_eq!(
-        unmatched(&truth(&options), &folder.frames("out.csv", start)),
+        unmatched(&truth(&options), &folder.frames("out.csv", 0.0)),
         []
     );
-    let said = folder.kdi(1, "spikes detect in out.json");
-    assert!(said.contains("a step of 200ms fits"), "{said}");
-    folder.kdi(0, "spikes detect in out.json --step 200ms");
+    let said = folder.kdi(1, "spikes detect in out.json --step 10ns");
+    assert!(said.contains("fits"), "{said}");
+    folder.kdi(0, "spikes detect in out.json");
 }
 
 #[test]
 fn rising_edges_are_further_nodes() {
     let folder = Folder::new();
-    folder.record(0, "in", "speed=max");
+    let start = folder.record(0, "in", "speed=max");
+    let tick = |ms: f64| ((start + ms) * 1e5).round() as u64;
     folder.kdi(0, "spikes detect in out.csv --ttl");
     let spikes = folder.train("out.csv").spikes;
     let edges = spikes
         .iter()
-        .filter(|spike| spike.node_id >= 0x1000 * 32 && spike.time < 990.0);
-    let edges: BTreeSet<_> = edges
-        .map(|edge| (edge.node_id, (edge.time * 1e5) as u64))
-        .collect();
+        .filter(|spike| spike.node_id >= 0x1000 * 32 && tick(spike.time) < 99_000_000);
+    let edges: BTreeSet<_> = edges.map(|edge| (edge.node_id, tick(edge.time))).collect();
 
     let simulator = Simulator::new("speed=max".parse().unwrap());
-    let truth = simulator.truth().ttl_edges(0..99_000_000).into_iter();
+    let truth = simulator
+        .truth()
+        .ttl_edges(tick(0.0)..99_000_000)
+        .into_iter();
     let node = |line: u64| (0x1000 + line / 2 * 16 + line % 2) * 32;
     let rises = truth.filter(|edge| edge.rising && edge.line < 4);
     assert_eq!(
@@ -135,10 +137,10 @@ fn rising_edges_are_further_nodes() {
 fn each_run_gets_its_own_file() {
     let folder = Folder::new();
     let runs = ["speed=max,seed=1", "speed=max,seed=2"];
-    let starts = [
-        folder.record(0, "a", runs[0]),
-        folder.record(0, "b", runs[1]),
-    ];
+    folder.record(0, "a", runs[0]);
+    folder.record(0, "b", runs[1]);
+    // The second run follows the first at once, less its refused first frame.
+    let starts = [0.0, 29_629.0 * PERIOD];
     folder.write(
         "both.kdi",
         ["a/samples.kdi", "b/samples.kdi"]

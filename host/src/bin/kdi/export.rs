@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use kdi::export::{self, Format, Options, Report};
+use kdi::export::{self, Exported, Format, Options};
 use kdi::recording::Input;
 
 use crate::part::{self, PartArgs};
@@ -12,6 +12,7 @@ use crate::{Outcome, terminal};
 
 /// More segments than this are counted, not listed.
 const LISTED_SEGMENTS: usize = 20;
+const LISTED_GAPS: usize = 10;
 
 /// Export a recording for SpikeInterface, Neo, MATLAB or a spreadsheet.
 ///
@@ -64,13 +65,18 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             "raw samples would garble the terminal: redirect them, or name a file"
         );
         // A full pipe can block for ever and there is nothing to tidy, so Ctrl-C is not caught.
-        let mut progress = part::progress_bar(&input)?;
-        export::to_writer(&input, unbuffered_stdout()?, &options, &mut progress)?
+        let mut progress = part::progress_bar(&input);
+        export::to_writer(
+            &input,
+            terminal::Stdout::new(unbuffered_stdout()?),
+            &options,
+            &mut progress,
+        )?
     } else {
         export::to_path(&input, &args.output, &options, &mut part::progress(&input)?)?
     };
     tell(&report, options.format);
-    Ok(part::verdict(&report.summary))
+    Ok(part::verdict(report.summary.verdict))
 }
 
 /// Standard output without its line buffer, which would search the samples for line feeds.
@@ -82,7 +88,7 @@ fn unbuffered_stdout() -> io::Result<File> {
     handle.map(File::from)
 }
 
-fn tell(report: &Report, format: Format) {
+fn tell(report: &Exported, format: Format) {
     let segments = &report.summary.segments;
     for (segment, path) in segments.iter().zip(&report.paths).take(LISTED_SEGMENTS) {
         let rate = segment.cadence.rate_hz();
@@ -105,7 +111,7 @@ fn tell(report: &Report, format: Format) {
         Format::Csv => "left empty",
         Format::OpenEphys | Format::Raw => "filled with the last good frame",
     };
-    for gap in &report.first_gaps {
+    for gap in report.summary.gaps.iter().take(LISTED_GAPS) {
         let place = match segments.len() {
             1 => String::new(),
             _ => format!(" of segment {}", gap.segment + 1),

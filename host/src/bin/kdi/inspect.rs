@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use kdi::inspect::{Options, inspect};
+use kdi::inspect::inspect;
 use kdi::recording::Input;
 
-use crate::{Outcome, terminal};
+use crate::{Outcome, part, terminal};
 
 /// Say what a recording or a capture holds, and where its gaps and damage are.
 #[derive(clap::Args)]
@@ -24,11 +24,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let input = Input::open(&args.input)?;
-    let options = Options {
-        channels: args.channels,
-    };
-    let bar = terminal::progress(input.size());
-    let report = inspect(&input, options, move |read| bar.set_position(read))?;
+    let report = inspect(&input, args.channels, &mut part::progress_bar(&input))?;
     if args.json {
         terminal::print_json(&report)?;
     } else {

@@ -91,27 +91,24 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
             // The generator panics on a failed write, so it writes to memory.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "kdi", &mut script);
-            io::stdout().write_all(&script)?;
+            terminal::Stdout::new(io::stdout()).write_all(&script)?;
             Ok(Outcome::Clean)
         }
     }
 }
 
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        let kind = match cause.downcast_ref::<serde_json::Error>() {
-            Some(json) => json.io_error_kind(),
-            None => cause.downcast_ref::<io::Error>().map(io::Error::kind),
-        };
-        kind == Some(io::ErrorKind::BrokenPipe)
-    })
+/// With its signal blocked, a limit on the size of files is a failed write like any other. Threads
+/// inherit that, so it must come first.
+fn survive_file_size_limit() {
+    #[cfg(unix)]
+    let _ = nix::sys::signal::SigSet::from(nix::sys::signal::SIGXFSZ).thread_block();
 }
 
 fn main() -> ExitCode {
+    survive_file_size_limit();
     match run(Command::parse()) {
         Ok(Outcome::Clean) => ExitCode::SUCCESS,
         Ok(Outcome::Damaged) => ExitCode::from(3),
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             terminal::tell(format_args!("kdi: {error:#}"));
             ExitCode::FAILURE

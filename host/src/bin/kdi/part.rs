@@ -1,11 +1,11 @@
-//! What the subcommands that walk a recording share: the part options, progress and the verdict.
+//! What the subcommands that read a recording share: the part options, progress and the verdict.
 
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use kdi::recording::Input;
-use kdi::timeline::{Channels, Part, Summary};
+use kdi::recording::{Input, Part};
+use kdi::signal::{Channels, Verdict};
 
 use crate::{Outcome, terminal};
 
@@ -15,9 +15,10 @@ pub struct PartArgs {
     /// Channels by index or name, such as 0-15,40 or s0u1c05, or a whole lane, such as s0u1.
     #[arg(long, value_name = "LIST")]
     channels: Option<Channels>,
-    /// Where to start, in seconds from the first sample, or with a unit: 250ms, 2min.
-    #[arg(long, value_name = "TIME", value_parser = parse_time, allow_negative_numbers = true)]
-    start: Option<Duration>,
+    /// Where to start, in seconds from the first sample, or with a unit: 250ms, 2min. A negative
+    /// time counts back from the end.
+    #[arg(long, value_name = "TIME", value_parser = parse_start, allow_hyphen_values = true)]
+    start: Option<(bool, Duration)>,
     /// How much to take, in seconds or with a unit.
     #[arg(long, value_name = "TIME", value_parser = parse_time, allow_negative_numbers = true)]
     duration: Option<Duration>,
@@ -25,9 +26,11 @@ pub struct PartArgs {
 
 impl From<PartArgs> for Part {
     fn from(args: PartArgs) -> Self {
+        let (from_end, start) = args.start.unwrap_or_default();
         Self {
             channels: args.channels,
-            start: args.start.unwrap_or_default(),
+            start,
+            from_end,
             duration: args.duration,
         }
     }
@@ -51,18 +54,26 @@ pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
     time.ok_or("give a time of 0 or more, such as 1.5, 250ms or 2min")
 }
 
-/// Draws a progress bar over the samples.
-pub fn progress_bar(input: &Input) -> anyhow::Result<impl FnMut(u64) -> ControlFlow<()> + use<>> {
-    let samples = input.is_seekable().then(|| input.samples()).transpose()?;
-    let bar = terminal::progress(samples.and_then(|reader| reader.size()));
+/// Parses a time that may be negative, as whether it is and its size.
+fn parse_start(text: &str) -> Result<(bool, Duration), &'static str> {
+    let before_end = text.trim().strip_prefix('-');
+    let time = parse_time(before_end.unwrap_or(text));
+    time.map(|time| (before_end.is_some(), time)).or(Err(
+        "give a time such as 1.5, 250ms or 2min, or -10 for 10 s before the end",
+    ))
+}
+
+/// Draws a progress bar over the input.
+pub fn progress_bar(input: &Input) -> impl FnMut(u64) -> ControlFlow<()> + use<> {
+    let bar = terminal::progress(input.size());
     let mut furthest = 0;
-    Ok(move |position| {
+    move |position| {
         if position > furthest {
             furthest = position;
             bar.set_position(position);
         }
         ControlFlow::Continue(())
-    })
+    }
 }
 
 /// Draws a progress bar, and stops the work at Ctrl-C so that it can remove its drafts.
@@ -73,27 +84,17 @@ pub fn progress(input: &Input) -> anyhow::Result<impl FnMut(u64) -> ControlFlow<
         .is_seekable()
         .then(terminal::catch_interrupt)
         .transpose()?;
-    let mut bar = progress_bar(input)?;
+    let mut bar = progress_bar(input);
     Ok(move |position| match interrupted {
         Some(flag) if flag.load(Ordering::Relaxed) => ControlFlow::Break(()),
         _ => bar(position),
     })
 }
 
-/// Says what a walk found lost or damaged, if anything.
-pub fn verdict(summary: &Summary) -> Outcome {
-    let found = [
-        (summary.lost_frames > 0).then(|| format!("Lost sample frames: {}.", summary.lost_frames)),
-        (summary.lost_digital_frames > 0)
-            .then(|| format!("Lost digital frames: {}.", summary.lost_digital_frames)),
-        (summary.damaged).then(|| "The input is damaged or incomplete.".to_owned()),
-    ];
-    if !summary.is_clean() {
-        let found: Vec<_> = found.into_iter().flatten().collect();
-        terminal::tell(format_args!(
-            "{} `kdi inspect` shows where.",
-            found.join(" ")
-        ));
+/// Says what is lost or damaged, if anything.
+pub fn verdict(verdict: Verdict) -> Outcome {
+    if !verdict.is_clean() {
+        terminal::tell(format_args!("{verdict} `kdi inspect` shows where."));
     }
-    Outcome::damaged_if(!summary.is_clean())
+    Outcome::damaged_if(!verdict.is_clean())
 }

@@ -34,5 +34,5 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         &args.part.into(),
         &mut part::progress(&input)?,
     )?;
-    Ok(part::verdict(&summary))
+    Ok(part::verdict(summary.verdict))
 }

@@ -8,8 +8,7 @@ use indicatif::{DecimalBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use kdi::acquire::{Lanes, Layout};
 use kdi::device::{Device, MisoDelay};
 use kdi::frame::RhdMatrix;
-use kdi::inspect::Report;
-use kdi::recording::{RecordOptions, Recorder, Status};
+use kdi::recording::{RecordOptions, Recorder, Report, Status};
 
 use crate::device_args::DeviceArgs;
 use crate::part::parse_time;
@@ -56,7 +55,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    survive_file_size_limit()?;
     let interrupted = terminal::catch_interrupt()?;
     let device = open(&args)?;
     let is_input = |slot: &u8| args.ttl.iter().any(|slots| slots.contains(slot));
@@ -89,13 +87,6 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         }
     }
     Ok(Outcome::damaged_if(report.is_damaged()))
-}
-
-/// With its signal blocked, the limit is a failed write like any other and the recording is closed.
-fn survive_file_size_limit() -> std::io::Result<()> {
-    #[cfg(unix)]
-    nix::sys::signal::SigSet::from(nix::sys::signal::SIGXFSZ).thread_block()?;
-    Ok(())
 }
 
 fn open(args: &Args) -> anyhow::Result<Device> {

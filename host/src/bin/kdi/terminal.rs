@@ -19,15 +19,61 @@ pub fn printable(text: impl Display) -> String {
     safe
 }
 
-/// Prints a result on stdout. Unlike `println!`, it reports a closed pipe without a panic.
+/// Standard output that drops what it is given once its reader has gone, as after `| head`. The
+/// work goes on to its verdict, so a closed pipe never changes an exit code.
+pub struct Stdout<W> {
+    writer: Option<W>,
+}
+
+impl<W: Write> Stdout<W> {
+    pub fn new(writer: W) -> Self {
+        Self {
+            writer: Some(writer),
+        }
+    }
+
+    fn attempt<T>(
+        &mut self,
+        dropped: T,
+        act: impl FnOnce(&mut W) -> io::Result<T>,
+    ) -> io::Result<T> {
+        match self.writer.as_mut().map(act) {
+            Some(Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
+                self.writer = None;
+                IS_STDOUT_CLOSED.store(true, Ordering::Relaxed);
+                Ok(dropped)
+            }
+            done => done.unwrap_or(Ok(dropped)),
+        }
+    }
+}
+
+impl<W: Write> Write for Stdout<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.attempt(bytes.len(), |writer| writer.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.attempt((), W::flush)
+    }
+}
+
+static IS_STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
+
+/// Whether making more output is wasted work.
+pub fn is_stdout_closed() -> bool {
+    IS_STDOUT_CLOSED.load(Ordering::Relaxed)
+}
+
+/// Prints a result on stdout.
 pub fn print(text: impl Display) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", printable(text))
+    writeln!(Stdout::new(io::stdout()), "{}", printable(text))
 }
 
 /// Prints a result on stdout as one JSON document.
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     Ok(writeln!(
-        io::stdout(),
+        Stdout::new(io::stdout()),
         "{}",
         serde_json::to_string_pretty(value)?
     )?)

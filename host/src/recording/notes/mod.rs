@@ -70,10 +70,7 @@ impl Input {
 
     /// The path of a file of the recording, if it is there.
     fn note_path(&self, name: &str) -> Option<PathBuf> {
-        let path = self
-            .metadata()
-            .map(|_| self.path_of(crate::Stream::Samples))?
-            .with_file_name(name);
+        let path = self.metadata().map(|_| self.path().join(name))?;
         path.try_exists().unwrap_or(true).then_some(path)
     }
 }
@@ -114,7 +111,7 @@ fn replace(
     let replaced = edit(&path).and_then(|text| {
         let written = file
             .write_all(text.as_bytes())
-            .and_then(|()| super::folder::sync(&file));
+            .and_then(|()| crate::output::sync(&file));
         drop(file);
         written
             .and_then(|()| fs::rename(&draft, &path))

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 pub use columns::Columns;
 
 use super::{NodeMap, Sorting, SpikeTrain, StepError, Units};
-use crate::output::{self, Output, OutputError};
+use crate::output::{self, Output};
 
 const BUFFER_BYTES: usize = 1 << 16;
 /// Tables that other programs write. Ours are all `.csv`.
@@ -65,7 +65,7 @@ pub enum FileError {
     Steps(#[from] StepError),
     /// The file could not be created.
     #[error(transparent)]
-    Output(#[from] OutputError),
+    Output(#[from] crate::Error),
 }
 
 fn choose_among(populations: &[String]) -> String {
@@ -277,7 +277,7 @@ impl SpikeTrain {
         if let Some(nodes) = nodes {
             let name = path.with_added_extension("nodes.csv");
             let file = BufWriter::new(output.file(&name)?);
-            nodes.write(file).map_err(OutputError::writing(&name))?;
+            nodes.write(file).map_err(crate::Error::writing(&name))?;
             names.push(name);
         }
         output.commit()?;
@@ -293,7 +293,7 @@ impl SpikeTrain {
     ) -> Result<(), FileError> {
         let format = Format::of(path)?;
         match self.write_to(output.file(path)?, format, sorting) {
-            Err(FileError::Io(error)) => Err(OutputError::writing(path)(error).into()),
+            Err(FileError::Io(error)) => Err(crate::Error::writing(path)(error).into()),
             other => other,
         }
     }

@@ -44,12 +44,8 @@ pub fn run(args: &Detect) -> anyhow::Result<Outcome> {
         dead_time: args.dead_time.unwrap_or(Settings::default().dead_time),
     };
     let input = Input::open(&args.input)?;
-    let mut detection = Detection::run(
-        &input,
-        &settings,
-        args.ttl,
-        &mut part::progress_bar(&input)?,
-    )?;
+    let mut detection =
+        Detection::run(&input, &settings, args.ttl, &mut part::progress_bar(&input))?;
 
     to.write(&mut detection.runs, &[])?;
     if args.ttl {
@@ -58,5 +54,5 @@ pub fn run(args: &Detect) -> anyhow::Result<Outcome> {
             "{edges} of the spikes are rising digital edges"
         ))?;
     }
-    Ok(part::verdict(&detection.summary))
+    Ok(part::verdict(detection.summary.verdict))
 }

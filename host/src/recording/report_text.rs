@@ -2,9 +2,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Channel, Damage, Gap, Line, Report, Segment, StreamReport};
-use crate::frame::{LaneId, RhdMatrix, TICKS_PER_SECOND, ticks_between};
-use crate::recording::{DIGITAL_FILE, Metadata, SAMPLES_FILE};
+use super::{
+    BadTimestamps, ChannelReport, DIGITAL_FILE, Ending, ListedDamage, ListedGap, ListedSegment,
+    Metadata, MovedLine, Report, SAMPLES_FILE, StreamReport,
+};
+use crate::frame::{LaneId, RhdMatrix};
 
 /// The most segments, gaps and damaged stretches that are shown.
 const SHOWN: usize = 10;
@@ -12,20 +14,14 @@ const SHOWN: usize = 10;
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let mut page = Page::default();
-        match self {
-            Self::Capture(stream) => page.stream(stream),
-            Self::Recording {
-                recording,
-                samples,
-                digital,
-            } => {
-                page.recording(recording);
-                page.heading(SAMPLES_FILE);
-                page.stream(samples);
-                page.heading(DIGITAL_FILE);
-                page.stream(digital);
-                page.shortfall(samples, digital);
-            }
+        if let Some(recording) = &self.recording {
+            page.recording(recording, self.ending);
+            page.heading(SAMPLES_FILE);
+        }
+        page.stream(&self.samples);
+        if let Some(digital) = &self.digital {
+            page.heading(DIGITAL_FILE);
+            page.stream(digital);
         }
         if let Some(channels) = &self.samples().channels {
             page.channels(channels);
@@ -57,26 +53,7 @@ impl Page {
         }
     }
 
-    /// A crash can leave the last samples without their digital levels, which exports report.
-    fn shortfall(&mut self, samples: &StreamReport, digital: &StreamReport) {
-        let (Some(samples), Some(digital)) = (samples.segments.last(), digital.segments.last())
-        else {
-            return;
-        };
-        let lead = ticks_between(digital.first_timestamp, samples.first_timestamp);
-        let seconds = lead as f64 / TICKS_PER_SECOND as f64 + samples.duration_seconds
-            - digital.duration_seconds;
-        if samples.run_id == digital.run_id
-            && seconds > 1.0 / samples.rate_hz + 1.0 / digital.rate_hz
-        {
-            self.row(
-                "short",
-                format_args!("ends {seconds:.4} s before the samples do"),
-            );
-        }
-    }
-
-    fn recording(&mut self, facts: &Metadata) {
+    fn recording(&mut self, facts: &Metadata, ending: Ending) {
         let device = &facts.device;
         let serial = device.serial.as_deref().unwrap_or("unknown");
         let identity = format!(
@@ -89,7 +66,10 @@ impl Page {
             self.row("started", local.strftime("%F %T %:z"));
         }
         let Some(end) = &facts.end else {
-            let unclosed = "not closed: still running, or cut off by a crash or a power cut";
+            let unclosed = match ending {
+                Ending::Growing => "not yet: it is still being recorded",
+                _ => "not closed: its recorder was killed, or the power was cut",
+            };
             return self.row("ended", unclosed);
         };
         if let Some(error) = &end.error {
@@ -131,6 +111,15 @@ impl Page {
         }
         self.loss(stream);
         self.damage(stream);
+        if stream.bad_timestamps > 0 {
+            let frames = counted(stream.bad_timestamps, "bad timestamp");
+            self.row(
+                "time",
+                format_args!("{frames}; the frames keep their places"),
+            );
+            let places = &stream.bad_timestamp_places;
+            self.list(places, places.len() as u64, bad_timestamps);
+        }
         let oddities = [
             (stream.format_skipped, "frame", "of an unknown format"),
             (stream.unknown_kind, "section", "of an unknown kind"),
@@ -145,7 +134,7 @@ impl Page {
         }
     }
 
-    fn only_segment(&mut self, only: &Segment) {
+    fn only_segment(&mut self, only: &ListedSegment) {
         let period = match only.tick_den {
             1 => only.tick_num.to_string(),
             den => format!("{}/{den}", only.tick_num),
@@ -190,7 +179,7 @@ impl Page {
         self.list(&stream.damage, stream.damage_count, damage);
     }
 
-    fn channels(&mut self, channels: &[Channel]) {
+    fn channels(&mut self, channels: &[ChannelReport]) {
         if channels.is_empty() {
             return self
                 .heading("No frame has a single amplifier section, so no channel was measured.");
@@ -231,7 +220,7 @@ fn place(seconds: f64, offset: u64) -> String {
     format!("at {seconds:.6} s, byte {offset}")
 }
 
-fn segment(one: &Segment) -> String {
+fn segment(one: &ListedSegment) -> String {
     let width = match (one.lane_ids.len(), one.line_ids.len()) {
         (0, lines @ 1..) => counted(lines as u64, "line"),
         (lanes, _) => counted(lanes as u64, "lane"),
@@ -245,10 +234,10 @@ fn segment(one: &Segment) -> String {
     )
 }
 
-fn gap(one: &Gap) -> String {
+fn gap(one: &ListedGap) -> String {
     let size = match one.lost_frames {
         0 => "an unknown number of frames".to_owned(),
-        frames if one.start_seconds == 0.0 => format!("at least {}", counted(frames, "frame")),
+        frames if one.offset == 0 => format!("at least {}", counted(frames, "frame")),
         frames => counted(frames, "frame"),
     };
     let cause = if one.words_dropped {
@@ -259,7 +248,7 @@ fn gap(one: &Gap) -> String {
     format!("{}: {size}{cause}", place(one.start_seconds, one.offset))
 }
 
-fn damage(one: &Damage) -> String {
+fn damage(one: &ListedDamage) -> String {
     let bytes = counted(one.bytes, "byte");
     format!(
         "{}: {}, {bytes}",
@@ -268,7 +257,12 @@ fn damage(one: &Damage) -> String {
     )
 }
 
-fn line(one: &Line) -> String {
+fn bad_timestamps(one: &BadTimestamps) -> String {
+    let frames = counted(one.frames, "frame");
+    format!("{}: {frames}", place(one.start_seconds, one.offset))
+}
+
+fn line(one: &MovedLine) -> String {
     let id = LaneId(one.line_id);
     let edges = counted(one.edges, "edge");
     format!("slot {} channel {}: {edges}", id.slot(), id.unit())

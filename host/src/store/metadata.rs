@@ -3,17 +3,23 @@
 //! Every later release must open what this one writes. A release may add keys, which readers
 //! ignore; anything that an older reader would get wrong needs a new [`FORMAT_VERSION`].
 
+use std::fmt::Display;
+use std::path::Path;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::{METADATA_FILE, SAMPLES_FILE};
+use crate::contract::Stream;
+use crate::error::{Error, ErrorKind};
+use crate::output::read_small;
 use crate::signal::Scale;
 
 /// The version of the recording format that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u64 = 1;
 
 /// The largest `recording.json` that is read.
-pub(super) const MAX_METADATA_BYTES: u64 = 1 << 20;
+const MAX_METADATA_BYTES: usize = 1 << 20;
 
 /// The contents of `recording.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,33 +116,41 @@ impl StreamTotals {
     }
 }
 
-/// Why `recording.json` could not be understood.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum MetadataError {
-    /// It is not UTF-8.
-    #[error("it must be saved as UTF-8")]
-    Encoding(#[from] std::str::Utf8Error),
-    /// It is not JSON, or a key is missing or has the wrong type.
-    #[error(transparent)]
-    Json(#[from] serde_json::Error),
-    /// A later release wrote it.
-    #[error(
-        "the recording has format version {0} and this release reads up to {FORMAT_VERSION}: \
-         open it with a newer libkdi"
-    )]
-    TooNew(u64),
-    /// A value is outside its range.
-    #[error("`{0}` must be greater than zero")]
-    NotPositive(&'static str),
-    /// It is far larger than any that a recorder writes.
-    #[error("it is larger than the limit of {MAX_METADATA_BYTES} bytes")]
-    TooLarge,
+impl End {
+    /// The totals of one stream.
+    pub fn totals(&self, stream: Stream) -> StreamTotals {
+        match stream {
+            Stream::Samples => self.samples,
+            Stream::Digital => self.digital,
+        }
+    }
 }
 
 impl Metadata {
+    /// Reads the `recording.json` in `folder`.
+    pub(crate) fn load(folder: &Path) -> Result<Self, Error> {
+        let path = folder.join(METADATA_FILE);
+        match read_small(&path, MAX_METADATA_BYTES).map_err(Error::reading(&path)) {
+            Ok(bytes) => Self::parse(&bytes).map_err(|error| {
+                error.context(format_args!(
+                    "cannot use {} ({SAMPLES_FILE} beside it still opens as a bare capture)",
+                    path.display()
+                ))
+            }),
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::new(
+                ErrorKind::NotFound,
+                format_args!(
+                    "{} is not a recording, as it has no {METADATA_FILE}: name a folder that a \
+                     recorder made, or a capture file",
+                    folder.display()
+                ),
+            )),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Parses the bytes of a `recording.json`.
-    pub fn parse(bytes: &[u8]) -> Result<Self, MetadataError> {
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         /// The one key that every version has.
         #[derive(Deserialize)]
         #[serde(expecting = "an object with the key `format_version`")]
@@ -144,23 +158,35 @@ impl Metadata {
             format_version: u64,
         }
 
-        if bytes.len() as u64 > MAX_METADATA_BYTES {
-            return Err(MetadataError::TooLarge);
+        let malformed = |why: &dyn Display| Error::new(ErrorKind::Protocol, why);
+        let not_positive = |key| malformed(&format_args!("`{key}` must be greater than zero"));
+        if bytes.len() > MAX_METADATA_BYTES {
+            let why = format_args!("it is larger than the limit of {MAX_METADATA_BYTES} bytes");
+            return Err(malformed(&why));
         }
-        let text = str::from_utf8(bytes)?.trim_start_matches('\u{feff}');
-        match serde_json::from_str::<Versioned>(text)?.format_version {
-            0 => return Err(MetadataError::NotPositive("format_version")),
+        let text = str::from_utf8(bytes)
+            .map_err(|why| malformed(&"it must be saved as UTF-8").caused_by(why))?
+            .trim_start_matches('\u{feff}');
+        let versioned = serde_json::from_str::<Versioned>(text).map_err(|why| malformed(&why))?;
+        match versioned.format_version {
+            0 => return Err(not_positive("format_version")),
             1..=FORMAT_VERSION => {}
-            newer => return Err(MetadataError::TooNew(newer)),
+            newer => {
+                let why = format!(
+                    "the recording has format version {newer} and this release reads up to \
+                     {FORMAT_VERSION}: open it with a newer libkdi"
+                );
+                return Err(Error::new(ErrorKind::Unsupported, why));
+            }
         }
-        let metadata: Self = serde_json::from_str(text)?;
+        let metadata: Self = serde_json::from_str(text).map_err(|why| malformed(&why))?;
         let scales = [
             ("amplifier_microvolts", metadata.scale.amplifier_microvolts),
             ("aux_microvolts", metadata.scale.aux_microvolts),
             ("supply_microvolts", metadata.scale.supply_microvolts),
         ];
         match scales.into_iter().find(|&(_, scale)| scale <= 0.0) {
-            Some((key, _)) => Err(MetadataError::NotPositive(key)),
+            Some((key, _)) => Err(not_positive(key)),
             None => Ok(metadata),
         }
     }

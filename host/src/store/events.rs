@@ -1,0 +1,206 @@
+//! Pumps a file or a pipe through the stream decoder, in constant memory.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::StreamFile;
+use crate::error::{Error, ErrorKind};
+use crate::frame::{self, Flags, Frame, Header};
+use crate::stream::{Counters, Decoder, Event, HOST_CARRY_BYTES, MIN_CARRY_BYTES};
+
+/// A read this size is still in the L2 cache when it is verified and its samples are copied out.
+const READ_BYTES: usize = 128 << 10;
+/// Reads start this small and double, so that reading a few frames is cheap.
+const FIRST_READ_BYTES: usize = 8 << 10;
+/// The kernel's copy is several times slower on some processors unless it is page aligned.
+const PAGE_BYTES: usize = 4096;
+const ANCHOR_BYTES: u64 = 4;
+
+/// A decoder that owns a carry of the size that hosts use.
+pub(crate) fn host_decoder() -> Decoder<Box<[u8]>> {
+    Decoder::new(vec![0; HOST_CARRY_BYTES].into()).expect("the host's carry holds a frame")
+}
+
+enum Bytes {
+    File(Arc<StreamFile>),
+    Pipe(Box<dyn Read + Send>),
+}
+
+/// One stream of recorded bytes, as the decoder's events.
+pub struct EventReader {
+    name: String,
+    bytes: Bytes,
+    decoder: Decoder<Box<[u8]>>,
+    buffer: Vec<u8>,
+    undecoded: Range<usize>,
+    next_read_bytes: usize,
+    position: u64,
+    is_exhausted: bool,
+    needs_anchor: bool,
+}
+
+impl EventReader {
+    /// Reads from any source of bytes. `name` stands for it in error messages.
+    pub fn new(name: impl Into<String>, source: impl Read + Send + 'static) -> Self {
+        Self::over(name.into(), Bytes::Pipe(Box::new(source)), true)
+    }
+
+    /// A stream of a recording may be empty, or ruined, and `is_kdi` all the same.
+    pub(crate) fn of_file(file: Arc<StreamFile>, is_kdi: bool) -> Self {
+        Self::over(
+            file.path().display().to_string(),
+            Bytes::File(file),
+            !is_kdi,
+        )
+    }
+
+    fn over(name: String, bytes: Bytes, needs_anchor: bool) -> Self {
+        Self {
+            name,
+            bytes,
+            decoder: host_decoder(),
+            buffer: Vec::new(),
+            undecoded: 0..0,
+            next_read_bytes: FIRST_READ_BYTES,
+            position: 0,
+            is_exhausted: false,
+            needs_anchor,
+        }
+    }
+
+    /// The name of the file, for messages.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The offset up to which the file has been read. The events run a little behind.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The decoder's totals.
+    pub fn counters(&self) -> Counters {
+        *self.decoder.counters()
+    }
+
+    /// The next event, or `None` after the last. A block holds at most `max_frames` frames.
+    ///
+    /// A bare capture that held no frame anchor ends in an error.
+    pub fn next_event(&mut self, max_frames: usize) -> Result<Option<Event<'_>>, Error> {
+        // A loop cannot both return a borrowed block and read on, so it only looks for one.
+        loop {
+            let mut has_frame = false;
+            let event = self.decode(|_| {
+                has_frame = true;
+                0
+            });
+            if let Some(event) = event.and_then(without_frames) {
+                return Ok(Some(event));
+            } else if has_frame {
+                return Ok(self.decode(|_| max_frames.max(1)));
+            } else if !self.refill()? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// The file, unless this reads a pipe.
+    pub(crate) fn file(&self) -> Option<&Arc<StreamFile>> {
+        match &self.bytes {
+            Bytes::File(file) => Some(file),
+            Bytes::Pipe(_) => None,
+        }
+    }
+
+    /// The next event among the bytes in hand. `room` says how many frames to take from the one
+    /// that it is shown. With room for one or more, `None` calls for a [`refill`](Self::refill).
+    pub(crate) fn decode(&mut self, mut room: impl FnMut(&Frame) -> usize) -> Option<Event<'_>> {
+        if self.is_exhausted {
+            return self.decoder.finish_with(|frame, _| room(&frame));
+        }
+        let mut input = &self.buffer[self.undecoded.clone()];
+        let event = (self.decoder).decode_with(&mut input, |frame, _| room(&frame));
+        self.undecoded.start = self.undecoded.end - input.len();
+        event
+    }
+
+    /// Reads on, and gives `false` once there is nothing left to decode.
+    pub(crate) fn refill(&mut self) -> Result<bool, Error> {
+        if self.is_exhausted {
+            return self.check_anchor().map(|()| false);
+        }
+        if self.buffer.len() < self.next_read_bytes + PAGE_BYTES {
+            self.buffer = vec![0; self.next_read_bytes + PAGE_BYTES];
+        }
+        let start = self.buffer.as_ptr().addr().wrapping_neg() % PAGE_BYTES;
+        // Ending on a page of the file makes the next read begin on one.
+        let length = self.next_read_bytes - self.position as usize % PAGE_BYTES;
+        let space = &mut self.buffer[start..][..length];
+        let count = match &mut self.bytes {
+            Bytes::File(file) => file.read_at(self.position, space)?,
+            Bytes::Pipe(pipe) => match pipe.read(space) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(true),
+                read => read.map_err(Error::reading(self.name.as_ref()))?,
+            },
+        };
+        self.undecoded = start..start + count;
+        self.next_read_bytes = READ_BYTES.min(self.next_read_bytes * 4);
+        self.position += count as u64;
+        self.is_exhausted = count == 0;
+        Ok(true)
+    }
+
+    /// Goes on at `offset` of a file, where a frame of the run `run_id` has just ended.
+    ///
+    /// The decoder refuses a repeat of the run's `first_of_run`, so it is told when that was
+    /// `announced`, and then gives the events that it would have given on reading from the start.
+    pub(crate) fn seek(&mut self, offset: u64, run_id: u16, announced: Option<u64>) {
+        let mut decoder = host_decoder();
+        let header = Header {
+            timestamp: announced.unwrap_or(0),
+            flags: announced.map_or(Flags::NONE, |_| Flags::FIRST_OF_RUN),
+            run_id,
+            ..Header::default()
+        };
+        let mut empty_frame = [0; MIN_CARRY_BYTES];
+        if frame::encode(&header, [], &mut empty_frame).is_ok() {
+            decoder.decode(&mut &empty_frame[..], 1);
+            while decoder.finish().is_some() {}
+        }
+        self.decoder = decoder.starting_at(offset);
+        self.undecoded = 0..0;
+        self.next_read_bytes = FIRST_READ_BYTES;
+        self.position = offset;
+        (self.is_exhausted, self.needs_anchor) = (false, false);
+    }
+
+    fn check_anchor(&self) -> Result<(), Error> {
+        let counters = self.counters();
+        let rejects: u64 = counters.rejected.iter().sum();
+        let anchors = counters.frames + rejects + counters.format_skipped;
+        if self.needs_anchor && anchors == 0 && counters.tail_bytes < ANCHOR_BYTES {
+            let why = format!("{} is not KDI data: it holds no frame anchor", self.name);
+            return Err(Error::new(ErrorKind::Protocol, why));
+        }
+        Ok(())
+    }
+}
+
+/// An event that borrows nothing.
+fn without_frames(event: Event) -> Option<Event<'static>> {
+    Some(match event {
+        Event::Frames(_) => return None,
+        Event::Reject(reject) => Event::Reject(reject),
+        Event::Skipped { offset, bytes } => Event::Skipped { offset, bytes },
+        Event::UnknownFormat {
+            offset,
+            bytes,
+            format,
+        } => Event::UnknownFormat {
+            offset,
+            bytes,
+            format,
+        },
+    })
+}
