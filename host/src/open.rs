@@ -1,8 +1,15 @@
 //! Turns a link string into a device. It knows every kind of link, so it is the top layer.
 
+use std::time::{Duration, Instant};
+
 use crate::device::{Device, Error, Options};
 use crate::link::{Link, LinkName, net, usb3};
 use crate::manifest::ReleaseManifest;
+
+/// A board powers its headstages about 0.6 s after it is configured, and tries again 6 s later.
+const POWER_UP: Duration = Duration::from_millis(700);
+const POWER_RETRY: Duration = Duration::from_secs(7);
+const POWER_POLL: Duration = Duration::from_millis(100);
 
 impl Device {
     /// Opens `usb3[:SERIAL]`, `udp://HOST:PORT`, `tcp://HOST:PORT`, `sim[:OPTIONS]` or
@@ -20,7 +27,8 @@ impl Device {
     /// empty, and opens it.
     ///
     /// An image that the manifest does not vouch for never reaches the board, and a board that then
-    /// reports another `gateware_sha` is an error.
+    /// reports another `gateware_sha` is an error. It returns once a headstage has power, or after
+    /// 7 s if none answers.
     pub fn open_usb3_from_manifest(
         serial: &str,
         image: &[u8],
@@ -47,6 +55,7 @@ impl Device {
             let why = format!("only a usb3 board can be flashed, and `{link}` is not one");
             return Err(Error::Argument(why));
         };
+        log::info!("{link}: loading {} bytes of gateware", image.len());
         let link = usb3::open(
             serial,
             &*options.descriptor()?,
@@ -55,12 +64,26 @@ impl Device {
         )?;
         let device = Self::from_link(Box::new(link), options)?;
         match device.gateware_sha() {
-            found if found == manifest.gateware_sha => Ok(device),
+            found if found == manifest.gateware_sha => device.await_headstages().map(|()| device),
             found => Err(Error::WrongGateware {
                 expected: manifest.gateware_sha,
                 found,
             }),
         }
+    }
+
+    /// `contract_ready` does not cover the headstages' power.
+    fn await_headstages(&self) -> Result<(), Error> {
+        let deadline = Instant::now() + POWER_RETRY;
+        self.wait(POWER_UP)?;
+        while matches!(self.live_lanes(), Err(Error::NoLanes)) {
+            if Instant::now() > deadline {
+                log::warn!("{}: no headstage answers", self.identity().link);
+                break;
+            }
+            self.wait(POWER_POLL)?;
+        }
+        Ok(())
     }
 }
 

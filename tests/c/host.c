@@ -136,7 +136,7 @@ static void settings_and_commands(void) {
     OK(kdi_device_set_cables(device, &metres, 1));
     OK(kdi_device_describe(device, &info));
     CHECK(strcmp(info.serial, "ABC") == 0 && info.gateware_sha == 0x0123abcd && info.minor == 7);
-    CHECK(info.caps & KDI_CAP_RATE_CONTROL && info.nominal_rate == 20000 && info.miso_taps[7] == 4);
+    CHECK(info.caps & KDI_CAP_RATE_CONTROL && info.nominal_rate == 20000 && info.miso_taps[7] == 5);
     FAILS(kdi_device_set_miso_taps(device, taps, 7), KDI_ERR_ARGUMENT);
     OK(kdi_device_set_miso_taps(device, taps, 8));
     OK(kdi_device_describe(device, &info));

@@ -4,6 +4,7 @@
 mod chunk;
 mod drain;
 mod feed;
+mod half_scale;
 mod inbox;
 mod lanes;
 mod ledger;
@@ -14,6 +15,7 @@ mod start;
 use std::time::Duration;
 
 pub use chunk::{Chunk, Layout, Loss, Totals};
+pub use half_scale::HalfScale;
 pub use lanes::Lanes;
 pub use reader::{Reader, StreamHandle};
 pub use sink::Buffers;

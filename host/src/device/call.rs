@@ -1,6 +1,7 @@
 //! Runs one command: checks it, sends it, and waits for the reply that is its own.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use serde_json::Value as Json;
@@ -25,7 +26,7 @@ pub(super) struct Caller {
     /// The last command was answered. A device answers in order, so no earlier reply is still to
     /// come, from this process or another, and a short id cannot be mistaken.
     is_in_step: bool,
-    holds_lease: bool,
+    pub(super) holds_lease: bool,
 }
 
 impl Caller {
@@ -57,6 +58,9 @@ impl Device {
         let descriptor = self.options.descriptor()?;
         let args = arguments(command, descriptor.command(command), args)?;
         self.require(Capability::CommandProtocol)?;
+        if command == Command::SysRelease.name() {
+            self.prepare_to_release()?;
+        }
         let mut caller = lock(&self.caller);
         if let Some(worst_ms @ SLOW_MS..) =
             descriptor.command(command).and_then(|info| info.worst_ms)
@@ -67,10 +71,15 @@ impl Device {
         let mut reply = self.exchange(&mut caller, &descriptor, command, &args);
         // A lease can expire, and the contract does not say when.
         if caller.holds_lease
+            && !self.is_released.load(Ordering::SeqCst)
             && reply
                 .as_ref()
                 .is_err_and(|error| error.is(ErrorToken::NotClaimed))
         {
+            log::info!(
+                "{}: the lease has lapsed; taking it again",
+                self.identity.link
+            );
             self.exchange(&mut caller, &descriptor, Command::SysClaim.name(), &[])?;
             reply = self.exchange(&mut caller, &descriptor, command, &args);
         }
@@ -78,7 +87,10 @@ impl Device {
             self.journal.note_command(command, reply, sent);
         }
         match Command::from_name(command) {
-            Some(Command::SysClaim) if reply.is_ok() => caller.holds_lease = true,
+            Some(Command::SysClaim) if reply.is_ok() => {
+                caller.holds_lease = true;
+                self.is_released.store(false, Ordering::SeqCst);
+            }
             Some(Command::SysRelease) if reply.is_ok() => caller.holds_lease = false,
             _ => {}
         }
@@ -123,6 +135,7 @@ impl Device {
         // An undeclared command gets the deadline of one that declares no `worst_ms`.
         let deadline_ms = declared.unwrap_or(Command::SysHello.info()).deadline_ms();
 
+        log::debug!("{}: sending `{command}`", self.identity.link);
         caller.is_in_step = false;
         let reply = self.await_reply(request, Duration::from_millis(deadline_ms.into()))?;
         caller.is_in_step = reply.contains_key("id");
@@ -156,7 +169,7 @@ impl Device {
     fn await_reply(&self, request: Request, deadline: Duration) -> Result<Reply, Error> {
         let command = request.name.clone();
         let mut is_sent = false;
-        let outcome = self.worker.until(move |session, waited| {
+        let outcome = self.worker.urgently(move |session, waited| {
             if !std::mem::replace(&mut is_sent, true) {
                 session.link.send(&request)?;
             }
@@ -181,50 +194,6 @@ impl Device {
             waited: deadline,
             console_dropped,
         })
-    }
-
-    /// Takes the lease if the device has one.
-    pub(super) fn claim_if_leased(&self) -> Result<(), Error> {
-        if !self.has(Capability::CommandProtocol) {
-            return Ok(());
-        }
-        match self.retry_once(Self::claim) {
-            Err(error) if error.is(ErrorToken::UnknownCmd) => Ok(()),
-            claimed => claimed,
-        }
-    }
-
-    /// Fails if the lease lapsed while this handle was idle and another host took it. The device
-    /// would not refuse our register writes, and they would wreck that host's recording.
-    pub(super) fn renew_lease(&self) -> Result<(), Error> {
-        // A command under way keeps the lease fresh.
-        let must_renew = self
-            .caller
-            .try_lock()
-            .is_ok_and(|caller| caller.holds_lease);
-        if must_renew {
-            self.retry_once(Self::claim)
-        } else {
-            Ok(())
-        }
-    }
-
-    pub(super) fn release_if_claimed(&self) -> Result<(), Error> {
-        let holds_lease = lock(&self.caller).holds_lease;
-        if holds_lease {
-            self.retry_once(Self::release)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Gives a command that is safe to repeat a second try. A datagram may go missing, and half a
-    /// line that a killed process left on the console spoils the first request.
-    fn retry_once(&self, command: fn(&Self) -> Result<(), Error>) -> Result<(), Error> {
-        match command(self) {
-            Err(Error::NoReply { .. }) => command(self),
-            done => done,
-        }
     }
 }
 

@@ -127,7 +127,8 @@ impl Device {
         self.confirmed(Command::SysClaim, &[])
     }
 
-    /// `sys.release`: gives up the lease. Dropping the handle does so too.
+    /// `sys.release`: stops this handle's streams and gives up the lease, as dropping it does.
+    /// Until [`claim`](Self::claim), whatever would write a register is an error.
     pub fn release(&self) -> Result<(), Error> {
         self.confirmed(Command::SysRelease, &[])
     }

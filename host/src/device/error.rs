@@ -85,6 +85,9 @@ pub enum Error {
     /// The signing callback of an unlock failed.
     #[error("the grant could not be signed")]
     Signer(#[source] Box<dyn std::error::Error + Send + Sync>),
+    /// The handle has released the lease, so the device may be another host's.
+    #[error("this handle has released the lease; claim it again first")]
+    Released,
     /// `rate_ready` never set.
     #[error("the device does not take the sample rate; power it off and on")]
     RateNotReady,
@@ -133,6 +136,7 @@ impl Error {
             | Self::Argument(_)
             | Self::UnsafeArgument(_)
             | Self::Signer(_)
+            | Self::Released
             | Self::Running(_)
             | Self::Extract(_) => ErrorKind::Argument,
             Self::Manifest(_) | Self::WrongGateware { .. } => ErrorKind::Manifest,
@@ -155,6 +159,7 @@ impl Error {
         match self {
             Self::Refused(refusal) => Some(&refusal.token),
             Self::NoReply { .. } | Self::NoFrames(_) => Some(HostErrorToken::Timeout.name()),
+            Self::Released => Some(ErrorToken::NotClaimed.name()),
             Self::UnsafeArgument(_) => Some(HostErrorToken::UnsafeArg.name()),
             Self::Link(error) => match &**error {
                 LinkError::Refused(token) => Some(token),
@@ -186,7 +191,10 @@ fn link_kind(error: &LinkError) -> ErrorKind {
     match error {
         LinkError::BadName(_) | LinkError::SeveralBoards(_) => ErrorKind::Argument,
         LinkError::Refused(_) => ErrorKind::Refused,
-        LinkError::Disconnected(_) | LinkError::ShortRead => ErrorKind::Disconnected,
+        LinkError::Disconnected(_)
+        | LinkError::ConnectionLost { .. }
+        | LinkError::Closed
+        | LinkError::ShortRead => ErrorKind::Disconnected,
         LinkError::Silent(_) => ErrorKind::Timeout,
         LinkError::Protocol(_) => ErrorKind::Protocol,
         LinkError::Io { .. } => ErrorKind::Io,
@@ -229,18 +237,34 @@ pub struct Refusal {
     pub reply: Reply,
 }
 
+/// The simulator adds this key to `busy`. The contract does not say when a lease lapses.
+const LAPSES_IN_MS: &str = "lapses_in_ms";
+
+impl Refusal {
+    fn advise_on_lease(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(
+            "; another program holds the lease: close it, or open the link `attach` if it is \
+             recording on this machine. If it was killed, wait ",
+        )?;
+        match self.reply.get(LAPSES_IN_MS).and_then(|ms| ms.as_u64()) {
+            Some(ms) => write!(f, "{} s for the lease to lapse", ms.div_ceil(1000)),
+            None => f.write_str(
+                "for the lease to lapse. This device does not say when: try again in 30 s",
+            ),
+        }
+    }
+}
+
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the device refused `{}`: {}", self.command, self.token)?;
         for (key, value) in &self.reply {
-            if !matches!(key.as_str(), "id" | "err") {
+            if !matches!(key.as_str(), "id" | "err" | LAPSES_IN_MS) {
                 write!(f, ", {key} {value}")?;
             }
         }
         f.write_str(match ErrorToken::from_name(&self.token) {
-            Some(ErrorToken::Busy) => {
-                "; another program holds the lease, so close it and try again"
-            }
+            Some(ErrorToken::Busy) => return self.advise_on_lease(f),
             Some(ErrorToken::NotPresent) => "; the slot is empty, or `power.up` has not run",
             Some(ErrorToken::TierLocked) => "; it needs a valid unlock",
             _ if self.retryable => "; trying again may help",

@@ -10,11 +10,13 @@ mod drain;
 mod error;
 mod identity;
 mod journal;
+mod lease;
 mod options;
 mod setup;
 mod worker;
 
 use std::fmt;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -47,6 +49,7 @@ pub struct Device {
     options: Options,
     caller: Mutex<Caller>,
     setup: Mutex<Setup>,
+    is_released: AtomicBool,
 }
 
 impl Device {
@@ -55,6 +58,7 @@ impl Device {
     pub fn from_link(link: Box<dyn Link>, options: &Options) -> Result<Self, Error> {
         let descriptor = options.descriptor()?;
         let (name, serial) = (link.name(), link.serial());
+        log::debug!("{name}: binding");
         let worker = Worker::spawn(link)?;
         let read = |register| worker.once(move |session| session.link.read_register(register));
 
@@ -76,8 +80,13 @@ impl Device {
             options: options.clone(),
             caller: Mutex::new(Caller::new()),
             setup: Mutex::default(),
+            is_released: AtomicBool::new(false),
         };
         device.claim_if_leased()?;
+        log::info!(
+            "{}: bound to contract {version}, gateware {sha:08x}",
+            device.identity.link
+        );
         Ok(device)
     }
 
@@ -119,7 +128,11 @@ impl Device {
 impl Drop for Device {
     fn drop(&mut self) {
         // If the device has gone there is nothing left to stop, and no lease to release.
-        let _ = self.shut_down().and_then(|()| self.release_if_claimed());
+        let stopped = self.shut_down(&mut lock(&self.setup));
+        match stopped.and_then(|()| self.release_if_claimed()) {
+            Ok(()) => log::info!("{}: closed", self.identity.link),
+            Err(error) => log::info!("{}: closed, after an error: {error}", self.identity.link),
+        }
     }
 }
 

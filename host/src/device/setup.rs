@@ -5,22 +5,28 @@ use std::time::Duration;
 
 use super::{Device, Error, lock};
 use crate::contract::{
-    Capability, DEFAULT_CABLE_METRES, ErrorToken, RATES, Rate, Register, Stream, miso_delay_word,
+    Capability, DEFAULT_CABLE_METRES, ErrorToken, RATES, Rate, Register, Stream, StreamStatus,
+    miso_delay_word,
 };
+use crate::link::SHALLOW_BYTES;
 
 /// How long the device is given to flush after a run bit falls.
 pub(crate) const FLUSH: Duration = Duration::from_millis(10);
 /// The first `rate_apply` after configuring the FPGA does not always take.
 const APPLY_ATTEMPTS: usize = 10;
 const APPLY_TIMEOUT: Duration = Duration::from_millis(200);
+/// The probe takes about 4 ms, unless the device is stalled.
+const DEPTH_PROBE_TIMEOUT: Duration = Duration::from_millis(250);
+const LAST_TAP: u8 = 15;
 /// Intan's longest daisy chain is 10 m. Far more than that is a length in the wrong unit.
 const MAX_CABLE_METRES: f64 = 50.0;
 
 /// When the device samples each port's MISO line. A wrong delay raises no error: it lowers the
-/// amplitude.
+/// amplitude, which [`Device::half_scale`] can tell.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MisoDelay {
-    /// Intan's rule for a cable of this many metres on every port. It follows the rate.
+    /// One tap more than Intan's rule gives for a cable of this many metres on every port. The rule
+    /// itself hits the first tap that works on a Keyvast board. It follows the rate.
     Cable(f64),
     /// The same, with a length for each of ports A to H.
     Cables([f64; 8]),
@@ -41,7 +47,7 @@ impl MisoDelay {
         match self {
             Self::Cable(metres) => Self::Cables([metres; 8]).taps(rate),
             Self::Cables(lengths) if lengths.iter().all(is_cable) => {
-                Ok(lengths.map(|metres| rate.miso_delay(metres)))
+                Ok(lengths.map(|metres| (rate.miso_delay(metres) + 1).min(LAST_TAP)))
             }
             Self::Cables(_) => Err(Error::Argument(format!(
                 "a cable's length is from 0 to {MAX_CABLE_METRES} metres"
@@ -61,6 +67,7 @@ pub(crate) struct Setup {
     /// This handle has taken the engine over, and must leave it stopped.
     is_cleared: bool,
     is_applied: bool,
+    is_depth_probed: bool,
 }
 
 impl Device {
@@ -116,7 +123,39 @@ impl Device {
         if !setup.is_applied {
             self.apply_rate(&mut setup)?;
         }
+        if !std::mem::replace(&mut setup.is_depth_probed, true) && self.has(Capability::Ddr3) {
+            self.probe_depth()?;
+        }
         Ok(setup)
+    }
+
+    /// Lets both streams fill the device's buffers for a moment, before any data matters. The link
+    /// sees from their counts whether it can later leave them unread for a whole command.
+    fn probe_depth(&self) -> Result<(), Error> {
+        if !self
+            .worker
+            .once(|session| Ok(session.link.commands_pause_streams()))?
+        {
+            return Ok(());
+        }
+        self.write(Register::LanesSamples, u32::MAX)?;
+        for stream in Stream::ALL {
+            self.write(stream.burst(), 0)?;
+            self.write(stream.run(), 1)?;
+        }
+        let filled = self.worker.until(|session, waited| {
+            let mut are_full = true;
+            for stream in Stream::ALL {
+                let status =
+                    StreamStatus::from_register(session.link.read_register(stream.status())?);
+                are_full &= status.overrun || status.bytes() > 2 * SHALLOW_BYTES;
+            }
+            Ok((are_full || waited > DEPTH_PROBE_TIMEOUT).then_some(()))
+        });
+        for stream in Stream::ALL {
+            self.write(stream.run(), 0)?;
+        }
+        filled
     }
 
     fn take_over(&self, stream: Stream) -> Result<MutexGuard<'_, Setup>, Error> {
@@ -169,6 +208,10 @@ impl Device {
             if self.worker.await_bit(Register::RateReady, APPLY_TIMEOUT)? {
                 return Ok(());
             }
+            log::warn!(
+                "{}: the rate did not take; applying it again",
+                self.identity.link
+            );
         }
         Err(Error::RateNotReady)
     }
@@ -179,9 +222,10 @@ impl Device {
         Ok(())
     }
 
-    /// Stops whatever this handle started.
-    pub(super) fn shut_down(&self) -> Result<(), Error> {
-        if !lock(&self.setup).is_cleared {
+    /// Stops whatever this handle started. Its next start takes the engine over afresh.
+    pub(super) fn shut_down(&self, setup: &mut Setup) -> Result<(), Error> {
+        setup.is_applied = false;
+        if !std::mem::take(&mut setup.is_cleared) {
             return Ok(());
         }
         self.worker.until(|session, _| {

@@ -1,7 +1,8 @@
 //! The thread that owns the link.
 //!
 //! It works in cycles: one poll, a read of each running stream, then a step of each task that a
-//! caller waits for. A task never blocks, so whatever takes long is spread over many cycles.
+//! caller waits for. A command also gets a step before the reads, to reach the device sooner.
+//! A task never blocks, so whatever takes long is spread over many cycles.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
@@ -25,7 +26,12 @@ pub(crate) struct Session {
 }
 
 /// Takes a step, or learns that the link failed, and says whether it is done.
-type Task = Box<dyn FnMut(Result<&mut Session, &SharedError>) -> bool + Send>;
+type Step = Box<dyn FnMut(Result<&mut Session, &SharedError>) -> bool + Send>;
+
+struct Task {
+    step: Step,
+    is_urgent: bool,
+}
 
 pub(crate) struct Worker {
     /// `None` tells the thread to end.
@@ -65,11 +71,27 @@ impl Worker {
     /// Calls `step` in each cycle, with the device time since the first, until it has a result.
     pub(crate) fn until<T: Send + 'static>(
         &self,
+        step: impl FnMut(&mut Session, Duration) -> Result<Option<T>, LinkError> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.run_task(false, step)
+    }
+
+    /// Like [`until`](Self::until), but calls `step` both before and after the streams are read.
+    pub(super) fn urgently<T: Send + 'static>(
+        &self,
+        step: impl FnMut(&mut Session, Duration) -> Result<Option<T>, LinkError> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.run_task(true, step)
+    }
+
+    fn run_task<T: Send + 'static>(
+        &self,
+        is_urgent: bool,
         mut step: impl FnMut(&mut Session, Duration) -> Result<Option<T>, LinkError> + Send + 'static,
     ) -> Result<T, Error> {
         let (sender, result) = mpsc::sync_channel(1);
         let mut began = None;
-        let task: Task = Box::new(move |session| {
+        let step: Step = Box::new(move |session| {
             let outcome = session.map_err(Arc::clone).and_then(|session| {
                 let waited = session.now - *began.get_or_insert(session.now);
                 step(session, waited).map_err(Arc::new)
@@ -77,7 +99,7 @@ impl Worker {
             outcome.transpose().map(|done| sender.send(done)).is_some()
         });
         self.tasks
-            .send(Some(task))
+            .send(Some(Task { step, is_urgent }))
             .map_err(|_| LinkError::closed())?;
         self.thread.unpark();
         result
@@ -168,15 +190,17 @@ impl Session {
     fn cycle(&mut self, tasks: &mut Vec<Task>) -> Option<Duration> {
         if let Err(error) = self.link.poll().map_err(Arc::new) {
             for drain in self.drains.iter_mut().filter_map(Option::take) {
+                log::warn!("{}: a stream ends, because {error}", self.link.name());
                 drain.fail(error.clone());
             }
-            tasks.retain_mut(|task| !task(Err(&error)));
+            tasks.retain_mut(|task| !(task.step)(Err(&error)));
             return None;
         }
+        tasks.retain_mut(|task| !(task.is_urgent && (task.step)(Ok(self))));
         for slot in &mut self.drains {
             slot.take_if(|drain| !drain.step(&mut *self.link, self.now));
         }
-        tasks.retain_mut(|task| !task(Ok(self)));
+        tasks.retain_mut(|task| !(task.step)(Ok(self)));
         self.drains
             .iter()
             .flatten()

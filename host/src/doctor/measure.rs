@@ -18,9 +18,10 @@ type Check = fn(&Device, Duration) -> Result<(Grade, String), Error>;
 ///
 /// Both streams must be stopped. The rate is left at 30 kS/s.
 pub fn measure(device: &Device, trial: Duration, mut report: impl FnMut(Finding)) {
-    let checks: [(_, Check); 8] = [
+    let checks: [(_, Check); 9] = [
         ("commands", check_commands),
         ("lanes", check_lanes),
+        ("scale", check_scale),
         ("rates", check_rates),
         ("captures", check_captures),
         ("cadence", check_cadence),
@@ -63,6 +64,15 @@ fn check_lanes(device: &Device, _trial: Duration) -> Result<(Grade, String), Err
         Grade::Ok,
         format!("mask {mask:#x} has chips, with lane ids {ids}"),
     ))
+}
+
+fn check_scale(device: &Device, _trial: Duration) -> Result<(Grade, String), Error> {
+    Ok(match device.half_scale() {
+        Err(Error::NoLanes) => (Grade::Ok, "there is no lane to judge".into()),
+        Err(error) => return Err(error),
+        Ok(Some(fault)) => (Grade::Failed, fault.to_string()),
+        Ok(None) => (Grade::Ok, "no lane is at half scale".into()),
+    })
 }
 
 /// Only two of the periods are published.

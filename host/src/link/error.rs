@@ -18,6 +18,19 @@ pub enum LinkError {
     /// The device has gone away.
     #[error("the device was disconnected ({0}); check its cable and power, then open it again")]
     Disconnected(String),
+    /// A udp or tcp device that had answered is gone.
+    #[error(
+        "the connection to {link} was lost ({why}); check that the device's program still runs and that the network is up, then open it again"
+    )]
+    ConnectionLost {
+        /// The link string.
+        link: String,
+        /// What the system said.
+        why: String,
+    },
+    /// The device's handle was closed, or its thread has ended.
+    #[error("the device's handle was closed; keep it open for as long as its streams are read")]
+    Closed,
     /// The device did not answer in time.
     #[error("{0} does not answer; check the address, and that the device is running")]
     Silent(String),
@@ -46,11 +59,13 @@ pub enum LinkError {
     SeveralBoards(Vec<String>),
     /// A board is on the bus, but this user may not open it.
     #[error(
-        "a board is connected, but this user has no permission to open it; on Linux, put SUBSYSTEM==\"usb\", ATTR{{idVendor}}==\"151f\", TAG+=\"uaccess\" in /etc/udev/rules.d/60-opalkelly.rules and plug it in again"
+        "a board is connected, but this user has no permission to open it; on Linux, put SUBSYSTEM==\"usb\", ATTR{{idVendor}}==\"151f\", MODE=\"0660\", GROUP=\"plugdev\", TAG+=\"uaccess\" in /etc/udev/rules.d/60-opalkelly.rules and plug it in again. Over ssh and in a service, the user must also be in the group plugdev"
     )]
     NoPermission,
     /// Another program has this board open.
-    #[error("board {0} is in use; close the other program that has it open")]
+    #[error(
+        "board {0} is in use; close the other program that has it open, or open the link `attach` if that program is recording"
+    )]
     InUse(String),
     /// This board's FPGA holds no FrontPanel bitstream.
     #[error(
@@ -59,7 +74,7 @@ pub enum LinkError {
     Unconfigured(String),
     /// The FrontPanel library was not found. The text is the loader's.
     #[error(
-        "the FrontPanel driver is missing ({0}); install Opal Kelly's FrontPanel 5 or 6, and point KDI_DRIVER_DIR at the folder of its library"
+        "the FrontPanel driver is missing ({0}); install Opal Kelly's FrontPanel 5.2.3 or newer, and point KDI_DRIVER_DIR at the folder of its library"
     )]
     DriverMissing(String),
     /// The FrontPanel library is there but does not load.
@@ -73,9 +88,9 @@ pub enum LinkError {
         /// The loader's message.
         why: String,
     },
-    /// The FrontPanel library is from before 5.x.
+    /// The FrontPanel library is version 5.0 or older.
     #[error(
-        "the FrontPanel driver {} is too old; install FrontPanel 5 or 6, and point KDI_DRIVER_DIR at the folder of its library",
+        "the FrontPanel driver {} is too old, version 5.0 or older; install FrontPanel 5.2.3 or newer, and point KDI_DRIVER_DIR at the folder of its library",
         .0.display()
     )]
     DriverTooOld(PathBuf),
@@ -104,6 +119,6 @@ impl LinkError {
     }
 
     pub(crate) fn closed() -> Self {
-        Self::Disconnected("its handle was closed".into())
+        Self::Closed
     }
 }

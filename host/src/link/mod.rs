@@ -19,11 +19,15 @@ pub use wire::{Reply, Request, discovery_dir};
 /// The room that [`Link::read_stream`] is given: what a saturated status count stands for.
 pub const MAX_READ_BYTES: usize = 256 * 1024;
 
+/// The smallest device buffer that anyone has measured.
+pub(crate) const SHALLOW_BYTES: usize = 4096;
+
 /// A connection to one instrument.
 ///
 /// One thread drives a link, in cycles: [`poll`](Self::poll), then for each running stream its
-/// status register and [`read_stream`](Self::read_stream), then [`receive`](Self::receive) if a
-/// command is under way. No method waits for the device to produce anything, so a slow command
+/// status register and [`read_stream`](Self::read_stream), and while a command is under
+/// way, [`receive`](Self::receive) before and after those reads.
+/// No method waits for the device to produce anything, so a slow command
 /// never holds up a stream.
 pub trait Link: Send {
     /// The link string that opens this device again, such as `usb3:2231000ABC`.
@@ -37,6 +41,12 @@ pub trait Link: Send {
     /// How time passes on this link.
     fn pace(&self) -> Pace {
         Pace::Live
+    }
+
+    /// Whether the streams go unread while a command is sent, as on usb3. Before the first start,
+    /// such a link is shown how much the device's buffers hold, by a short run that nobody reads.
+    fn commands_pause_streams(&self) -> bool {
+        false
     }
 
     /// Moves the clock of a [`Pace::Virtual`] link forward. Other links never get this call.
@@ -56,7 +66,7 @@ pub trait Link: Send {
     /// Moves bytes that are waiting on `stream` to the start of `buffer`, and counts them.
     ///
     /// `Some(0)` means that nothing is waiting now, and `None` that nothing will ever come.
-    /// It must not allocate.
+    /// It must not allocate while all goes well.
     fn read_stream(
         &mut self,
         stream: Stream,

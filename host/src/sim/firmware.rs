@@ -30,6 +30,8 @@ fn key_pair() -> KeyPair {
 #[derive(Default)]
 pub struct Firmware {
     pub pins: Pins,
+    /// The timebase at the last `adio.dout`.
+    pub driven_at: Option<u64>,
     pub dropped_output: bool,
     pub lease_holder: Option<String>,
     pub holder_seen: Duration,
@@ -47,11 +49,12 @@ pub struct Pending {
     pub cut_short: bool,
 }
 
-struct Refusal(ErrorToken, Option<&'static str>);
+/// A token, and the keys that go with it.
+struct Refusal(ErrorToken, Json);
 
 impl From<ErrorToken> for Refusal {
     fn from(token: ErrorToken) -> Self {
-        Self(token, None)
+        Self(token, json!({}))
     }
 }
 
@@ -103,8 +106,13 @@ impl Board {
                 reply.insert("rc".into(), 0.into());
                 returns
             }
-            Err(Refusal(token, None)) => json!({"rc": -1, "err": token.name()}),
-            Err(Refusal(token, Some(why))) => json!({"rc": -1, "err": token.name(), "why": why}),
+            Err(Refusal(token, details)) => {
+                reply.extend([
+                    ("rc".into(), (-1).into()),
+                    ("err".into(), token.name().into()),
+                ]);
+                details
+            }
         };
         reply.extend(fields.as_object().cloned().unwrap_or_default());
         if self.options.is_newer() {
@@ -162,9 +170,8 @@ impl Board {
                 self.firmware.nonce = Some(nonce);
                 Ok(json!({"nonce": nonce, "dna": self.options.dna}))
             }
-            Command::SysUnlock => {
-                (self.unlock(&args)).map_err(|why| Refusal(ErrorToken::TierLocked, Some(why)))
-            }
+            Command::SysUnlock => (self.unlock(&args))
+                .map_err(|why| Refusal(ErrorToken::TierLocked, json!({"why": why}))),
             Command::SysHello => Ok(self.hello()),
             Command::IdBoards => Ok(self.boards(&args.text(0))),
             Command::PowerStatus => Ok(json!({"present": present, "reverify": true})),
@@ -193,10 +200,12 @@ impl Board {
     fn claim(&mut self, request: &Request, is_holder: bool) -> Result<Json, Refusal> {
         let token = request.token.clone().ok_or(ErrorToken::BadArgs)?;
         let firmware = &mut self.firmware;
-        let is_held =
-            firmware.lease_holder.is_some() && self.now - firmware.holder_seen < LEASE_IDLE;
-        if is_held && !is_holder {
-            return Err(ErrorToken::Busy.into());
+        let left = LEASE_IDLE.saturating_sub(self.now - firmware.holder_seen);
+        if firmware.lease_holder.is_some() && !left.is_zero() && !is_holder {
+            return Err(Refusal(
+                ErrorToken::Busy,
+                json!({"lapses_in_ms": left.as_millis() as u64}),
+            ));
         }
         (firmware.lease_holder, firmware.holder_seen) = (Some(token), self.now);
         Ok(json!({"ok": true}))
@@ -247,6 +256,9 @@ impl Board {
     fn adio(&mut self, command: Command, args: &Args) -> Result<Json, ErrorToken> {
         let slot = args.number(0);
         let is_present = self.options.slots >> slot & 1 == 1;
+        if command == Command::AdioDout {
+            self.firmware.driven_at = self.timebase();
+        }
         let pins = &mut self.firmware.pins;
         match command {
             Command::AdioDout if is_present || args.number(1) == 0 => {

@@ -100,6 +100,11 @@ impl Simulator {
         self.lock().board.timebase()
     }
 
+    /// The [`timebase`](Self::timebase) when the last `adio.dout` reached the pins.
+    pub fn driven_at(&self) -> Option<u64> {
+        self.lock().board.firmware.driven_at
+    }
+
     /// Moves device time forward at once. With `speed=0`, nothing else moves it.
     pub fn advance(&self, time: Duration) {
         self.lock().skipped += time;

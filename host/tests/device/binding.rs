@@ -72,7 +72,7 @@ fn a_start_clears_the_run_bits_then_quiesces_then_sets_rate_lanes_and_burst_whil
         (RateMd, 42 << 8 | 25),
         (RateApply, 0),
         (RateApply, 1),
-        (MisoDelay, 0x4444_4444),
+        (MisoDelay, 0x5555_5555),
         (RunSamples, 0),
         (LanesSamples, 6),
         (BurstSamples, 8),
@@ -219,7 +219,7 @@ fn bad_settings_are_refused_before_anything_is_written() {
     );
     assert_eq!(
         (log.take_writes(), device.miso_delay()),
-        (vec![], Some([4; 8]))
+        (vec![], Some([5; 8]))
     );
 
     let _reader = samples(&device, 1, None);
@@ -306,6 +306,75 @@ fn a_lapsed_lease_is_taken_again_but_never_from_under_another_host() {
 }
 
 #[test]
+fn a_released_handle_stops_its_own_streams_and_then_writes_nothing() {
+    let spy = Spy::new("");
+    let simulator = spy.simulator.clone();
+    let (device, log) = spy.open();
+    let _reader = samples(&device, 1, None);
+    device.release().unwrap();
+    assert_eq!(simulator.register(RunSamples), Some(0));
+    log.take();
+
+    let other = Device::from_link(Box::new(simulator.link()), &Options::default()).unwrap();
+    let _recording = samples(&other, 1, None);
+    for refused in [
+        device
+            .start(Stream::Digital, &Settings::default())
+            .map(drop),
+        device.set_rate(1000),
+        device.set_miso_delay(MisoDelay::Cable(2.0)),
+    ] {
+        assert_eq!(refused.unwrap_err().token(), Some("not_claimed"));
+    }
+    drop(device);
+    assert_eq!(log.take_writes(), []);
+    assert_eq!(simulator.register(RunSamples), Some(1));
+}
+
+#[test]
+fn a_handle_that_claims_again_sets_the_device_up_afresh() {
+    let rig = Rig::new(Via::Sim, "");
+    let device = rig.open();
+    device.set_rate(10_000).unwrap();
+    device.release().unwrap();
+    rig.open().set_rate(1000).unwrap();
+    device.claim().unwrap();
+    let mut reader = samples(&device, 1, 10);
+    assert_eq!(reader.layout().cadence.tick_num(), 10_125);
+    rig.verify(&mut reader, 1).unwrap();
+}
+
+#[test]
+fn a_stale_lease_says_how_long_to_wait() {
+    let rig = Rig::new(Via::Sim, "stale_lease");
+    rig.simulator.advance(Duration::from_millis(12_500));
+    let message = rig.try_open().unwrap_err().to_string();
+    assert!(
+        message.contains("wait 18 s") && message.contains("`attach`"),
+        "{message}"
+    );
+    rig.simulator.advance(Duration::from_secs(18));
+    rig.open();
+}
+
+#[test]
+fn the_default_tap_is_inside_the_window_and_a_wrong_one_is_found() {
+    let (device, _) = Spy::new("taps=5-5,dead=0xfffffe0c,hum=50+3000uV").open();
+    assert_eq!(device.half_scale().unwrap(), None);
+    device.set_miso_delay(MisoDelay::Cable(0.8)).unwrap();
+    assert_eq!(device.miso_delay(), Some([4; 8]));
+
+    device
+        .set_miso_delay(MisoDelay::Taps([3, 5, 3, 3, 5, 5, 5, 5]))
+        .unwrap();
+    let warning = device.half_scale().unwrap().unwrap().to_string();
+    assert!(
+        warning.contains("of s0u0, s0u1, s2u0 are at half scale"),
+        "{warning}"
+    );
+}
+
+#[test]
 fn the_board_checks_find_a_shallow_buffer_and_drive_no_pin() {
     let check = |options| {
         let (device, log) = Spy::new(options).open();
@@ -328,6 +397,7 @@ fn the_board_checks_find_a_shallow_buffer_and_drive_no_pin() {
         Vec::from_iter(shallow.iter().map(|finding| finding.check)),
         ["buffer", "throughput", "most lanes"]
     );
+    assert_eq!(check("half_scale=4")[0].check, "scale");
     assert!(shallow[0].detail.contains("4096 bytes"));
     assert!(
         check("corrupt=5+1")

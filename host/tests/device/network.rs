@@ -14,7 +14,7 @@ use kdi::link::MAX_READ_BYTES;
 use kdi::link::wire::{self, Operation};
 use kdi::sim::Simulator;
 
-use crate::rig::{PATIENCE, samples, settings, verify};
+use crate::rig::{PATIENCE, Rig, Via, message, samples, settings, verify};
 
 /// Runs `test` against a udp device. `fate` says how often each reply is sent at once, and how
 /// often it is sent late: just before the reply to the next request.
@@ -92,6 +92,56 @@ fn a_lost_stream_datagram_is_a_counted_gap() {
         let totals = reader.totals();
         assert!(totals.lost.device > 0 && totals.frames + totals.lost.total() == 20_000);
     });
+}
+
+/// The frames that a capture of one lane loses over udp.
+fn lost_over_udp(options: &str) -> u64 {
+    let rig = Rig::new(Via::Udp, options);
+    let device = rig.open();
+    let mut reader = samples(&device, 1, 20_000);
+    rig.verify(&mut reader, 1).unwrap();
+    let totals = reader.totals();
+    assert_eq!(totals.frames + totals.lost.total(), 20_000);
+    totals.lost.total()
+}
+
+#[test]
+fn a_lost_status_reply_is_asked_for_again_before_the_buffer_fills() {
+    // The buffer holds half a second.
+    assert_eq!(
+        lost_over_udp("buffer=2000000,lose_status=5+3,delay_status=20+1,delay_by=2s"),
+        0
+    );
+}
+
+#[test]
+fn a_late_stream_datagram_is_still_used() {
+    assert_eq!(lost_over_udp("delay_data=3+2,delay_by=30ms"), 0);
+}
+
+#[test]
+fn a_lost_stream_datagram_costs_only_the_frames_that_it_held() {
+    let lost = lost_over_udp("buffer=2000000,lose_data=3+1");
+    assert!(
+        (1..=wire::MAX_DATAGRAM_BYTES as u64 / 136 + 2).contains(&lost),
+        "{lost}"
+    );
+}
+
+#[test]
+fn a_lost_network_device_is_not_told_to_check_its_cable() {
+    for via in [Via::Udp, Via::Tcp] {
+        let mut rig = Rig::new(via, "");
+        let device = rig.open();
+        rig.hang_up();
+        let error = device.set_rate(1000).unwrap_err();
+        let text = message(&error);
+        assert_eq!(error.kind(), ErrorKind::Disconnected, "{text}");
+        assert!(
+            text.contains("network") && !text.contains("cable"),
+            "{text}"
+        );
+    }
 }
 
 /// Runs `test` against a tcp device whose `answer` writes each reply as it likes.

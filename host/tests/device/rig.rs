@@ -183,6 +183,13 @@ impl StandIn {
             .ok()
     }
 
+    /// The board's `timebase`, or its value at the last `adio.dout`, which is `driven_at`.
+    pub fn tick(&self, name: &str) -> Option<u64> {
+        self.with_text::<i64>("kdi_standin_peek", name)
+            .try_into()
+            .ok()
+    }
+
     pub fn round_trips(&self) -> u64 {
         self.counters()[0]
     }

@@ -142,23 +142,23 @@ fn the_rate_is_set_and_the_miso_delay_follows_it(via: Via) {
     let device = rig.open();
     let cadence = || samples(&device, 1, None).layout().cadence;
     assert_eq!(cadence().tick_num(), 3375);
-    assert_eq!(rig.register(Register::MisoDelay), Some(0x4444_4444));
-    assert_eq!(device.miso_delay(), Some([4; 8]));
+    assert_eq!(rig.register(Register::MisoDelay), Some(0x5555_5555));
+    assert_eq!(device.miso_delay(), Some([5; 8]));
 
     device.set_rate(1000).unwrap();
     assert_eq!(
         (cadence().tick_num(), device.nominal_rate()),
         (101_250, Some(1000))
     );
-    assert_eq!(rig.register(Register::MisoDelay), Some(0x1111_1111));
+    assert_eq!(rig.register(Register::MisoDelay), Some(0x2222_2222));
 
     device.set_miso_delay(MisoDelay::Cable(3.0)).unwrap();
     device.set_rate(30000).unwrap();
     assert_eq!(
         device.miso_delay(),
-        Some([Rate::DEFAULT.miso_delay(3.0); 8])
+        Some([Rate::DEFAULT.miso_delay(3.0) + 1; 8])
     );
-    assert_eq!(rig.register(Register::MisoDelay), Some(0x6666_6666));
+    assert_eq!(rig.register(Register::MisoDelay), Some(0x7777_7777));
     device
         .set_miso_delay(MisoDelay::Taps([1, 2, 3, 4, 5, 6, 7, 15]))
         .unwrap();

@@ -7,6 +7,7 @@ use std::{env, fs};
 use kdi::contract::{Register, Stream};
 use kdi::device::{Error, ErrorKind, Options};
 use kdi::doctor::{Grade, diagnose};
+use kdi::link::MAX_READ_BYTES;
 use kdi::{Device, ReleaseManifest};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -92,6 +93,82 @@ fn a_wrong_image_never_reaches_the_board_and_a_wrong_result_is_caught() {
         ));
         assert_eq!(standin.bitstream_bytes(), IMAGE.len() as u64);
     }
+}
+
+#[test]
+fn flashing_waits_for_the_headstages_power() {
+    let standin = StandIn::new(
+        Via::Usb6,
+        "blank,flashed_sha=7467bbf3,power=1200ms,dead=0xfffffff0",
+    );
+    let manifest = ReleaseManifest::parse(&manifest("0.7")).unwrap();
+    let device = Device::flash("usb3", IMAGE, &manifest, &standin.options()).unwrap();
+    assert_eq!(device.live_lanes().unwrap(), 0xf);
+}
+
+#[test]
+fn the_driver_is_found_under_keyvasts_name_too() {
+    let standin = StandIn::new(Via::Usb6, "");
+    let name = format!(
+        "{}kdi_driver{}",
+        env::consts::DLL_PREFIX,
+        env::consts::DLL_SUFFIX
+    );
+    fs::rename(driver_file(standin.dir()), standin.dir().join(name)).unwrap();
+    Device::open_with("usb3", &standin.options()).unwrap();
+}
+
+/// How long `adio.dout` takes to reach the pin by the link's model, and whether frames were lost.
+fn drive_a_pin(buffer: &str) -> (u64, bool) {
+    let standin = StandIn::new(Via::Usb6, &format!("speed=max,buffer={buffer}"));
+    let mut link = standin.options().open_link("usb3").unwrap();
+    for (register, value) in [
+        (Register::RateApply, 1),
+        (Register::LanesSamples, 1),
+        (Register::RunSamples, 1),
+    ] {
+        link.write_register(register, value).unwrap();
+    }
+    let mut bytes = vec![0; MAX_READ_BYTES];
+    if buffer == "deep" {
+        (0..20).for_each(|_| link.poll().unwrap());
+    }
+    link.poll().unwrap();
+    link.read_stream(Stream::Samples, &mut bytes).unwrap();
+    let request = json!({"id": "a", "name": "adio.dout", "args": {"a": 0, "b": 1}});
+    let called = standin.tick("timebase").unwrap();
+    link.send(&serde_json::from_value(request).unwrap())
+        .unwrap();
+    while standin.tick("driven_at").is_none() {
+        link.poll().unwrap();
+        link.receive().unwrap();
+        link.read_stream(Stream::Samples, &mut bytes).unwrap();
+        link.receive().unwrap();
+    }
+    let micros = (standin.tick("driven_at").unwrap() - called) / 100;
+    (micros, standin.peek(Register::Overflow) == Some(1))
+}
+
+#[test]
+fn a_command_goes_out_whole_only_if_the_buffer_can_spare_the_time() {
+    let (micros, overran) = drive_a_pin("deep");
+    assert!(micros < 2300 && !overran, "{micros} µs");
+    let (micros, _) = drive_a_pin("shallow");
+    assert!(micros > 3500, "{micros} µs");
+}
+
+#[test]
+fn the_first_start_shows_the_link_that_the_buffers_are_deep() {
+    let standin = StandIn::new(Via::Usb6, "speed=max,buffer=deep");
+    let device = Device::open_with("usb3", &standin.options()).unwrap();
+    let _readers = (digital(&device, None), samples(&device, 1, None));
+    let delay = |_| {
+        let called = standin.tick("timebase").unwrap();
+        device.adio_dout(0, 1).unwrap();
+        standin.tick("driven_at").unwrap() - called
+    };
+    // A word at a time would take 4 ms. The device's clock moves only with the link's calls.
+    assert!((0..20).map(delay).min().unwrap() < 300_000);
 }
 
 #[test]
@@ -208,7 +285,7 @@ fn the_doctor_tells_a_missing_a_broken_and_an_old_driver_apart() {
         ),
         (
             Some(renaming(b"okFrontPanel_GetAPIVersionMajor", b"no")),
-            ["too old", "libokFrontPanel.so"],
+            ["5.0 or older", "libokFrontPanel.so"],
         ),
     ] {
         let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();

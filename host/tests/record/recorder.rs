@@ -93,7 +93,7 @@ fn auto_records_exactly_the_live_lanes_for_exactly_the_device_time() {
     assert!(digital.0 <= samples.0 && (digital.1 - samples.1).abs() < 3400.0);
     let facts = json!(Input::open(&folder).unwrap().metadata());
     let settings = json!({
-        "nominal_rate": 30000, "lane_mask": 0x8000_0021_u32, "miso_delay": [4, 4, 4, 4, 4, 4, 4, 4],
+        "nominal_rate": 30000, "lane_mask": 0x8000_0021_u32, "miso_delay": [5, 5, 5, 5, 5, 5, 5, 5],
         "ttl_slots": [], "seconds": 0.2,
     });
     assert_eq!(facts["settings"], settings);

@@ -292,6 +292,7 @@ unsafe extern "C" fn kdi_standin_peek(name: *const c_char) -> i64 {
         let simulator = &driver.boards.first().ok_or(Failure::Failed)?.simulator;
         Ok(match Register::from_name(&name) {
             Some(register) => simulator.register(register).map(u64::from),
+            None if name == "driven_at" => simulator.driven_at(),
             None => simulator.timebase().filter(|_| name == "timebase"),
         })
     });

@@ -3,9 +3,11 @@
 //! Only a command's reply says which request it answers. So a channel carries one request at a time,
 //! and one that was given up on is never listened to again.
 
+mod overdue;
 mod tcp;
 mod udp;
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
@@ -15,7 +17,8 @@ use serde::de::DeserializeOwned;
 
 use super::wire::{Announcement, MAX_JSON_BYTES, Operation, STREAM_DATA};
 use super::{Link, LinkError, MAX_READ_BYTES, Reply, Request};
-use crate::contract::{Register, Stream};
+use crate::contract::{Register, Stream, StreamStatus};
+use overdue::Overdue;
 
 /// No device limits its stream replies to less than this.
 const LEAST_CLAMP: usize = 1024;
@@ -31,7 +34,7 @@ trait Channel: Sized + Send + 'static {
     /// Where channels go after use.
     type Pool: Default + Send;
     const SCHEME: &str;
-    /// How long each attempt at a request waits. A stream read whose reply is lost costs its data.
+    /// How long a request waits on each of the channels that it is tried on.
     const WAITS: &[Duration];
     /// The most that one stream read can bring.
     const MOST_DATA: usize;
@@ -50,6 +53,22 @@ trait Channel: Sized + Send + 'static {
 
     /// The length of the reply, if one comes within `wait`.
     fn receive(&mut self, reply: &mut [u8], wait: Duration) -> io::Result<Option<usize>>;
+
+    /// Like `receive`, on a transport that may lose replies: it sends `request` again meanwhile.
+    fn receive_repeating(
+        &mut self,
+        _pool: &Self::Pool,
+        _request: &[u8],
+        reply: &mut [u8],
+        wait: Duration,
+    ) -> io::Result<Option<usize>> {
+        self.receive(reply, wait)
+    }
+
+    /// How soon a reply counts as overdue, on a transport that may lose replies.
+    fn overdue_after(_pool: &Self::Pool) -> Option<Duration> {
+        None
+    }
 
     fn retire(self, pool: &mut Self::Pool, was_answered: bool);
 }
@@ -80,6 +99,9 @@ struct NetLink<C: Channel> {
     longest_data: usize,
     pool: C::Pool,
     command: Option<(Request, C)>,
+    overdue: [Option<Overdue<C>>; Stream::COUNT],
+    /// The bytes that came just before an overdue reply, and then those of that reply.
+    held: [VecDeque<u8>; Stream::COUNT],
     request: Vec<u8>,
     reply: Box<[u8]>,
 }
@@ -104,6 +126,8 @@ impl<C: Channel> NetLink<C> {
                 longest_data: 0,
                 pool: C::Pool::default(),
                 command: None,
+                overdue: Default::default(),
+                held: Default::default(),
                 request: Vec::new(),
                 reply: vec![0; 1 + MAX_READ_BYTES].into(),
             };
@@ -132,13 +156,15 @@ impl<C: Channel> NetLink<C> {
     fn exchange(&mut self, operation: &Operation<&str>) -> Result<&[u8], LinkError> {
         for &wait in C::WAITS {
             let mut channel = self.begin(operation)?;
-            let received = channel.receive(&mut self.reply, wait);
+            let received =
+                channel.receive_repeating(&self.pool, &self.request, &mut self.reply, wait);
             let length = received.map_err(|error| self.explain(error))?;
             channel.retire(&mut self.pool, length.is_some());
             if let Some(length) = length {
                 self.has_answered = true;
                 return Ok(&self.reply[..length]);
             }
+            log::warn!("{}: no reply in {wait:?}", self.name);
         }
         Err(LinkError::Silent(self.name.clone()))
     }
@@ -147,17 +173,47 @@ impl<C: Channel> NetLink<C> {
         parse(self.exchange(operation)?)
     }
 
-    fn ask_for_data(&mut self, stream: Stream, most: usize) -> Result<&[u8], LinkError> {
+    /// `None` means that the reply is overdue.
+    fn ask_for_data(&mut self, stream: Stream, most: usize) -> Result<Option<&[u8]>, LinkError> {
         let operation = Operation::StreamRead {
             name: stream.name(),
             max_bytes: most as u64,
         };
-        let why = match self.exchange(&operation)? {
-            [STREAM_DATA, data @ ..] if data.len() <= most => return Ok(data),
-            [STREAM_DATA, ..] => "a stream read got more than it asked for",
-            other => parse::<Reply>(other).map(|_| "a stream read got another kind of reply")?,
+        let Some(wait) = C::overdue_after(&self.pool) else {
+            return stream_data(self.exchange(&operation)?, most).map(Some);
         };
-        Err(LinkError::Protocol(why.into()))
+        let mut channel = self.begin(&operation)?;
+        let received = channel.receive(&mut self.reply, wait);
+        let Some(length) = received.map_err(|error| self.explain(error))? else {
+            log::debug!("{}: a reply with {stream} data is overdue", self.name);
+            self.overdue[stream as usize] = Some(Overdue::new(channel, most));
+            return Ok(None);
+        };
+        channel.retire(&mut self.pool, true);
+        stream_data(&self.reply[..length], most).map(Some)
+    }
+
+    /// Takes in an overdue reply or gives up on it, and says whether it is still awaited.
+    fn awaits_data(&mut self, stream: Stream) -> Result<bool, LinkError> {
+        let Some(mut overdue) = self.overdue[stream as usize].take() else {
+            return Ok(false);
+        };
+        // Judged first, so that a pause of this thread cannot come between the look and the verdict.
+        let is_lost = overdue.is_lost();
+        let received = overdue.channel.receive(&mut self.reply, Duration::ZERO);
+        let length = received.map_err(|error| self.explain(error))?;
+        match length {
+            Some(length) => {
+                self.held[stream as usize].extend(stream_data(&self.reply[..length], overdue.most)?)
+            }
+            None if is_lost => log::warn!("{}: a reply with {stream} data was lost", self.name),
+            None => {
+                self.overdue[stream as usize] = Some(overdue);
+                return Ok(true);
+            }
+        }
+        overdue.channel.retire(&mut self.pool, false);
+        Ok(false)
     }
 
     fn explain(&self, error: io::Error) -> LinkError {
@@ -168,7 +224,10 @@ impl<C: Channel> NetLink<C> {
             ErrorKind::ConnectionRefused
             | ErrorKind::ConnectionReset
             | ErrorKind::ConnectionAborted
-            | ErrorKind::BrokenPipe => LinkError::Disconnected(format!("{}: {error}", self.name)),
+            | ErrorKind::BrokenPipe => LinkError::ConnectionLost {
+                link: self.name.clone(),
+                why: error.to_string(),
+            },
             ErrorKind::UnexpectedEof => LinkError::ShortRead,
             ErrorKind::TimedOut | ErrorKind::WouldBlock => LinkError::Silent(self.name.clone()),
             ErrorKind::InvalidData => LinkError::Protocol(error.to_string()),
@@ -178,6 +237,16 @@ impl<C: Channel> NetLink<C> {
             },
         }
     }
+}
+
+/// The bytes in the reply to a stream read that asked for `most`.
+fn stream_data(reply: &[u8], most: usize) -> Result<&[u8], LinkError> {
+    let why = match reply {
+        [STREAM_DATA, data @ ..] if data.len() <= most => return Ok(data),
+        [STREAM_DATA, ..] => "a stream read got more than it asked for",
+        other => parse::<Reply>(other).map(|_| "a stream read got another kind of reply")?,
+    };
+    Err(LinkError::Protocol(why.into()))
 }
 
 fn kind_of(operation: &Operation<&str>) -> &'static str {
@@ -241,10 +310,27 @@ impl<C: Channel> Link for NetLink<C> {
 
     fn read_register(&mut self, register: Register) -> Result<u32, LinkError> {
         let name = register.name();
-        Ok(self.ask::<Read>(&Operation::RegRead { name })?.value)
+        let Read { value } = self.ask(&Operation::RegRead { name })?;
+        let stream = Stream::ALL
+            .into_iter()
+            .find(|stream| stream.status() == register);
+        if let Some(overdue) = stream.and_then(|stream| self.overdue[stream as usize].as_mut()) {
+            overdue.note_status(StreamStatus::from_register(value).overrun);
+        }
+        Ok(value)
     }
 
     fn write_register(&mut self, register: Register, value: u32) -> Result<(), LinkError> {
+        // Bytes of one run must not head the next.
+        if let Some(stream) = Stream::ALL
+            .into_iter()
+            .find(|stream| stream.run() == register)
+        {
+            self.held[stream as usize].clear();
+            if let Some(overdue) = self.overdue[stream as usize].take() {
+                overdue.channel.retire(&mut self.pool, false);
+            }
+        }
         let name = register.name();
         match self.ask(&Operation::RegWrite { name, value })? {
             Written { ok: true } => Ok(()),
@@ -259,10 +345,23 @@ impl<C: Channel> Link for NetLink<C> {
         stream: Stream,
         buffer: &mut [u8],
     ) -> Result<Option<usize>, LinkError> {
-        let mut filled = 0;
+        if self.awaits_data(stream)? {
+            return Ok(Some(0));
+        }
+        let held = &mut self.held[stream as usize];
+        let mut filled = held.len().min(buffer.len());
+        (buffer.iter_mut().zip(held.drain(..filled))).for_each(|(slot, byte)| *slot = byte);
+        if filled == buffer.len() {
+            return Ok(Some(filled));
+        }
         loop {
             let data = match self.ask_for_data(stream, C::MOST_DATA.min(buffer.len() - filled)) {
-                Ok(data) => data,
+                Ok(Some(data)) => data,
+                // A short read would tell a stop that the device is empty.
+                Ok(None) => {
+                    self.held[stream as usize].extend(&buffer[..filled]);
+                    return Ok(Some(0));
+                }
                 // Keep what has arrived. A lasting fault shows again in the next cycle.
                 Err(_) if filled > 0 => return Ok(Some(filled)),
                 Err(error) => return Err(error),

@@ -54,10 +54,11 @@ impl Console {
     }
 
     /// Reads what the device has printed, then sends more of the request or looks for its reply.
+    /// Each word sent takes two round trips, during which no stream is read.
     pub(super) fn step(
         &mut self,
         port: &Port,
-        is_streaming: bool,
+        most_words: usize,
     ) -> Result<Option<Reply>, LinkError> {
         if !mem::take(&mut self.is_fresh) {
             return Ok(None);
@@ -68,7 +69,7 @@ impl Console {
             // Nothing printed before the whole request has gone can be its answer.
             self.text.clear();
             if status.tx_words < u16::MAX {
-                self.push(port, status.rx_free.into(), is_streaming)?;
+                self.push(port, status.rx_free.into(), most_words)?;
             }
             return Ok(None);
         }
@@ -80,11 +81,13 @@ impl Console {
         Ok(reply)
     }
 
-    /// Pushes what the device has room for. While a stream runs it pushes only one word, because
-    /// each takes two round trips from that stream.
-    fn push(&mut self, port: &Port, mut free: u32, is_streaming: bool) -> Result<(), LinkError> {
-        while let Some(word) = self.unsent.pop_front_if(|word| word.count <= free) {
-            free = if is_streaming { 0 } else { free - word.count };
+    /// Pushes what the device has room for.
+    fn push(&mut self, port: &Port, mut free: u32, most_words: usize) -> Result<(), LinkError> {
+        for _ in 0..most_words {
+            let Some(word) = self.unsent.pop_front_if(|word| word.count <= free) else {
+                break;
+            };
+            free -= word.count;
             port.set_wire_in(self.endpoints.rx_data, word.data)?;
             port.set_wire_in(self.endpoints.rx_count, word.count)?;
             port.update_wire_ins()?;

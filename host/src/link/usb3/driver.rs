@@ -1,4 +1,4 @@
-//! Finds and loads the FrontPanel library, 5.x or 6.x, and opens boards with it.
+//! Finds and loads the FrontPanel library, 5.2.3 or newer, and opens boards with it.
 #![allow(unsafe_code)]
 
 use std::error::Error;
@@ -13,15 +13,17 @@ use libloading::Library;
 
 use crate::link::LinkError;
 
+/// Opal Kelly's names, then the one under which Keyvast passes the same library on.
 const LIBRARY_NAMES: &[&str] = if cfg!(windows) {
-    &["okFrontPanel.dll"]
+    &["okFrontPanel.dll", "kdi_driver.dll"]
 } else if cfg!(target_os = "macos") {
-    &["libokFrontPanel.dylib"]
+    &["libokFrontPanel.dylib", "libkdi_driver.dylib"]
 } else {
     &[
         "libokFrontPanel.so",
         "libokFrontPanel.so.2",
         "libokFrontPanel.so.1",
+        "libkdi_driver.so",
     ]
 };
 
@@ -84,7 +86,10 @@ impl Driver {
         let mut failures = Vec::new();
         for path in paths {
             match Self::load_file(&path) {
-                Ok(driver) => return Ok(driver),
+                Ok(driver) => {
+                    log::debug!("loaded FrontPanel {} from {}", driver.major, path.display());
+                    return Ok(driver);
+                }
                 Err(failure) => failures.push(failure),
             }
         }
@@ -116,7 +121,7 @@ impl Driver {
             }};
         }
         let close = find!("okFrontPanel_Close").map_err(broken)?;
-        // Libraries without this call return nothing from the updates, so errors would be missed.
+        // 5.0 and older lack this call. They return nothing from the updates, so errors would be missed.
         let version: Option<unsafe extern "system" fn() -> c_int> =
             find!("okFrontPanel_GetAPIVersionMajor").ok();
         // SAFETY: it takes no arguments and only returns a number.

@@ -13,10 +13,13 @@ pub(crate) use driver::Driver;
 use port::Port;
 pub(super) use port::describe_code;
 
-use super::{Link, LinkError, Reply, Request};
+use super::{Link, LinkError, Reply, Request, SHALLOW_BYTES};
 use crate::contract::{
     Descriptor, Endpoint, EndpointKind, ErrorToken, Register, Stream, StreamStatus,
 };
+
+/// The words of a command that go out between two reads of deep buffers: 3.2 ms of the link.
+const WORDS_AT_ONCE: usize = 8;
 
 pub(crate) struct Usb3Link {
     serial: String,
@@ -26,6 +29,9 @@ pub(crate) struct Usb3Link {
     console: Option<Console>,
     /// The streams that have been read since the last poll, whose counts are spent.
     was_read: [bool; Stream::COUNT],
+    is_running: [bool; Stream::COUNT],
+    /// The streams whose status has shown more than a shallow buffer could hold.
+    is_deep: [bool; Stream::COUNT],
 }
 
 /// The serials of the boards that the driver lists.
@@ -69,6 +75,8 @@ pub(crate) fn open(
         pipes: Stream::ALL.map(|stream| descriptor.stream(stream.name())?.endpoint),
         console: descriptor.console.map(Console::new),
         was_read: Default::default(),
+        is_running: Default::default(),
+        is_deep: Default::default(),
     })
 }
 
@@ -106,12 +114,22 @@ impl Link for Usb3Link {
         Some(self.serial.clone())
     }
 
+    fn commands_pause_streams(&self) -> bool {
+        true
+    }
+
     fn poll(&mut self) -> Result<(), LinkError> {
         self.was_read = Default::default();
         if let Some(console) = &mut self.console {
             console.note_poll();
         }
-        self.port.update_wire_outs()
+        self.port.update_wire_outs()?;
+        for stream in Stream::ALL {
+            let status =
+                StreamStatus::from_register(self.read_register(stream.status()).unwrap_or(0));
+            self.is_deep[stream as usize] |= status.bytes() > 2 * SHALLOW_BYTES;
+        }
+        Ok(())
     }
 
     fn read_register(&mut self, register: Register) -> Result<u32, LinkError> {
@@ -123,6 +141,12 @@ impl Link for Usb3Link {
 
     fn write_register(&mut self, register: Register, value: u32) -> Result<(), LinkError> {
         let endpoint = self.endpoint(register)?;
+        if let Some(stream) = Stream::ALL
+            .into_iter()
+            .find(|stream| stream.run() == register)
+        {
+            self.is_running[stream as usize] = value != 0;
+        }
         match endpoint.kind {
             EndpointKind::WireIn => {
                 self.port.set_wire_in(endpoint, value)?;
@@ -159,10 +183,18 @@ impl Link for Usb3Link {
     }
 
     fn receive(&mut self) -> Result<Option<Reply>, LinkError> {
+        let is_at_risk = |stream: usize| self.is_running[stream] && !self.is_deep[stream];
+        let most_words = match (0..Stream::COUNT).any(is_at_risk) {
+            // A shallow buffer is read first, and can spare the time of only one word.
+            true if !self.was_read.contains(&true) => return Ok(None),
+            true => 1,
+            false if self.is_running.contains(&true) => WORDS_AT_ONCE,
+            false => usize::MAX,
+        };
         let console = self
             .console
             .as_mut()
             .ok_or_else(LinkError::no_such_register)?;
-        console.step(&self.port, self.was_read.contains(&true))
+        console.step(&self.port, most_words)
     }
 }

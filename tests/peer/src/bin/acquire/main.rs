@@ -1,9 +1,10 @@
 //! Live acquisition beside the vendor's crate, on the stand-in driver. Every figure is modelled.
 //!
 //! `tests/peer/bench acquire` takes about two and a half minutes. `--quick` shortens every run, and
-//! any other arguments name the only parts to run: deep, cpu, shallow, commands, latency, record.
+//! any other arguments name the only parts to run: deep, cpu, shallow, commands, pin, latency, record.
 
 mod hosts;
+mod pin;
 
 use std::fmt::Display;
 use std::process::{Command, Stdio};
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 use hosts::{Host, Job, Outcome, cpu_time};
 use kdi::frame::RhdMatrix;
 use kdi_peer::standin::StandIn;
+use pin::pin;
 
 /// A name, and what to run with the factor that shortens its runs.
 type Part = (&'static str, fn(f64));
@@ -33,11 +35,12 @@ fn main() {
     let (flags, chosen): (Vec<_>, Vec<_>) =
         std::env::args().skip(1).partition(|arg| arg == "--quick");
     let scale = if flags.is_empty() { 1.0 } else { 0.2 };
-    let parts: [Part; 6] = [
+    let parts: [Part; 7] = [
         ("deep", deep),
         ("cpu", cpu),
         ("shallow", shallow),
         ("commands", commands),
+        ("pin", pin),
         ("latency", latency),
         ("record", record),
     ];
