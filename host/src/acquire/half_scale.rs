@@ -7,6 +7,7 @@ use super::Settings;
 use crate::contract::Stream;
 use crate::device::{Device, Error};
 use crate::frame::LaneId;
+use crate::signal::lane_names;
 
 /// Whole cycles of both 50 and 60 Hz, so that hum averages out.
 const WINDOW_SECONDS: f64 = 0.1;
@@ -53,12 +54,11 @@ impl Device {
 
 impl fmt::Display for HalfScale {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |lane: &LaneId| format!("s{}u{}", lane.slot(), lane.unit());
         write!(
             f,
             "the samples of {} are at half scale, so their microvolts are wrong; the MISO delay is \
              probably too short: give the cable's true length, or a higher tap",
-            Vec::from_iter(self.lanes.iter().map(name)).join(", ")
+            lane_names(&self.lanes)
         )
     }
 }

@@ -369,7 +369,7 @@ fn the_default_tap_is_inside_the_window_and_a_wrong_one_is_found() {
         .unwrap();
     let warning = device.half_scale().unwrap().unwrap().to_string();
     assert!(
-        warning.contains("of s0u0, s0u1, s2u0 are at half scale"),
+        warning.contains("of s0u0-s0u1, s2u0 are at half scale"),
         "{warning}"
     );
 }
