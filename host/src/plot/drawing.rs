@@ -139,9 +139,10 @@ impl Drawing {
         self.shapes.push(Shape::Curve(x, extents, colour));
     }
 
-    /// Writes one line with its middle at height `y`. Characters outside Latin-1 become `?`.
+    /// Writes one line with its middle at height `y`. Control characters become `?`, and in a PNG so
+    /// do those outside Latin-1.
     pub(crate) fn text(&mut self, x: f32, y: f32, align: Align, text: &str, colour: Colour) {
-        let drawable = |c: char| matches!(c, ' '..='~' | '¡'..='¬' | '®'..='ÿ');
+        let drawable = |c: char| !c.is_control() && !matches!(c, '\u{fffe}' | '\u{ffff}');
         let text: String = (text.chars())
             .map(|c| if drawable(c) { c } else { '?' })
             .collect();

@@ -1,4 +1,5 @@
-//! Lays a picture out: the heading, the signals, the TTL lines, the losses and the time axis.
+//! Lays a picture out: the heading, the signals, the TTL lines, the marks, the losses and
+//! the time axis.
 
 use std::ops::Range;
 
@@ -6,6 +7,7 @@ use super::COLUMNS;
 use super::drawing::{Align, Area, Colour, Drawing, Extent, GREY, INK};
 use super::envelope::Envelope;
 use super::levels::Levels;
+use super::marks::Marks;
 use super::signals::Signals;
 use crate::timeline::Summary;
 
@@ -23,6 +25,7 @@ const SPACE: f32 = 10.0;
 pub(super) fn draw(
     envelope: &Envelope,
     levels: &Levels,
+    marks: &Marks,
     summary: &Summary,
     microvolts_per_code: f64,
 ) -> Drawing {
@@ -31,7 +34,8 @@ pub(super) fn draw(
     let band = |y, height| Area::new(LEFT, y, COLUMNS as f32, height);
     let upper = band(TOP, signals.height());
     let lower = band(upper.bottom() + SPACE, lines.len() as f32 * TTL_PITCH);
-    let whole = band(TOP, lower.bottom() + 4.0 - TOP);
+    let labels = band(lower.bottom(), marks.height());
+    let whole = band(TOP, labels.bottom() + 4.0 - TOP);
     let mut drawing = Drawing::new(
         (whole.right() + RIGHT) as usize,
         (whole.bottom() + AXIS_HEIGHT) as usize,
@@ -51,6 +55,8 @@ pub(super) fn draw(
         let top = lower.y + index as f32 * TTL_PITCH;
         ttl_line(&mut drawing, levels, line, band(top + 3.5, TTL_PITCH - 7.0));
     }
+    marks.draw_lines(&mut drawing, band(TOP, labels.y - TOP));
+    marks.draw_labels(&mut drawing, labels);
     time_axis(&mut drawing, envelope, summary, whole);
     heading(&mut drawing, envelope.names.len(), summary, whole);
     drawing

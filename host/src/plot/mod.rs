@@ -4,6 +4,7 @@ pub(crate) mod drawing;
 mod envelope;
 mod figure;
 mod levels;
+mod marks;
 mod png;
 mod signals;
 mod svg;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use drawing::Drawing;
 use envelope::Envelope;
 use levels::Levels;
+use marks::Marks;
 
 use crate::error::Error;
 use crate::progress::Progress;
@@ -30,7 +32,7 @@ pub const MAX_CHANNELS: usize = 2048;
 /// The width of the time axis in pixels.
 const COLUMNS: usize = 1100;
 
-/// Draws a part of a recording, with its TTL lines and gaps, into a new `.png` or `.svg` file.
+/// Draws a part of a recording, with its TTL lines, marks and gaps, into a new `.png` or `.svg` file.
 ///
 /// Each pixel shows the least and the greatest sample that it covers, so no spike is missed.
 pub fn to_path(
@@ -48,7 +50,12 @@ pub fn to_path(
     }
     let summary = source.finish()?;
     let levels = Levels::of(&summary, &envelope);
+    let marks = Marks::new(
+        &input.marks(&summary.segments)?,
+        &summary.segments,
+        &envelope,
+    );
     let microvolts_per_code = input.scale().amplifier_microvolts;
-    figure::draw(&envelope, &levels, &summary, microvolts_per_code).save(path.as_ref())?;
+    figure::draw(&envelope, &levels, &marks, &summary, microvolts_per_code).save(path.as_ref())?;
     Ok(summary)
 }

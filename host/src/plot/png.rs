@@ -100,7 +100,9 @@ impl Canvas {
     fn text(&mut self, x: f32, y: f32, text: &str, colour: Colour) {
         for (index, character) in text.chars().enumerate() {
             let left = x + index as f32 * GLYPH_WIDTH;
-            let glyph = get_raster(character, FontWeight::Regular, RasterHeight::Size16);
+            let raster =
+                |character| get_raster(character, FontWeight::Regular, RasterHeight::Size16);
+            let glyph = raster(character).or_else(|| raster('?'));
             let Some(glyph) = glyph.filter(|_| left >= 0.0) else {
                 continue;
             };

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
-use super::{Ending, Metadata};
-use crate::signal::Verdict;
+use super::{Ending, Meta, Metadata};
+use crate::signal::{PlacedMark, Verdict};
 
 /// The most segments, gaps and damaged stretches that a report lists. The counts are exact.
 pub const MAX_LISTED: usize = 1000;
@@ -21,6 +21,10 @@ pub struct Report {
     pub ending: Ending,
     /// What is missing or wrong. An export of all of it finds the same.
     pub verdict: Verdict,
+    /// What the user has said about the experiment.
+    pub meta: Meta,
+    /// All its marks.
+    pub marks: Vec<PlacedMark>,
     pub(crate) samples: StreamReport,
     pub(crate) digital: Option<StreamReport>,
 }
@@ -57,6 +61,8 @@ impl Serialize for Report {
             verdict: Verdict,
             samples: &'a StreamReport,
             digital: &'a Option<StreamReport>,
+            meta: &'a Meta,
+            marks: &'a [PlacedMark],
         }
 
         let (stream, verdict) = (&self.samples, self.verdict);
@@ -68,6 +74,8 @@ impl Serialize for Report {
                 verdict,
                 samples: stream,
                 digital: &self.digital,
+                meta: &self.meta,
+                marks: &self.marks,
             }
             .serialize(serializer),
         }

@@ -7,6 +7,7 @@ use super::{
     Metadata, MovedLine, Report, SAMPLES_FILE, StreamReport,
 };
 use crate::frame::{LaneId, RhdMatrix};
+use crate::signal::lane_names;
 
 /// The most segments, gaps and damaged stretches that are shown.
 const SHOWN: usize = 10;
@@ -16,6 +17,7 @@ impl Display for Report {
         let mut page = Page::default();
         if let Some(recording) = &self.recording {
             page.recording(recording, self.ending);
+            page.notes(self);
             page.heading(SAMPLES_FILE);
         }
         page.stream(&self.samples);
@@ -90,6 +92,21 @@ impl Page {
         }
     }
 
+    fn notes(&mut self, report: &Report) {
+        for (index, (key, value)) in report.meta.iter().enumerate() {
+            self.row(
+                if index == 0 { "meta" } else { "" },
+                format_args!("{key}={value}"),
+            );
+        }
+        if !report.marks.is_empty() {
+            self.row("marks", report.marks.len());
+            self.list(&report.marks, report.marks.len() as u64, |one| {
+                format!("at {:.6} s: {}", one.seconds, one.mark.text)
+            });
+        }
+    }
+
     fn stream(&mut self, stream: &StreamReport) {
         let bytes = counted(stream.bytes, "byte");
         self.row("frames", format_args!("{} in {bytes}", stream.frames));
@@ -144,10 +161,10 @@ impl Page {
         if !only.lane_ids.is_empty() {
             let lanes = only.lane_ids.len();
             let channels = lanes * RhdMatrix::CHANNELS_PER_LANE;
-            let ids = id_ranges(&only.lane_ids);
+            let names = lane_names(&Vec::from_iter(only.lane_ids.iter().copied().map(LaneId)));
             self.row(
                 "lanes",
-                format_args!("{lanes} ({channels} channels), ids {ids}"),
+                format_args!("{lanes} ({channels} channels): {names}"),
             );
         }
         if !only.line_ids.is_empty() {
@@ -266,16 +283,4 @@ fn line(one: &MovedLine) -> String {
     let id = LaneId(one.line_id);
     let edges = counted(one.edges, "edge");
     format!("slot {} channel {}: {edges}", id.slot(), id.unit())
-}
-
-/// Ascending ids as `0-3, 16`.
-fn id_ranges(ids: &[u16]) -> String {
-    let runs = ids.chunk_by(|&a, &b| a.checked_add(1) == Some(b));
-    let ranges: Vec<_> = runs
-        .map(|run| match run {
-            [first, .., last] => format!("{first}-{last}"),
-            _ => run[0].to_string(),
-        })
-        .collect();
-    ranges.join(", ")
 }

@@ -39,7 +39,12 @@ impl Input {
             lines = Some(digital.into_indexes().0);
         }
         let findings = Findings::of(self, samples, lines);
-        Ok(Report::new(self.metadata().cloned(), findings, &files))
+        let marks = self.marks(&findings.samples.segments)?;
+        Ok(Report {
+            meta: self.meta()?,
+            marks,
+            ..Report::new(self.metadata().cloned(), findings, &files)
+        })
     }
 }
 
@@ -82,6 +87,8 @@ impl Report {
             recording,
             ending: findings.ending,
             verdict,
+            meta: Default::default(),
+            marks: Vec::new(),
             samples,
             digital,
         }

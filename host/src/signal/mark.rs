@@ -2,19 +2,22 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
+use serde::Serialize;
+
 use crate::frame::{TICKS_PER_SECOND, TIMESTAMP_MODULUS, ticks_between};
 
 /// The longest text of a mark, in bytes.
 pub const MAX_MARK_BYTES: usize = 64 << 10;
 
 /// A note on the device's clock.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Mark {
     /// The device's time, as a frame's timestamp would give it.
     pub tick: u64,
     /// The run that `tick` counts in.
     pub run_id: u16,
     /// The host's time.
+    #[serde(with = "super::rfc3339")]
     pub time: SystemTime,
     /// Any text.
     pub text: String,
@@ -79,7 +82,7 @@ impl ClockPair {
 const NANOS_PER_TICK: u64 = 1_000_000_000 / TICKS_PER_SECOND;
 
 /// A mark of a recording, on that recording's clock.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct PlacedMark {
     /// Its time from the first sample. It may lie before that sample, or after the last.
@@ -87,5 +90,6 @@ pub struct PlacedMark {
     /// The [`index`](super::Segment::index) of the segment that it lies in, or nearest to.
     pub segment: usize,
     /// The mark.
+    #[serde(flatten)]
     pub mark: Mark,
 }

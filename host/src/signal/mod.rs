@@ -13,6 +13,7 @@ mod layout;
 mod mark;
 mod picker;
 mod probe;
+pub(crate) mod rfc3339;
 mod samples;
 mod segment;
 mod verdict;

@@ -7,13 +7,13 @@ use std::fmt::Display;
 use std::path::Path;
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{METADATA_FILE, SAMPLES_FILE};
 use crate::contract::Stream;
 use crate::error::{Error, ErrorKind};
 use crate::output::read_small;
-use crate::signal::Scale;
+use crate::signal::{Scale, rfc3339};
 
 /// The version of the recording format that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u64 = 1;
@@ -30,7 +30,7 @@ pub struct Metadata {
     /// The name and version of the software that recorded.
     pub software: String,
     /// The host's clock as the streams were started. Only the frames' timestamps are exact.
-    #[serde(with = "rfc3339")]
+    #[serde(serialize_with = "rfc3339::serialize", deserialize_with = "start_time")]
     pub start_time: SystemTime,
     /// The instrument.
     pub device: Instrument,
@@ -192,25 +192,6 @@ impl Metadata {
     }
 }
 
-mod rfc3339 {
-    use std::time::SystemTime;
-
-    use jiff::Timestamp;
-    use serde::{Deserialize, Deserializer, Serializer, de, ser};
-
-    pub fn serialize<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-        let time = Timestamp::try_from(*time).map_err(ser::Error::custom)?;
-        serializer.collect_str(&format_args!("{time:.3}"))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SystemTime, D::Error> {
-        let invalid = |cause| de::Error::custom(format!("`start_time` is not RFC 3339: {cause}"));
-        let time: Timestamp = String::deserialize(deserializer)?
-            .parse()
-            .map_err(invalid)?;
-        // Windows cannot hold every time that RFC 3339 can spell.
-        u64::try_from(time.as_millisecond())
-            .map(|since_1970| SystemTime::UNIX_EPOCH + std::time::Duration::from_millis(since_1970))
-            .map_err(|_| de::Error::custom("`start_time` is before 1970"))
-    }
+fn start_time<'de, D: Deserializer<'de>>(json: D) -> Result<SystemTime, D::Error> {
+    rfc3339::deserialize(json).map_err(|why| de::Error::custom(format!("in `start_time`, {why}")))
 }

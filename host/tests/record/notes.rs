@@ -1,14 +1,15 @@
-//! The probe and the user's metadata.
+//! A recording's marks, clock pairs, metadata and probe.
 
 use std::fs;
 use std::thread;
+use std::time::{Duration, UNIX_EPOCH};
 
-use kdi::frame::LaneId;
-use kdi::recording::{Input, Meta, set_probe, update_meta};
+use kdi::frame::{LaneId, TIMESTAMP_MODULUS};
+use kdi::recording::{Input, Meta, Recording, set_probe, update_meta};
 use kdi::signal::{Channel, Probe, Scale};
 use serde_json::{Value, json};
 
-use crate::support::{edited_recording, message};
+use crate::support::{Capture, edited_recording, message, report_on};
 
 /// Contacts a, c and d are wired to s0u0c03, s1u1c01 and s0u0c00.
 pub const PROBE: &str = include_str!("probe.json");
@@ -111,7 +112,12 @@ fn metadata_and_a_probe_can_be_added_to_any_recording() {
     assert_eq!(input.meta().unwrap(), meta);
 
     let probe = Probe::parse(PROBE.as_bytes()).unwrap();
-    set_probe(&folder, &probe).unwrap();
+    assert!(
+        set_probe(&folder, &probe)
+            .unwrap()
+            .unwrap()
+            .contains("s1u1c01")
+    );
     assert_eq!(input.probe().unwrap(), Some(probe));
 
     let empty = tempfile::tempdir().unwrap();
@@ -148,4 +154,100 @@ fn values_that_nwb_would_not_take_get_advice() {
     assert_eq!(advice("Mus musculus", "F", "P90D"), 0);
     assert_eq!(advice("", "U", "P12W/P1Y2M"), 0);
     assert_eq!(advice("mouse", "female", "90 days"), 3);
+}
+
+/// Two runs at 1 kHz: 20 s that cross the wrap after 1 s, and then 1 s from tick 0.
+fn two_runs() -> tempfile::TempDir {
+    let folder = edited_recording(|facts| facts["end"]["samples"]["bytes"] = json!(0));
+    let mut capture = Capture::new();
+    capture.timestamp = TIMESTAMP_MODULUS - SECOND;
+    capture.frames(20_000);
+    (capture.timestamp, capture.run_id) = (0, 2);
+    fs::write(
+        folder.path().join("samples.kdi"),
+        &capture.frames(1000).bytes,
+    )
+    .unwrap();
+    folder
+}
+
+const SECOND: u64 = 100_000_000;
+
+fn entry(run_id: u16, tick: u64, host_seconds: &str, text: &str) -> String {
+    let time = format!("1970-01-01T00:{host_seconds}Z");
+    json!({"run_id": run_id, "tick": tick, "time": time, "text": text}).to_string() + "\n"
+}
+
+#[test]
+fn marks_are_placed_by_run_and_across_the_wrap_and_a_torn_last_line_is_passed_over() {
+    let folder = two_runs();
+    let path = folder.path().join("marks.jsonl");
+    let lines = [
+        entry(2, SECOND / 2, "00:00", "second run"),
+        entry(1, SECOND / 2, "00:00", "après\nthe <wrap> 鼠"),
+        entry(
+            1,
+            TIMESTAMP_MODULUS - 3 * SECOND,
+            "00:00",
+            "before the first sample",
+        ),
+    ];
+    let torn = &lines[0][..30];
+    fs::write(&path, format!("\u{feff}{}\r\n{torn}", lines.concat())).unwrap();
+    let marks = Recording::open(&folder).unwrap().marks().unwrap();
+    let places = Vec::from_iter(marks.iter().map(|one| (one.seconds, one.segment)));
+    assert_eq!(places, [(-2.0, 0), (1.5, 0), (20.5, 1)]);
+    let report = json!(report_on(folder.path()));
+    assert_eq!(report["marks"][1]["seconds"], 1.5);
+    assert_eq!(report["marks"][1]["text"], "après\nthe <wrap> 鼠");
+
+    #[cfg(feature = "plot")]
+    {
+        let (input, picture) = (
+            Input::open(&folder).unwrap(),
+            folder.path().join("marks.svg"),
+        );
+        let go_on = &mut |_| std::ops::ControlFlow::Continue(());
+        kdi::plot::to_path(&input, &picture, &Default::default(), go_on).unwrap();
+        let svg = fs::read_to_string(picture).unwrap();
+        assert!(svg.contains(">après?the &lt;wrap&gt; 鼠<") && svg.contains(">second run<"));
+    }
+
+    fs::write(&path, format!("{torn}\n{}", lines[0])).unwrap();
+    let refusal = Recording::open(&folder).unwrap().marks().unwrap_err();
+    assert!(message(&refusal).contains("line 1 of"));
+}
+
+#[test]
+fn the_host_clock_follows_drift_within_a_run_and_the_pause_between_runs() {
+    let folder = two_runs();
+    assert_eq!(
+        Recording::open(&folder).unwrap().host_clock().unwrap(),
+        None
+    );
+    // The host gains 100 ppm.
+    let pairs = [
+        entry(1, 0, "00:11", ""),
+        entry(1, 10 * SECOND, "00:21.001", ""),
+        entry(2, SECOND / 2, "05:00.5", ""),
+    ];
+    fs::write(folder.path().join("clock.jsonl"), pairs.concat()).unwrap();
+    let clock = Recording::open(&folder)
+        .unwrap()
+        .host_clock()
+        .unwrap()
+        .unwrap();
+    assert_eq!(clock.pairs().count(), 3);
+    for (seconds, host) in [
+        (0.0, 9.9999),
+        (6.0, 16.0005),
+        (19.0, 29.0018),
+        (20.25, 300.25),
+    ] {
+        let time = clock.seconds_to_time(seconds).unwrap();
+        assert!((time.duration_since(UNIX_EPOCH).unwrap().as_secs_f64() - host).abs() < 1e-6);
+        let back = clock.time_to_seconds(UNIX_EPOCH + Duration::from_secs_f64(host));
+        assert!((back - seconds).abs() < 1e-6, "{back} for {seconds}");
+    }
+    assert_eq!(clock.seconds_to_time(f64::NAN), None);
 }

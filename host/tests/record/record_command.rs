@@ -149,11 +149,10 @@ mod unix {
         let report = inspect_json(folder.path()).1;
         assert!(report["recording"]["end"].is_null());
         assert!(report["samples"]["frames"].as_u64().unwrap() >= 3000);
+        // The digital stream may end a write sooner, which leaves the last levels unknown.
+        assert_eq!(report["samples"]["lost_frames"], 0);
         for stream in [&report["samples"], &report["digital"]] {
-            assert_eq!(
-                (&stream["lost_frames"], &stream["resync_bytes"]),
-                (&json!(0), &json!(0))
-            );
+            assert_eq!(stream["resync_bytes"], 0);
         }
     }
 

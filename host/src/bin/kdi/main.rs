@@ -10,6 +10,7 @@ mod flash;
 mod info;
 mod inspect;
 mod list;
+mod meta;
 mod part;
 mod plot;
 mod record;
@@ -33,6 +34,7 @@ use clap::{CommandFactory, Parser};
 )]
 enum Command {
     Record(record::Args),
+    Meta(meta::Args),
     Inspect(inspect::Args),
     Export(export::Args),
     Plot(plot::Args),
@@ -73,6 +75,7 @@ impl Outcome {
 fn run(command: Command) -> anyhow::Result<Outcome> {
     match command {
         Command::Record(args) => record::run(args),
+        Command::Meta(args) => meta::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Export(args) => export::run(args),
         Command::Plot(args) => plot::run(args),

@@ -72,6 +72,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         folder.display()
     ));
     watch(&recorder, interrupted);
+    if terminal::has_hung_up() {
+        terminal::tell(
+            "The terminal has closed, which ends the recording. Start it with nohup to prevent that.",
+        );
+    }
     let report = recorder.finish()?;
 
     if args.json {

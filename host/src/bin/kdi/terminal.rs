@@ -1,10 +1,14 @@
 //! What every subcommand shares on the terminal: messages, JSON, progress and Ctrl-C.
 
+mod interrupt;
+
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+pub use interrupt::{catch_interrupt, has_hung_up};
 
 /// Escapes control characters, so that text from a file or a device cannot drive the terminal.
 pub fn printable(text: impl Display) -> String {
@@ -84,6 +88,11 @@ pub fn tell(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
 }
 
+/// Prints something that the user should act on.
+pub fn warn(text: impl Display) {
+    tell(format_args!("warning: {text}"));
+}
+
 /// A bar over `total_bytes` of input, drawn only when stderr is a terminal and cleared on drop.
 pub fn progress(total_bytes: Option<u64>) -> ProgressBar {
     let (bar, template) = match total_bytes {
@@ -98,11 +107,4 @@ pub fn progress(total_bytes: Option<u64>) -> ProgressBar {
     };
     let style = ProgressStyle::with_template(template).expect("the templates are fixed");
     bar.with_style(style).with_finish(ProgressFinish::AndClear)
-}
-
-/// Turns Ctrl-C and SIGTERM into a flag, for work that must end cleanly. Call it once.
-pub fn catch_interrupt() -> anyhow::Result<&'static AtomicBool> {
-    static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-    ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
-    Ok(&INTERRUPTED)
 }

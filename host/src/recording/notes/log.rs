@@ -18,7 +18,7 @@ const MAX_LINE_BYTES: u64 = 8 * MAX_MARK_BYTES as u64;
 pub(in crate::recording) struct Entry {
     pub(in crate::recording) run_id: u16,
     pub(in crate::recording) tick: u64,
-    #[serde(with = "rfc3339")]
+    #[serde(with = "crate::signal::rfc3339")]
     pub(in crate::recording) time: SystemTime,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(in crate::recording) text: Option<String>,
@@ -54,25 +54,4 @@ pub(super) fn read(path: Option<PathBuf>, mut visit: impl FnMut(Entry)) -> Resul
         }
     }
     Ok(())
-}
-
-mod rfc3339 {
-    use std::time::{Duration, SystemTime};
-
-    use jiff::Timestamp;
-    use serde::{Deserialize, Deserializer, Serializer, de, ser};
-
-    pub fn serialize<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-        let time = Timestamp::try_from(*time).map_err(ser::Error::custom)?;
-        serializer.collect_str(&format_args!("{time:.6}"))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SystemTime, D::Error> {
-        let time: Timestamp = String::deserialize(deserializer)?
-            .parse()
-            .map_err(de::Error::custom)?;
-        u64::try_from(time.as_microsecond())
-            .map(|since_1970| SystemTime::UNIX_EPOCH + Duration::from_micros(since_1970))
-            .map_err(|_| de::Error::custom("the time is before 1970"))
-    }
 }

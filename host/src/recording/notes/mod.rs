@@ -17,10 +17,12 @@ use std::time::{Duration, Instant};
 pub use host_clock::HostClock;
 pub use meta::{Meta, update_meta};
 
-use super::{Input, METADATA_FILE};
+use super::{Input, METADATA_FILE, Recording};
 use crate::error::{Error, ErrorKind};
+use crate::frame::{Kind, LaneId};
 use crate::output;
-use crate::signal::{Mark, PlacedMark, Probe, Segment};
+use crate::signal::{Mark, PlacedMark, Probe, Segment, lanes_of_mask};
+use crate::stream::Event;
 use placing::Placer;
 
 const MARKS_FILE: &str = "marks.jsonl";
@@ -68,10 +70,46 @@ impl Input {
         self.note_path(PROBE_FILE).map(Probe::open).transpose()
     }
 
+    /// The lanes of the first frame, or those that were asked for if there is none yet.
+    fn first_lanes(&self) -> Result<Vec<LaneId>, Error> {
+        let mut events = self.samples()?;
+        while let Some(event) = events.next_event(1)? {
+            if let Event::Frames(block) = event
+                && let Ok(section) = block.first().section(Kind::RHD_MATRIX)
+            {
+                return Ok(section.lane_ids().collect());
+            }
+        }
+        let mask = self.metadata().and_then(|facts| facts.settings.lane_mask);
+        Ok(lanes_of_mask(mask.unwrap_or(u32::MAX)))
+    }
+
     /// The path of a file of the recording, if it is there.
     fn note_path(&self, name: &str) -> Option<PathBuf> {
         let path = self.metadata().map(|_| self.path().join(name))?;
         path.try_exists().unwrap_or(true).then_some(path)
+    }
+}
+
+impl Recording {
+    /// Its marks, in order of time.
+    pub fn marks(&self) -> Result<Vec<PlacedMark>, Error> {
+        self.input().marks(self.segments())
+    }
+
+    /// The host's clock while it was made, if the recorder kept it.
+    pub fn host_clock(&self) -> Result<Option<HostClock>, Error> {
+        self.input().host_clock(self.segments())
+    }
+
+    /// What the user has said about the experiment.
+    pub fn meta(&self) -> Result<Meta, Error> {
+        self.input().meta()
+    }
+
+    /// Its probe, if one was given.
+    pub fn probe(&self) -> Result<Option<Probe>, Error> {
+        self.input().probe()
     }
 }
 
@@ -86,8 +124,12 @@ impl Probe {
 }
 
 /// Gives the recording in `folder` this probe, in place of any other. It may still be running.
-pub fn set_probe(folder: impl AsRef<Path>, probe: &Probe) -> Result<(), Error> {
-    replace(folder.as_ref(), PROBE_FILE, |_| Ok(probe.to_json().into()))
+///
+/// It gives a warning if the wiring names a channel that is not recorded.
+pub fn set_probe(folder: impl AsRef<Path>, probe: &Probe) -> Result<Option<String>, Error> {
+    let lanes = Input::open(&folder)?.first_lanes()?;
+    replace(folder.as_ref(), PROBE_FILE, |_| Ok(probe.to_json().into()))?;
+    Ok(probe.unrecorded(&lanes))
 }
 
 /// Replaces a file of a recording in one step, by what `edit` makes of the file at that path.
