@@ -18,9 +18,11 @@
 //   NULL. Handles may be closed in any order. A string from the library is never yours to free.
 //
 // Threads
-//   There is no global state. Calls that take a const pointer may run at the same time, from any
+//   Only the logger is global. Calls that take a const pointer may run at the same time, from any
 //   thread. A call that takes a non-const pointer, as each close does, needs that object to itself.
-//   A callback runs on the caller's thread, and must return: no longjmp and no exception.
+//   A callback runs on the caller's thread unless it says otherwise, and must return: no longjmp and
+//   no exception. In a forked child, a call on an inherited handle is KDI_ERR_ORDER and closing one
+//   does nothing. The parent's handles are not disturbed, and the child may open its own.
 //
 // Growth
 //   Within one KDI_ABI no struct changes its size or moves a field: new fields come out of
@@ -493,6 +495,10 @@ kdi_status kdi_release_verify(const kdi_release *release, kdi_manifest *manifest
 kdi_status kdi_device_flash(const char *link, const kdi_release *release,
                             const kdi_options *options, kdi_device **device);
 
+// The same for the bytes of a bare .bit file. Nothing vouches for them, so check gateware_sha.
+kdi_status kdi_device_flash_image(const char *link, const uint8_t *image, size_t size,
+                                  const kdi_options *options, kdi_device **device);
+
 // Stops the device's streams, which can still be read to their end, and releases the lease.
 void kdi_device_close(kdi_device *device);
 
@@ -507,6 +513,10 @@ kdi_status kdi_device_set_cables(const kdi_device *device, const double *metres,
 
 // Sets it as taps from 0 to 15 instead, whatever the rate.
 kdi_status kdi_device_set_miso_taps(const kdi_device *device, const uint8_t *taps, size_t count);
+
+// Reads 0.1 s of samples, and lists the lanes that a wrong MISO delay has put at half scale.
+kdi_status kdi_device_half_scale(const kdi_device *device, kdi_lane *out, size_t capacity,
+                                 size_t *count);
 
 // ==== Commands ===================================================================================
 //
@@ -597,6 +607,76 @@ kdi_status kdi_device_adio_dout(const kdi_device *device, uint8_t slot, uint8_t 
 // Fills out with 1 to 16 conversions from channel 0 or 1 of a slot.
 kdi_status kdi_device_adio_adc(const kdi_device *device, uint8_t slot, uint8_t channel,
                                kdi_conversion *out, size_t count);
+
+// ==== A link of your own =========================================================================
+//
+// One thread of the library calls a link's functions, in cycles, and never two at once. None may
+// wait for the device to produce anything, or call a function that takes this device. Each returns
+// KDI_OK, or an error such as KDI_ERR_DISCONNECTED, which fails whatever needed it.
+
+// Starts a cycle. A link that fetches all its status in one round trip does so here.
+typedef kdi_status (*kdi_link_poll)(void *context);
+
+// name is the contract's, such as "caps", and the value is shifted to bit 0. A register that the
+// device lacks is KDI_ERR_NOT_FOUND, in a write too.
+typedef kdi_status (*kdi_link_read_register)(void *context, const char *name, uint32_t *value);
+
+typedef kdi_status (*kdi_link_write_register)(void *context, const char *name, uint32_t value);
+
+// Moves the bytes that are waiting on KDI_SAMPLES or KDI_DIGITAL to out, and sets size, which may
+// be 0. They need not be whole frames. KDI_END means that no more will ever come.
+typedef kdi_status (*kdi_link_read_stream)(void *context, uint32_t which, uint8_t *out,
+                                           size_t capacity, size_t *size);
+
+// Starts a command, which comes in two forms: the console's line, and the JSON envelope of udp and
+// tcp.
+typedef kdi_status (*kdi_link_send)(void *context, const char *line, const char *envelope);
+
+// Writes the JSON object of the next reply that has arrived, and sets size: 0 if there is none yet.
+typedef kdi_status (*kdi_link_receive)(void *context, char *out, size_t capacity, size_t *size);
+
+// The last call. It is not made if kdi_device_open_link fails.
+typedef void (*kdi_link_close)(void *context);
+
+// It is copied. serial, poll and close may be NULL, and so may send and receive if the device lacks
+// KDI_CAP_COMMAND_PROTOCOL.
+typedef struct {
+    void *context;
+    // What messages and recordings call the link.
+    const char *name;
+    const char *serial;
+    kdi_link_poll poll;
+    kdi_link_read_register read_register;
+    kdi_link_write_register write_register;
+    kdi_link_read_stream read_stream;
+    kdi_link_send send;
+    kdi_link_receive receive;
+    kdi_link_close close;
+    // 1 if the device keeps its data until it is read, so that a slow reader need lose none.
+    uint64_t is_patient;
+    uint64_t reserved[5];
+} kdi_link;
+
+// Binds to the device behind a link of your own, and takes its lease.
+kdi_status kdi_device_open_link(const kdi_link *callbacks, const kdi_options *options,
+                                kdi_device **device);
+
+// ==== Logging ====================================================================================
+
+// Retries, stalls and loss.
+#define KDI_LOG_WARNING 2
+// Also binding, starts and stops.
+#define KDI_LOG_INFO 3
+// Also each command and each repeated request.
+#define KDI_LOG_DEBUG 4
+
+// It runs on any thread, the library's own included, and on several at once. It must be quick and
+// must not call the library. The message lasts for the call.
+typedef void (*kdi_logger)(void *context, uint32_t level, const char *message);
+
+// Sends the whole process's messages, up to a KDI_LOG_* level, to logger. NULL ends that, and is the
+// default. Once this returns, the previous logger is no longer running.
+kdi_status kdi_set_logger(uint32_t level, kdi_logger logger, void *context);
 
 // ==== Acquisition ================================================================================
 //

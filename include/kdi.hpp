@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
@@ -316,12 +317,113 @@ inline kdi_manifest verify(const kdi_release &release) {
     return detail::get<kdi_manifest>(kdi_release_verify, &release);
 }
 
+/// Gets the library's messages while it lives, on any thread. Have only one at a time.
+class Logger {
+public:
+    using Function = std::function<void(std::uint32_t level, std::string_view message)>;
+
+    Logger(std::uint32_t level, Function function) : function_(std::move(function)) {
+        auto relay = [](void *context, std::uint32_t severity, const char *message) {
+            detail::Callback<Function>{*static_cast<Function *>(context), {}}.run(
+                [&](Function &log) { log(severity, message); });
+        };
+        check(kdi_set_logger(level, relay, &function_));
+    }
+    Logger(const Logger &) = delete;
+    Logger &operator=(const Logger &) = delete;
+    ~Logger() { kdi_set_logger(0, nullptr, nullptr); }
+
+private:
+    Function function_;
+};
+
+/// A link of your own, for Device::over. See kdi_link. An exception means that the device has gone.
+struct Link {
+    virtual ~Link() = default;
+    virtual void poll() {}
+    /// Gives nothing if the device lacks the register.
+    virtual std::optional<std::uint32_t> read_register(const char *name) = 0;
+    /// Gives false if the device lacks the register.
+    virtual bool write_register(const char *name, std::uint32_t value) = 0;
+    /// Gives the number of bytes written to out, or nothing if no more will ever come.
+    virtual std::optional<std::size_t> read_stream(std::uint32_t which, Span<std::uint8_t> out) = 0;
+    virtual void send(const char * /*line*/, const char * /*envelope*/) {}
+    /// Gives the size of the reply written to out, or 0.
+    virtual std::size_t receive(Span<char> /*out*/) { return 0; }
+
+    std::string serial;
+    bool is_patient = false;
+};
+
+namespace detail {
+
+template <class Call> kdi_status on_link(void *context, Call call) noexcept {
+    try {
+        return call(*static_cast<Link *>(context));
+    } catch (...) {
+        return KDI_ERR_DISCONNECTED;
+    }
+}
+
+template <class T> kdi_status give(std::optional<T> result, T *out, kdi_status otherwise) {
+    return result ? (*out = *result, KDI_OK) : otherwise;
+}
+
+inline kdi_link callbacks_of(Link &own, const char *link_name) {
+    kdi_link calls{};
+    calls.context = &own;
+    calls.name = link_name;
+    calls.serial = own.serial.empty() ? nullptr : own.serial.c_str();
+    calls.is_patient = own.is_patient;
+    calls.poll = [](void *self) {
+        return on_link(self, [](Link &link) { return link.poll(), KDI_OK; });
+    };
+    calls.read_register = [](void *self, const char *name, std::uint32_t *value) {
+        return on_link(self, [&](Link &link) {
+            return give(link.read_register(name), value, KDI_ERR_NOT_FOUND);
+        });
+    };
+    calls.write_register = [](void *self, const char *name, std::uint32_t value) {
+        return on_link(self, [&](Link &link) {
+            return link.write_register(name, value) ? KDI_OK : KDI_ERR_NOT_FOUND;
+        });
+    };
+    calls.read_stream = [](void *self, std::uint32_t which, std::uint8_t *out, std::size_t room,
+                           std::size_t *size) {
+        return on_link(self, [&](Link &link) {
+            return give(link.read_stream(which, {out, room}), size, KDI_END);
+        });
+    };
+    calls.send = [](void *self, const char *line, const char *envelope) {
+        return on_link(self, [&](Link &link) { return link.send(line, envelope), KDI_OK; });
+    };
+    calls.receive = [](void *self, char *out, std::size_t room, std::size_t *size) {
+        return on_link(self, [&](Link &link) { return *size = link.receive({out, room}), KDI_OK; });
+    };
+    calls.close = [](void *self) { delete static_cast<Link *>(self); };
+    return calls;
+}
+
+} // namespace detail
+
 struct Device : detail::Handle<kdi_device> {
     explicit Device(const std::string &link = "usb3", const kdi_options &options = {})
         : Handle(kdi_device_open, link.c_str(), &options) {}
     static Device flash(const std::string &link, const kdi_release &release,
                         const kdi_options &options = {}) {
         return Device(link, release, options);
+    }
+    static Device flash_image(const std::string &link, Span<const std::uint8_t> image,
+                              const kdi_options &options = {}) {
+        return Device(link, image, options);
+    }
+    static Device over(std::unique_ptr<Link> link, const std::string &name,
+                       const kdi_options &options = {}) {
+        if (!link)
+            throw std::invalid_argument("the link is null");
+        Device device(Supplied{}, detail::callbacks_of(*link, name.c_str()), options);
+        static_cast<void>(link.release());
+        return device;
     }
 
     kdi_device_info info() const {
@@ -333,6 +435,9 @@ struct Device : detail::Handle<kdi_device> {
     }
     void set_miso_taps(const std::vector<std::uint8_t> &taps) const {
         check(kdi_device_set_miso_taps(get(), taps.data(), taps.size()));
+    }
+    std::vector<kdi_lane> half_scale() const {
+        return detail::list<kdi_lane>(kdi_device_half_scale, get());
     }
 
     Json call(const std::string &name, const std::vector<std::string> &args = {}) const {
@@ -377,6 +482,11 @@ struct Device : detail::Handle<kdi_device> {
 private:
     Device(const std::string &link, const kdi_release &release, const kdi_options &options)
         : Handle(kdi_device_flash, link.c_str(), &release, &options) {}
+    Device(const std::string &link, Span<const std::uint8_t> image, const kdi_options &options)
+        : Handle(kdi_device_flash_image, link.c_str(), image.data, image.size, &options) {}
+    struct Supplied {};
+    Device(Supplied, const kdi_link &calls, const kdi_options &options)
+        : Handle(kdi_device_open_link, &calls, &options) {}
 };
 
 /// The arrays for a read, each known by its type: codes, microvolts, aux, digital or timestamps.

@@ -18,9 +18,11 @@
 //   NULL. Handles may be closed in any order. A string from the library is never yours to free.
 //
 // Threads
-//   There is no global state. Calls that take a const pointer may run at the same time, from any
+//   Only the logger is global. Calls that take a const pointer may run at the same time, from any
 //   thread. A call that takes a non-const pointer, as each close does, needs that object to itself.
-//   A callback runs on the caller's thread, and must return: no longjmp and no exception.
+//   A callback runs on the caller's thread unless it says otherwise, and must return: no longjmp and
+//   no exception. In a forked child, a call on an inherited handle is KDI_ERR_ORDER and closing one
+//   does nothing. The parent's handles are not disturbed, and the child may open its own.
 //
 // Growth
 //   Within one KDI_ABI no struct changes its size or moves a field: new fields come out of

@@ -21,6 +21,9 @@ struct Export;
 #[doc = include_str!("../../docs/devices.md")]
 struct Devices;
 
+#[doc = include_str!("../../docs/from-kdi.md")]
+struct FromKdi;
+
 #[doc = include_str!("../../docs/acquisition.md")]
 struct Acquisition;
 

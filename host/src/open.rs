@@ -51,6 +51,27 @@ impl Device {
         options: &Options,
     ) -> Result<Self, Error> {
         manifest.judge(image)?;
+        let device = Self::configure(link, image, options)?;
+        match device.gateware_sha() {
+            found if found == manifest.gateware_sha => device.await_headstages().map(|()| device),
+            found => Err(Error::WrongGateware {
+                expected: manifest.gateware_sha,
+                found,
+            }),
+        }
+    }
+
+    /// Like [`flash`](Self::flash), for a bare `.bit` such as your own build. Without a manifest,
+    /// nothing vouches for the image, so compare [`gateware_sha`](Self::gateware_sha) yourself.
+    pub fn flash_image(link: &str, image: &[u8], options: &Options) -> Result<Self, Error> {
+        let device = Self::configure(link, image, options)?;
+        device.await_headstages().map(|()| device)
+    }
+
+    fn configure(link: &str, image: &[u8], options: &Options) -> Result<Self, Error> {
+        if image.is_empty() {
+            return Err(Error::Argument("the gateware image is empty".into()));
+        }
         let LinkName::Usb3(serial) = LinkName::parse(link)? else {
             let why = format!("only a usb3 board can be flashed, and `{link}` is not one");
             return Err(Error::Argument(why));
@@ -62,14 +83,7 @@ impl Device {
             options.driver_dirs(),
             Some(image),
         )?;
-        let device = Self::from_link(Box::new(link), options)?;
-        match device.gateware_sha() {
-            found if found == manifest.gateware_sha => device.await_headstages().map(|()| device),
-            found => Err(Error::WrongGateware {
-                expected: manifest.gateware_sha,
-                found,
-            }),
-        }
+        Self::from_link(Box::new(link), options)
     }
 
     /// `contract_ready` does not cover the headstages' power.

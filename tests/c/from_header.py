@@ -1,7 +1,8 @@
 """Prints a C program that covers the whole of kdi.h, so that nothing new can be forgotten.
 
 from_header.py abi     prints every macro's value, struct's layout and function's type
-from_header.py nulls   passes NULL for each pointer of each function in turn
+from_header.py nulls   passes NULL for each pointer of each function in turn,
+                       and each handle to each function in a forked child
 from_header.py names   is no program: it lists the functions that the library must export
 """
 
@@ -97,6 +98,26 @@ def nulls() -> Iterator[str]:
                 call = f"{name}({', '.join(values)})"
                 assert result == "kdi_status", f"{name} cannot report a NULL"
                 yield f'FAILS_SAYING({call}, KDI_ERR_NULL, "`{null.name}`");'
+    yield "}"
+    yield from inherited_handles()
+
+
+def inherited_handles() -> Iterator[str]:
+    handles: dict[str, str | None] = {}
+    for function in functions():
+        if function.name.endswith("_close"):
+            kind = function.parameters[0].type
+            value = VALID.get(kind, VALID.get(f"const {kind}"))
+            handles[kind] = handles[f"const {kind}"] = value
+    yield "static void pass_each_inherited_handle(void) {"
+    for result, name, parameters in functions():
+        if any(handles.get(each.type) for each in parameters):
+            values = (handles.get(each.type) or each.valid() for each in parameters)
+            call = f"{name}({', '.join(values)})"
+            if result == "void":
+                yield f"{call};"
+            else:
+                yield f'FAILS_SAYING({call}, KDI_ERR_ORDER, "forked");'
     yield "}"
 
 

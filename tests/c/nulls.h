@@ -1,4 +1,8 @@
 // The valid arguments that from_header.py puts beside each NULL: nulls SCRATCH_FOLDER
+#define _POSIX_C_SOURCE 200809L
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "check.h"
 
 static const char *const words[] = {"1"};
@@ -28,6 +32,26 @@ static void visit(void *context, const kdi_block *block) {
 }
 
 static void pass_each_null(void);
+static void pass_each_inherited_handle(void);
+
+static void a_forked_child_can_use_only_its_own_handles(void) {
+    kdi_hello hello;
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        kdi_device *own;
+        alarm(60);
+        pass_each_inherited_handle();
+        OK(kdi_device_open("sim:speed=max", NULL, &own));
+        OK(kdi_device_hello(own, &hello));
+        kdi_device_close(own);
+        // Ends without a leak check: what a child inherits is never freed.
+        execlp("true", "true", (char *)NULL);
+        abort();
+    }
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+    OK(kdi_device_hello(device, &hello));
+}
 
 int main(int argc, char **argv) {
     static uint8_t carry[64];
@@ -45,6 +69,7 @@ int main(int argc, char **argv) {
     OK(kdi_detector_open(&lane, 1, 30000, NULL, &detector));
 
     pass_each_null();
+    a_forked_child_can_use_only_its_own_handles();
 
     kdi_detector_close(detector);
     OK(kdi_recorder_close(recorder, NULL));

@@ -20,6 +20,8 @@ const HOST: &[&str] = &[
     "host/error",
     "host/device",
     "host/commands",
+    "host/link",
+    "host/logging",
     "host/stream",
     "host/recorder",
     "host/detector",

@@ -12,8 +12,9 @@ use kdi::device::{self, Device, Error, MisoDelay, Options};
 
 use super::error::explain;
 use super::{c_string, close, open};
-use crate::boundary::{input, string, unused};
+use crate::boundary::{fill, input, output, string, unused};
 use crate::failure::{Failure, Result, call};
+use crate::frame::kdi_lane;
 use crate::status::*;
 
 /// Bits of kdi_device_info.caps.
@@ -199,6 +200,28 @@ pub unsafe extern "C" fn kdi_device_flash(
     })
 }
 
+/// The same for the bytes of a bare .bit file. Nothing vouches for them, so check gateware_sha.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kdi_device_flash_image(
+    link: *const c_char,
+    image: *const u8,
+    size: usize,
+    options: Option<&kdi_options>,
+    device: Option<&mut MaybeUninit<*mut kdi_device>>,
+) -> kdi_status {
+    open(device, "device", || {
+        // SAFETY: each string ends in a NUL, and a buffer comes with its size.
+        let (link, image, options) = unsafe {
+            (
+                string(link, "link")?,
+                input(image, size, "image")?,
+                device_options(options)?,
+            )
+        };
+        Ok(Device::flash_image(link, image, &options)?.into())
+    })
+}
+
 /// Stops the device's streams, which can still be read to their end, and releases the lease.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_device_close(device: Option<Box<kdi_device>>) {
@@ -271,6 +294,26 @@ pub unsafe extern "C" fn kdi_device_set_miso_taps(
     })
 }
 
+/// Reads 0.1 s of samples, and lists the lanes that a wrong MISO delay has put at half scale.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kdi_device_half_scale(
+    device: Option<&kdi_device>,
+    out: *mut kdi_lane,
+    capacity: usize,
+    count: Option<&mut MaybeUninit<usize>>,
+) -> kdi_status {
+    call(|| {
+        require!(device, count);
+        // SAFETY: a buffer comes with its size.
+        let out = unsafe { output(out, capacity, "out") }?;
+        let lanes = device
+            .device
+            .half_scale()?
+            .map_or(Vec::new(), |fault| fault.lanes);
+        fill(lanes.iter().map(|&id| id.into()), out, count)
+    })
+}
+
 fn each_port<T: Copy>(values: &[T]) -> Result<[T; 8]> {
     match *values {
         [all] => Ok([all; _]),
@@ -280,7 +323,7 @@ fn each_port<T: Copy>(values: &[T]) -> Result<[T; 8]> {
 
 /// # Safety
 /// As for [`string`], with each field.
-unsafe fn device_options(given: Option<&kdi_options>) -> Result<Options> {
+pub(super) unsafe fn device_options(given: Option<&kdi_options>) -> Result<Options> {
     let mut options = Options::default();
     let Some(given) = given else {
         return Ok(options);

@@ -1,9 +1,19 @@
 //! What needs an operating system, and the conventions that its handles share.
 
+/// In these modules it also refuses a handle that a forked child inherited.
+macro_rules! require {
+    ($($name:ident),+) => {
+        $(let $name = $crate::host::required($name, stringify!($name))?;)+
+    };
+}
+
 mod commands;
 mod detector;
 mod device;
 pub(crate) mod error;
+mod fork;
+mod link;
+mod logging;
 mod recorder;
 mod stream;
 
@@ -16,6 +26,11 @@ use crate::failure::{Failure, Result, call};
 use crate::status::kdi_status;
 use stream::KDI_FOREVER;
 
+#[inline]
+fn required<P>(pointer: Option<P>, name: &str) -> Result<P> {
+    fork::refuse_inherited(pointer.ok_or_else(|| Failure::null(name))?, name)
+}
+
 /// Runs the body of a function that makes a handle.
 fn open<T>(
     handle: Option<&mut MaybeUninit<*mut T>>,
@@ -26,15 +41,15 @@ fn open<T>(
         let handle = handle.ok_or_else(|| Failure::null(name))?;
         let handle = handle.write(ptr::null_mut());
         *handle = Box::into_raw(Box::new(make()?));
+        fork::note_opened(*handle);
         Ok(())
     })
 }
 
 fn close<T>(handle: Option<Box<T>>) {
-    call(|| {
-        drop(handle);
-        Ok(())
-    });
+    if let Some(handle) = handle {
+        call(|| fork::take_own(handle, "handle").map(drop));
+    }
 }
 
 fn timeout(milliseconds: u32) -> Duration {

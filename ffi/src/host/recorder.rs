@@ -117,6 +117,7 @@ pub extern "C" fn kdi_recorder_close(
             // Closing nothing is allowed, but it has no summary to give.
             return summary.map_or(Ok(()), |_| Err(Failure::null("recorder")));
         };
+        let recorder = super::fork::take_own(recorder, "recorder")?;
         recorder.0.stop();
         recorder.0.wait(Duration::MAX);
         let mut last = recorder.progress();

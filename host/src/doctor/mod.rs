@@ -86,7 +86,7 @@ pub fn diagnose(link: &str, options: &Options, mut report: impl FnMut(Finding)) 
 }
 
 /// `is_listed` says that the driver has a board, which is enough whatever the bus shows.
-fn judge_bus(bus: rusb::Result<Vec<BusBoard>>, serial: &str, is_listed: bool) -> Finding {
+fn judge_bus(bus: std::io::Result<Vec<BusBoard>>, serial: &str, is_listed: bool) -> Finding {
     let finding = |grade, detail: &str| Finding::new("usb", grade, detail);
     let mut boards = match bus {
         Ok(boards) => boards,

@@ -44,7 +44,10 @@ pub enum LinkError {
     #[error("the device hung up in the middle of a reply; open it again")]
     ShortRead,
     /// No board is on the USB bus.
-    #[error("no board is connected; check its USB cable and its power")]
+    #[error("no board is connected; check its USB cable and its power{}", match cfg!(all(target_os = "linux", not(feature = "rusb"))) {
+        true => ", and that a udev rule lets this user open it",
+        false => "",
+    })]
     NoBoard,
     /// No board has this serial.
     #[error("no board has the serial `{serial}`; the driver lists {}", found.join(", "))]
@@ -95,7 +98,10 @@ pub enum LinkError {
     )]
     DriverTooOld(PathBuf),
     /// A FrontPanel call failed.
-    #[error("FrontPanel's {call} failed with {}", super::usb3::describe_code(*code))]
+    #[error("FrontPanel's {call} failed with {}{}", super::usb3::describe_code(*code), match code {
+        -3 | -6 => "; check that the image is a whole bitstream for this board's FPGA",
+        _ => "",
+    })]
     Driver {
         /// The function.
         call: &'static str,

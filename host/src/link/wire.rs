@@ -10,6 +10,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::LinkError;
+use crate::command::{Value as Word, write_request};
 use crate::contract::ErrorToken;
 
 /// The first byte of the answer to a stream read that succeeded.
@@ -98,6 +100,18 @@ pub struct Request {
 }
 
 impl Request {
+    /// Writes the request as the console's line, which takes arguments by position, and gives its
+    /// length.
+    pub fn write_line(&self, line: &mut [u8]) -> Result<usize, LinkError> {
+        let args = self.args.iter().map(|(_, value)| match value {
+            Value::String(text) => Word::Text(text),
+            // An empty word is refused.
+            other => other.as_u64().map_or(Word::Text(""), Word::Integer),
+        });
+        write_request(&self.id, &self.name, args, line)
+            .map_err(|error| LinkError::Protocol(error.to_string()))
+    }
+
     /// Whether `reply` is this request's. A reply that was too large to send has no id.
     pub(crate) fn is_answered_by(&self, reply: &Reply) -> bool {
         let is = |key, text: &str| reply.get(key).is_some_and(|value| value == text);

@@ -48,9 +48,9 @@ pub enum ManifestError {
     #[error("this is a contract bundle's manifest; use the manifest.json of a gateware release")]
     NotARelease,
     /// The image is larger than [`MAX_IMAGE_BYTES`].
-    #[error("the manifest declares {size} bytes, but an image has at most {MAX_IMAGE_BYTES}")]
+    #[error("an image has at most {MAX_IMAGE_BYTES} bytes, and this one would have {size}")]
     ImageTooLarge {
-        /// The declared size.
+        /// Its size, or the one that its manifest declares.
         size: u64,
     },
     /// A file's length is not the declared one.

@@ -18,7 +18,7 @@ pub use artifact::Artifact;
 pub use beside::FileError;
 pub(crate) use beside::open_beside;
 pub use error::ManifestError;
-pub use release::{MAX_IMAGE_BYTES, ReleaseManifest};
+pub use release::{MAX_IMAGE_BYTES, ReleaseManifest, read_image};
 
 /// The largest manifest that is read.
 pub const MAX_MANIFEST_BYTES: usize = 1 << 20;

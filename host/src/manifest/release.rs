@@ -7,9 +7,25 @@ use kdi_core::contract::Version;
 use serde::Deserialize;
 
 use super::{Artifact, Manifest, ManifestError, hex_bytes, version};
+use crate::output::read_small;
 
-/// The largest gateware image that [`ReleaseManifest::load`] reads into memory.
+/// The largest gateware image that is read into memory.
 pub const MAX_IMAGE_BYTES: u64 = 256 << 20;
+
+/// Reads a gateware image that has no manifest.
+pub fn read_image(path: impl AsRef<Path>) -> Result<Vec<u8>, ManifestError> {
+    let path = path.as_ref();
+    let size = path.metadata().map_err(ManifestError::reading(path))?.len();
+    if size > MAX_IMAGE_BYTES {
+        return Err(ManifestError::ImageTooLarge { size });
+    }
+    let image = read_small(path, MAX_IMAGE_BYTES as usize).map_err(ManifestError::reading(path))?;
+    // A pipe does not tell its size in advance.
+    match image.len() as u64 {
+        size if size > MAX_IMAGE_BYTES => Err(ManifestError::ImageTooLarge { size }),
+        _ => Ok(image),
+    }
+}
 
 /// What a gateware release says about its image.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -157,6 +157,44 @@ fn doctor_exits_with_an_error_only_if_a_check_fails() {
 }
 
 #[test]
+fn flash_takes_a_bare_image() {
+    let standin = StandIn::new(Via::Usb6, "");
+    let flash = |name| {
+        kdi(
+            standin.dir(),
+            "blank,flashed_sha=0123abcd",
+            &["flash", name],
+        )
+    };
+    fs::write(standin.dir().join("own.BIT"), [0xaa, 0x99, 0x55, 0x66]).unwrap();
+    fs::write(standin.dir().join("empty.bit"), []).unwrap();
+    let flashed = flash("own.BIT");
+    assert!(flashed.code == 0 && flashed.out.contains("own.BIT: gateware 0123abcd"));
+    for (name, words) in [
+        ("empty.bit", "is empty"),
+        ("absent.bit", "cannot read absent.bit"),
+    ] {
+        let refused = flash(name);
+        assert!(
+            refused.code == 1 && refused.err.contains(words),
+            "{}",
+            refused.err
+        );
+    }
+}
+
+#[test]
+fn the_log_goes_to_stderr_and_only_when_asked_for() {
+    let dir = tempfile::tempdir().unwrap();
+    let run = |args: &str| kdi(dir.path(), "", &Vec::from_iter(args.split(' ')));
+    assert_eq!(run("info -d sim").err, "");
+    let once = run("-v info -d sim --json");
+    assert!(once.err.contains("sim: bound to contract 0.7") && !once.err.contains("sys.hello"));
+    assert_eq!(once.json()["link"], "sim");
+    assert!(run("info -d sim -vv").err.contains("sending `sys.hello`"));
+}
+
+#[test]
 fn flash_checks_loads_and_compares() {
     let standin = StandIn::new(Via::Usb6, "");
     write_release(standin.dir());

@@ -10,6 +10,7 @@ mod flash;
 mod info;
 mod inspect;
 mod list;
+mod logging;
 mod meta;
 mod part;
 mod plot;
@@ -32,6 +33,15 @@ use clap::{CommandFactory, Parser};
     version,
     after_help = "Exit codes: 0 clean, 1 error, 2 usage, 3 finished but data was lost or damaged."
 )]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Log binding, retries, stalls and loss on stderr. Twice adds each command.
+    #[arg(long, short, global = true, action = clap::ArgAction::Count, display_order = 1000)]
+    verbose: u8,
+}
+
+#[derive(clap::Subcommand)]
 enum Command {
     Record(record::Args),
     Meta(meta::Args),
@@ -93,7 +103,7 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Completions { shell } => {
             // The generator panics on a failed write, so it writes to memory.
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Command::command(), "kdi", &mut script);
+            clap_complete::generate(shell, &mut Cli::command(), "kdi", &mut script);
             terminal::Stdout::new(io::stdout()).write_all(&script)?;
             Ok(Outcome::Clean)
         }
@@ -109,7 +119,9 @@ fn survive_file_size_limit() {
 
 fn main() -> ExitCode {
     survive_file_size_limit();
-    match run(Command::parse()) {
+    let cli = Cli::parse();
+    logging::start(cli.verbose);
+    match run(cli.command) {
         Ok(Outcome::Clean) => ExitCode::SUCCESS,
         Ok(Outcome::Damaged) => ExitCode::from(3),
         Err(error) => {

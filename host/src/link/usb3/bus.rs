@@ -1,11 +1,9 @@
 //! What standard USB requests can tell about boards, which explains why the driver cannot have one.
 //! The interface is never claimed.
 
-use rusb::UsbContext;
+use std::io;
 
 use crate::link::LinkError;
-
-const OPAL_KELLY: u16 = 0x151f;
 
 /// A board as the USB bus shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,8 +14,19 @@ pub(crate) struct BusBoard {
     pub(crate) is_slow: bool,
 }
 
-pub(crate) fn scan_bus() -> rusb::Result<Vec<BusBoard>> {
-    let devices = rusb::Context::new()?.devices()?;
+#[cfg(not(feature = "rusb"))]
+pub(crate) fn scan_bus() -> io::Result<Vec<BusBoard>> {
+    Err(io::Error::other("this build lacks the `rusb` feature"))
+}
+
+#[cfg(feature = "rusb")]
+pub(crate) fn scan_bus() -> io::Result<Vec<BusBoard>> {
+    use rusb::UsbContext;
+
+    const OPAL_KELLY: u16 = 0x151f;
+
+    let devices = rusb::Context::new().and_then(|context| context.devices());
+    let devices = devices.map_err(io::Error::other)?;
     let boards = devices.iter().filter_map(|device| {
         let descriptor = device.device_descriptor().ok()?;
         if descriptor.vendor_id() != OPAL_KELLY {

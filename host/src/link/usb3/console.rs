@@ -4,12 +4,8 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use serde_json::Value as Json;
-
 use super::port::Port;
-use crate::command::{
-    ConsoleStatus, MAX_LINE_BYTES, RxWord, Value, find_reply, rx_words, unpack_tx, write_request,
-};
+use crate::command::{ConsoleStatus, MAX_LINE_BYTES, RxWord, find_reply, rx_words, unpack_tx};
 use crate::contract;
 use crate::link::{LinkError, Reply, Request};
 
@@ -40,14 +36,8 @@ impl Console {
     }
 
     pub(super) fn queue(&mut self, request: &Request) -> Result<(), LinkError> {
-        let args = request.args.iter().map(|(_, value)| match value {
-            Json::String(text) => Value::Text(text),
-            // An empty word is refused.
-            other => other.as_u64().map_or(Value::Text(""), Value::Integer),
-        });
         let mut line = [0; MAX_LINE_BYTES];
-        let length = write_request(&request.id, &request.name, args, &mut line)
-            .map_err(|error| LinkError::Protocol(error.to_string()))?;
+        let length = request.write_line(&mut line)?;
         self.id.clone_from(&request.id);
         self.unsent = rx_words(&line[..length]).collect();
         Ok(())
