@@ -5,6 +5,8 @@ use std::path::Path;
 
 use rust_hdf5::{H5Dataset, H5File, H5Group, H5Type, Hdf5Error, VarLenUnicode};
 
+use crate::error::Error;
+
 /// Locks the file if it can. Cluster and FUSE file systems often cannot.
 pub(crate) fn open(path: &Path) -> Result<H5File, Hdf5Error> {
     H5File::options().best_effort_locking().open(path)
@@ -19,6 +21,12 @@ pub(crate) fn io_error(error: Hdf5Error) -> io::Error {
     match error {
         Hdf5Error::Io(error) => error,
         other => io::Error::other(other),
+    }
+}
+
+impl From<Hdf5Error> for Error {
+    fn from(error: Hdf5Error) -> Self {
+        io_error(error).into()
     }
 }
 

@@ -1,155 +1,30 @@
-"""SpikeInterface and Neo open exports of simulated recordings, and must find the simulator's truth.
+"""SpikeInterface and Neo open exports of simulated recordings, and must find the simulator's truth."""
 
-Usage: openephys.py KDI
-"""
-
-import json
 import os
-import re
 import shutil
 import subprocess
-import sys
-import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from export_truth import (
+    KDI,
+    MICROVOLTS,
+    WRAP,
+    Run,
+    Truth,
+    add_marks,
+    frames_of,
+    kdi,
+    run_cases,
+    run_examples,
+    write_probe,
+)
 from neo.io import OpenEphysBinaryIO
 from neo.rawio import OpenEphysBinaryRawIO
 from numpy.testing import assert_allclose, assert_array_equal
+from probeinterface import read_probeinterface
 from spikeinterface.extractors import read_openephys, read_openephys_event
-
-KDI = os.path.abspath(sys.argv[1])
-MANUAL = Path(__file__).resolve().parents[2] / "docs/export.md"
-TICKS_PER_SECOND = 100_000_000
-WRAP = 1 << 48
-MICROVOLTS = 0.195
-GAP_LINE = 17
-# Slots 0 and 3 are made inputs, and each slot has two lines.
-TTL_SLOTS, TTL_LINES = "0,3", (1, 2, 7, 8)
-DIGITAL_FRAME_BYTES = 88
-
-
-def kdi(line: str, exits: tuple[int, ...] = (0,)) -> None:
-    done = subprocess.run(
-        [KDI, *line.split()], capture_output=True, text=True, check=False, timeout=60
-    )
-    assert done.returncode in exits, (
-        f"kdi {line}: exit {done.returncode}\n{done.stderr}"
-    )
-
-
-def timestamp(path: str, offset: int) -> int:
-    """The timestamp of the frame at an offset, read without libkdi."""
-    with open(path, "rb") as file:
-        file.seek(offset + 8)
-        return int.from_bytes(file.read(8), "little")
-
-
-@dataclass
-class Run:
-    """One run of the simulator, recorded into the folder `name`."""
-
-    name: str
-    board: str = "seed=1"
-    lanes: int = 0xF
-    rate: int = 30000
-
-    @property
-    def period(self) -> int:
-        return TICKS_PER_SECOND * 81 // 80 // self.rate
-
-    def record_line(self, device: str) -> str:
-        settings = f"--lanes {self.lanes:#x} --rate {self.rate} --ttl {TTL_SLOTS}"
-        return f"record {self.name} --device {device} {settings}"
-
-    def record(self, seconds: float, exits: int = 0, device: str = "") -> None:
-        """On virtual time, so that a pause of the machine cannot move a fault or the wrap."""
-        line = self.record_line(device or f"sim:speed=max,{self.board}")
-        kdi(f"{line} --seconds {seconds}", (exits,))
-
-    def truth(self, frames: range) -> "Truth":
-        """What a segment that holds these frames of the run must read as."""
-        folder, length = f"{self.name}-truth-{frames.start}", len(frames_of(self))
-        kdi(f"sim {self.board} --truth {folder} --frames {length} --lanes {self.lanes}")
-        facts = json.loads(Path(folder, "truth.json").read_text())
-        codes = np.fromfile(f"{folder}/amplifier.i16", "<i2").reshape(length, -1)
-        lost: Any = np.zeros(length, bool)
-        lost[facts["lost_frames"]] = True
-        last_good = np.maximum.accumulate(np.where(lost, 0, np.arange(length)))
-        origin = timestamp(f"{self.name}/samples.kdi", 0) + frames.start * self.period
-        digital = f"{self.name}/digital.kdi"
-        last_offset = (
-            os.path.getsize(digital) // DIGITAL_FRAME_BYTES - 1
-        ) * DIGITAL_FRAME_BYTES
-        last_tick = timestamp(digital, last_offset)
-        last_tick += WRAP * (last_tick < timestamp(digital, 0))
-        return Truth(
-            names=[
-                f"s{lane // 16}u{lane % 16}c{channel:02}"
-                for lane in facts["lane_ids"]
-                for channel in range(32)
-            ],
-            period=self.period,
-            origin=origin,
-            codes=codes[last_good][frames.start : frames.stop],
-            lost=lost[frames.start : frames.stop],
-            edges=[
-                (edge["line"] + 1, edge["tick"] - origin, edge["rising"])
-                for edge in facts["ttl_edges"]
-                if edge["line"] + 1 in TTL_LINES and edge["tick"] <= last_tick
-            ],
-        )
-
-
-@dataclass
-class Truth:
-    names: list[str]
-    period: int
-    origin: int
-    codes: Any
-    lost: Any
-    # The line, the ticks from the first sample, and whether it rises.
-    edges: list[tuple[int, int, bool]]
-
-    def between(self, start: float, end: float) -> "Truth":
-        """Keeps the edges in these ticks. A line that is high at the start rises there."""
-        high = {line: rising for line, tick, rising in self.edges if tick < start}
-        implied = [(line, int(start), True) for line, rising in high.items() if rising]
-        self.edges = implied + [edge for edge in self.edges if start <= edge[1] < end]
-        return self
-
-    def check_signal(
-        self, names: Any, rate: float, start: float, microvolts: Any
-    ) -> None:
-        assert list(names) == self.names
-        assert rate == TICKS_PER_SECOND / self.period
-        assert abs(start * TICKS_PER_SECOND - self.origin) <= self.period / 2 + 1
-        assert microvolts.shape == self.codes.shape
-        assert (
-            np.abs(microvolts - self.codes * np.float32(MICROVOLTS)).max()
-            < MICROVOLTS / 100
-        )
-
-    def check_events(
-        self, start: float, times: Any, durations: Any, labels: Any
-    ) -> None:
-        gap_edges = np.flatnonzero(np.diff(self.lost, prepend=False, append=False))
-        expected: dict[int, list[int]] = {GAP_LINE: (gap_edges * self.period).tolist()}
-        for line in TTL_LINES:
-            expected[line] = [tick for number, tick, _ in self.edges if number == line]
-        lines = np.asarray(labels).astype(int)
-        assert len(lines) > 0 and set(lines) <= set(expected)
-        for line, ticks in expected.items():
-            rises = (times[lines == line] - start) * TICKS_PER_SECOND
-            falls = rises + durations[lines == line] * TICKS_PER_SECOND
-            assert_array_equal(np.rint(rises), ticks[::2], f"rises of line {line}")
-            # A pulse that is still high at the end is closed there, and the truth has no such edge.
-            assert_array_equal(
-                np.rint(falls[: len(ticks) // 2]), ticks[1::2], f"line {line}"
-            )
 
 
 def check(export: str, truths: list[Truth], experiment: str | None = None) -> None:
@@ -177,15 +52,6 @@ def check(export: str, truths: list[Truth], experiment: str | None = None) -> No
             channels["name"], neo.get_signal_sampling_rate(0), start, traces
         )
         truth.check_events(start, *neo.get_event_timestamps(0, index, 0))
-
-
-def frames_of(run: Run) -> range:
-    """From the first frame of a recording to its last whole one, by their timestamps."""
-    path = f"{run.name}/samples.kdi"
-    with open(path, "rb") as file:
-        size = 2 * int.from_bytes(file.read(20)[16:], "little")
-    last = timestamp(path, (os.path.getsize(path) // size - 1) * size)
-    return range((last - timestamp(path, 0)) % WRAP // run.period + 1)
 
 
 def check_whole(run: Run, exits: tuple[int, ...]) -> None:
@@ -223,7 +89,11 @@ def two_segments_around_a_long_gap() -> None:
     before = run.truth(range(300)).between(-np.inf, 10300 * run.period)
     after = run.truth(range(10300, frames_of(run).stop)).between(0, np.inf)
     check("gap-out", [before, after])
-    alone = OpenEphysBinaryIO("gap-out/experiment1/recording2").read_block().segments[0]
+    alone = (
+        OpenEphysBinaryIO("gap-out/Record Node 101/experiment1/recording2")
+        .read_block()
+        .segments[0]
+    )
     assert alone.analogsignals[0].shape == after.codes.shape
     assert len(alone.events[0]) == sum(rising for _, _, rising in after.edges)
 
@@ -249,6 +119,9 @@ def three_runs_and_a_change_of_rate() -> None:
         )
     kdi("export joined joined-out")
     truths = [run.truth(frames_of(run)) for run in runs]
+    lengths = [len(truth.codes) * truth.period for truth in truths]
+    for index, truth in enumerate(truths):
+        truth.start, truth.start_slack = sum(lengths[:index]), truth.period / 2 + 1
     check("joined-out", truths[:2], "experiment1")
     check("joined-out", truths[2:], "experiment2")
     try:
@@ -280,37 +153,44 @@ def a_bare_capture_with_aux_rows() -> None:
     run = Run("bare", lanes=3)
     run.record(0.02)
     kdi("export --aux bare/samples.kdi bare-out")
-    assert read_openephys("bare-out").get_num_channels() == 70
-    segment = OpenEphysBinaryIO("bare-out").read_block().segments[0]
-    signal = segment.analogsignals[0].rescale("uV").magnitude
-    assert_allclose(
-        signal[:, :64], run.truth(frames_of(run)).codes * MICROVOLTS, rtol=1e-6
+    amplifier, auxiliary = (
+        OpenEphysBinaryIO("bare-out").read_block().segments[0].analogsignals
     )
+    expected = run.truth(frames_of(run)).codes * MICROVOLTS
+    assert_allclose(amplifier.rescale("uV").magnitude, expected, rtol=1e-6)
+    assert_allclose(auxiliary.rescale("V").magnitude[:, 2::3], 3.3, atol=0.02)
+    microvolts = read_openephys("bare-out", stream_id="1").get_traces(return_in_uV=True)
+    assert_allclose(microvolts, auxiliary.rescale("uV").magnitude, rtol=1e-6)
+
+
+def marks_and_a_probe() -> None:
+    run = Run("notes", lanes=3)
+    run.record(0.1)
+    marks = {0.02: "light on", 0.05: "µ: 3,5"}
+    add_marks(run, marks)
+    positions = write_probe("notes/probe.json", 64)
+    kdi("export --channels 8-63 notes notes-out")
+    found = read_openephys_event("notes-out").get_events("Messages")
+    assert dict(zip(found["time"].round(8), found["label"], strict=True)) == marks
+    recording = read_openephys("notes-out")
+    recording.set_probegroup(read_probeinterface("notes-out/probe.json"))
+    assert_array_equal(recording.get_channel_locations(), positions[8:])
 
 
 def the_examples_in_the_manual() -> None:
-    text = MANUAL.read_text()
-    for line in re.findall(r"^\$ kdi (.*)", text, re.MULTILINE):
-        kdi(line)
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    found: dict[str, Any] = {}
-    exec("".join(examples), found)  # noqa: S102
+    found = run_examples("export.md")
     assert len(found["pulses"]) > 0
     assert_allclose(found["microvolts"][:100], found["traces"][:100], rtol=1e-6)
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    os.chdir(scratch)
-    os.environ["KDI_DISCOVERY_DIR"] = scratch
-    for case in (
-        injected_loss_at_1024_channels,
-        one_lane_across_the_wrap,
-        another_rate_and_a_part,
-        two_segments_around_a_long_gap,
-        three_runs_and_a_change_of_rate,
-        a_recording_cut_by_kill,
-        a_bare_capture_with_aux_rows,
-        the_examples_in_the_manual,
-    ):
-        case()
-        print("ok:", case.__name__.replace("_", " "), flush=True)
+run_cases(
+    injected_loss_at_1024_channels,
+    one_lane_across_the_wrap,
+    another_rate_and_a_part,
+    two_segments_around_a_long_gap,
+    three_runs_and_a_change_of_rate,
+    a_recording_cut_by_kill,
+    a_bare_capture_with_aux_rows,
+    marks_and_a_probe,
+    the_examples_in_the_manual,
+)

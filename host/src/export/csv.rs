@@ -15,7 +15,7 @@ pub const MAX_CSV_ROWS: u64 = (1 << 20) - 1;
 const CELL_BYTES: usize = 32;
 
 pub(super) fn write(
-    job: Job,
+    job: &Job,
     destination: Destination,
     progress: Progress,
 ) -> Result<Exported, Error> {
@@ -33,8 +33,8 @@ pub(super) fn write(
         columns: Vec::new(),
         text: Vec::new(),
     };
-    let summary = job.run(&mut csv, progress)?;
-    csv.destination.commit(summary)
+    let exported = job.run(&mut csv, progress)?;
+    csv.destination.commit(exported)
 }
 
 fn check_length(samples: &Samples) -> Result<(), Error> {

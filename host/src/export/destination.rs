@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::slice;
 
-use super::Exported;
+use super::{Exported, Format, events, gaps};
 use crate::error::Error;
 use crate::output::{self, Output};
 use crate::signal::Segment;
-use crate::timeline::Summary;
 
 pub(super) struct Destination<'a> {
     /// The current segment's writer. It comes first, to be closed before its draft is removed.
@@ -53,20 +53,50 @@ impl<'a> Destination<'a> {
         Ok(())
     }
 
-    /// Starts a file whose name is a segment's with `suffix` added. A stream has none.
-    pub(super) fn beside(&mut self, segment: usize, suffix: &str) -> Result<Option<File>, Error> {
-        let path = self
-            .paths
-            .get(segment)
-            .map(|path| path.with_added_extension(suffix));
-        path.map(|path| self.output.file(&path)).transpose()
+    /// Writes a file whose name is a segment's with `suffix` added. A stream has none.
+    pub(super) fn beside(
+        &mut self,
+        segment: &Segment,
+        suffix: &str,
+        write: impl FnOnce(File) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        let Some(path) = self.paths.get(segment.index) else {
+            return Ok(());
+        };
+        let path = path.with_added_extension(suffix);
+        write(self.output.file(&path)?).map_err(Error::writing(&path))
     }
 
-    pub(super) fn commit(mut self, summary: Summary) -> Result<Exported, Error> {
+    /// Adds each list that has anything in it, and gives all files their names.
+    pub(super) fn commit(mut self, mut exported: Exported) -> Result<Exported, Error> {
         self.writer.flush()?;
+        let summary = &exported.summary;
+        for segment in &summary.segments {
+            let one = slice::from_ref(segment);
+            // CSV shows its gaps as empty cells.
+            if exported.format == Format::Raw && gaps::of_samples(summary, segment).next().is_some()
+            {
+                self.beside(segment, "gaps.csv", |file| gaps::write(file, summary, one))?;
+            }
+            if gaps::of_lines(summary, segment).next().is_some() {
+                self.beside(segment, "digital_gaps.csv", |file| {
+                    gaps::write_digital(file, summary, one)
+                })?;
+            }
+            if exported.has_events(segment.index) {
+                self.beside(segment, "events.csv", |file| {
+                    events::write(file, &exported, one)
+                })?;
+            }
+        }
+        if self.first_path.is_none() && exported.has_events(0) {
+            let advice =
+                "a stream has no place for the TTL edges and marks: export to a file to keep them";
+            exported.advice.push(advice.into());
+        }
         drop(self.writer);
         self.output.commit()?;
-        let paths = self.paths;
-        Ok(Exported { summary, paths })
+        exported.paths = self.paths;
+        Ok(exported)
     }
 }

@@ -1,50 +1,39 @@
 //! Interleaved `i16` samples, with a JSON file that says how to read them.
 
 use std::io::Write;
-use std::slice;
 
 use serde_json::json;
 
-use super::gaps::write_gaps;
-use super::{Destination, Exported, Job, Writer};
+use super::{Destination, Exported, Job, Writer, probes};
 use crate::error::Error;
 use crate::frame::TICKS_PER_SECOND;
 use crate::progress::Progress;
 use crate::signal::{Channel, Samples, Segment, Signal};
 
 pub(super) fn write(
-    job: Job,
+    job: &Job,
     destination: Destination,
     progress: Progress,
 ) -> Result<Exported, Error> {
-    let mut raw = Raw {
-        channels: Vec::new(),
-        destination,
-    };
-    let summary = job.run(&mut raw, progress)?;
+    let mut raw = Raw { destination };
+    let exported = job.run(&mut raw, progress)?;
     let mut destination = raw.destination;
-    for (segment, channels) in summary.segments.iter().zip(&raw.channels) {
-        if let Some(mut file) = destination.beside(segment.index, "json")? {
-            file.write_all(describe(job, segment, channels).as_bytes())?;
-        }
-        if [segment.lost_before, segment.filled, segment.lost_after] != [0; 3]
-            && let Some(file) = destination.beside(segment.index, "gaps.csv")?
-        {
-            write_gaps(file, &summary, slice::from_ref(segment))?;
+    for (segment, columns) in exported.summary.segments.iter().zip(&exported.columns) {
+        let mut files = probes::files(job.probe.as_ref(), columns);
+        files.push(("json", describe(job, segment, columns)));
+        for (suffix, text) in files {
+            destination.beside(segment, suffix, |mut file| file.write_all(text.as_bytes()))?;
         }
     }
-    destination.commit(summary)
+    destination.commit(exported)
 }
 
 struct Raw<'a> {
-    /// Those of each segment.
-    channels: Vec<Vec<Channel>>,
     destination: Destination<'a>,
 }
 
 impl Writer for Raw<'_> {
     fn begin(&mut self, signal: &Signal) -> Result<(), Error> {
-        self.channels.push(signal.channels.clone());
         self.destination.begin(&signal.segment)
     }
 
@@ -55,7 +44,7 @@ impl Writer for Raw<'_> {
 }
 
 /// One key a line, so that the channel lists do not bury the rest.
-fn describe(job: Job, segment: &Segment, columns: &[Channel]) -> String {
+fn describe(job: &Job, segment: &Segment, columns: &[Channel]) -> String {
     let names = columns.iter().map(Channel::name);
     let mut facts = vec![
         ("dtype", json!("int16")),
@@ -77,6 +66,7 @@ fn describe(job: Job, segment: &Segment, columns: &[Channel]) -> String {
         ("ticks_per_second", json!(TICKS_PER_SECOND)),
         ("channel_names", names.collect()),
     ];
+    facts.extend(job.filtering().map(|done| ("filtering", done.into())));
     if job.options.aux {
         let gains = columns.iter().map(|column| column.microvolts_per_code);
         let offsets = (columns.iter().zip(gains.clone()))

@@ -122,7 +122,7 @@ fn a_killed_export_leaves_nothing_that_looks_complete() {
         .unwrap();
     let draft = |name| Some(saved.path(saved.outputs().first()?).join(name));
     let deadline = Instant::now() + Duration::from_secs(60);
-    while !draft("experiment1/recording2").is_some_and(|path| path.exists())
+    while !draft("Record Node 101/experiment1/recording2").is_some_and(|path| path.exists())
         && Instant::now() < deadline
     {
         sleep(Duration::from_millis(10));
@@ -130,9 +130,13 @@ fn a_killed_export_leaves_nothing_that_looks_complete() {
     child.kill().unwrap();
     child.wait().unwrap();
     assert!(matches!(&saved.outputs()[..], [only] if only.ends_with(".partial")));
-    assert!(draft("experiment1/recording1/continuous").unwrap().exists());
     assert!(
-        !draft("experiment1/recording1/structure.oebin")
+        draft("Record Node 101/experiment1/recording1/continuous")
+            .unwrap()
+            .exists()
+    );
+    assert!(
+        !draft("Record Node 101/experiment1/recording1/structure.oebin")
             .unwrap()
             .exists()
     );

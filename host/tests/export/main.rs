@@ -4,6 +4,9 @@
 mod command;
 mod edges;
 mod formats;
+mod notes;
+#[cfg(feature = "hdf5")]
+mod nwb;
 mod open_ephys;
 mod parts;
 #[cfg(feature = "plot")]

@@ -7,8 +7,8 @@ use kdi::frame::TIMESTAMP_MODULUS;
 
 use crate::support::*;
 
-const SIGNAL: &str = "out/experiment1/recording1/continuous/KDI-100.amplifier";
-const TTL: &str = "out/experiment1/recording1/events/KDI-100.amplifier/TTL";
+const SIGNAL: &str = "out/Record Node 101/experiment1/recording1/continuous/KDI-100.amplifier";
+const TTL: &str = "out/Record Node 101/experiment1/recording1/events/KDI-100.amplifier/TTL";
 
 fn array<T, const N: usize>(
     saved: &Saved,
@@ -79,12 +79,12 @@ fn edges_and_gaps_share_the_clock_of_the_samples() {
             .text("out/digital_gaps.csv")
             .ends_with("\n1,2,0.00470002,0.00060000\n")
     );
-    let structure = saved.json("out/experiment1/recording1/structure.oebin");
+    let structure = saved.json("out/Record Node 101/experiment1/recording1/structure.oebin");
     assert_eq!(
         structure["continuous"][0]["channels"][31]["bit_volts"],
         0.25
     );
-    let messages = saved.text("out/experiment1/recording1/sync_messages.txt");
+    let messages = saved.text("out/Record Node 101/experiment1/recording1/sync_messages.txt");
     assert!(messages.ends_with("\nStart Time for KDI (100) - amplifier @ 1000 Hz: 0\n"));
 }
 
@@ -102,7 +102,9 @@ fn another_rate_or_other_lanes_start_an_experiment_and_other_breaks_do_not() {
         .export("out", &options(Format::OpenEphys, all()))
         .unwrap();
     let folders = [(1, 1), (1, 2), (2, 3), (2, 4), (3, 5)].map(|(experiment, recording)| {
-        saved.path(&format!("out/experiment{experiment}/recording{recording}"))
+        saved.path(&format!(
+            "out/Record Node 101/experiment{experiment}/recording{recording}"
+        ))
     });
     assert_eq!(report.paths, folders);
     assert!(

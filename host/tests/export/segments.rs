@@ -237,7 +237,13 @@ fn any_order_of_timestamps_keeps_every_frame_and_exports() {
             streams[1].levels(random.usize(1..3), random.u16(..));
         }
         let saved = Saved::recording(&streams[0], &streams[1]);
-        let options = options(Format::OpenEphys, choosing("0", all()));
+        // Open Ephys has the most files to sync.
+        let format = match seed % 10 {
+            0 => Format::OpenEphys,
+            1..5 if cfg!(feature = "hdf5") => Format::Nwb,
+            _ => Format::Raw,
+        };
+        let options = options(format, choosing("0", all()));
         let segments = saved.export("out", &options).unwrap().summary.segments;
         let real: u64 = segments
             .iter()

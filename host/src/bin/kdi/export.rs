@@ -14,13 +14,15 @@ use crate::{Outcome, terminal};
 const LISTED_SEGMENTS: usize = 20;
 const LISTED_GAPS: usize = 10;
 
-/// Export a recording for SpikeInterface, Neo, MATLAB or a spreadsheet.
+/// Export a recording for SpikeInterface, Neo, MATLAB, DANDI or a spreadsheet.
 ///
 /// Lost frames keep their places, so that sample n stays at time n. A new run, a change of rate or
-/// lanes, or a gap over 10 s starts another recordingN or numbered file. Nothing is overwritten.
+/// lanes, or a gap over 10 s starts another recordingN, series or numbered file. Nothing is
+/// overwritten.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kdi export session session-oe\n  \
-    kdi export --format csv --channels 0-3 --start 10 --duration 50ms session look.csv")]
+    kdi export session session.nwb\n  \
+    kdi export --channels 0-3 --start 10 --duration 50ms session look.csv")]
 pub struct Args {
     /// A recording, a capture, or - for standard input.
     #[arg(value_name = "IN")]
@@ -28,9 +30,9 @@ pub struct Args {
     /// The folder or file to create. For raw and csv, - is standard output.
     #[arg(value_name = "OUT")]
     output: PathBuf,
-    /// What to write.
-    #[arg(long, value_enum, default_value_t = FormatName::Openephys, ignore_case = true)]
-    format: FormatName,
+    /// What to write [default: what OUT's extension names, or else openephys].
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<FormatName>,
     #[command(flatten)]
     part: PartArgs,
     /// Add each lane's auxiliary ADC, temperature and supply rows as further channels.
@@ -42,6 +44,8 @@ pub struct Args {
 enum FormatName {
     /// Open Ephys Binary: a folder with the samples and the TTL events.
     Openephys,
+    /// Neurodata Without Borders: one compressed file, with the metadata and the probe.
+    Nwb,
     /// Interleaved little-endian i16, described in OUT.json.
     Raw,
     /// Microvolts with a time column, for a short stretch.
@@ -51,9 +55,11 @@ enum FormatName {
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let options = Options {
         format: match args.format {
-            FormatName::Openephys => Format::OpenEphys,
-            FormatName::Raw => Format::Raw,
-            FormatName::Csv => Format::Csv,
+            None => Format::ByExtension,
+            Some(FormatName::Openephys) => Format::OpenEphys,
+            Some(FormatName::Nwb) => Format::Nwb,
+            Some(FormatName::Raw) => Format::Raw,
+            Some(FormatName::Csv) => Format::Csv,
         },
         part: args.part.into(),
         aux: args.aux,
@@ -75,7 +81,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     } else {
         export::to_path(&input, &args.output, &options, &mut part::progress(&input)?)?
     };
-    tell(&report, options.format);
+    tell(&report);
     Ok(part::verdict(report.summary.verdict))
 }
 
@@ -88,7 +94,7 @@ fn unbuffered_stdout() -> io::Result<File> {
     handle.map(File::from)
 }
 
-fn tell(report: &Exported, format: Format) {
+fn tell(report: &Exported) {
     let segments = &report.summary.segments;
     for (segment, path) in segments.iter().zip(&report.paths).take(LISTED_SEGMENTS) {
         let rate = segment.cadence.rate_hz();
@@ -107,9 +113,9 @@ fn tell(report: &Exported, format: Format) {
             segments.len() - LISTED_SEGMENTS
         ));
     }
-    let treatment = match format {
+    let treatment = match report.format {
         Format::Csv => "left empty",
-        Format::OpenEphys | Format::Raw => "filled with the last good frame",
+        _ => "filled with the last good frame",
     };
     for gap in report.summary.gaps.iter().take(LISTED_GAPS) {
         let place = match segments.len() {
@@ -120,5 +126,13 @@ fn tell(report: &Exported, format: Format) {
             "Gap at sample {}{place}: {} lost, {treatment}.",
             gap.sample, gap.frames
         ));
+    }
+    for advice in &report.advice {
+        let remedy = if advice.starts_with("DANDI") {
+            " (set with `kdi meta`)"
+        } else {
+            ""
+        };
+        terminal::tell(format_args!("Note: {advice}{remedy}."));
     }
 }

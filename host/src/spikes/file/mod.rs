@@ -292,19 +292,22 @@ impl SpikeTrain {
         sorting: Sorting,
     ) -> Result<(), FileError> {
         let format = Format::of(path)?;
-        match self.write_to(output.file(path)?, format, sorting) {
+        let written = match format {
+            #[cfg(feature = "hdf5")]
+            Format::Hdf5 => {
+                self.prepare(format, sorting)?;
+                hdf5::write(self, sorting, &output.file_by_name(path)?).map_err(FileError::Io)
+            }
+            _ => self.write_to(output.file(path)?, format, sorting),
+        };
+        match written {
             Err(FileError::Io(error)) => Err(crate::Error::writing(path)(error).into()),
             other => other,
         }
     }
 
-    /// Like [`save`](Self::save), to any writer. A refusal comes before the first byte.
-    pub fn write_to(
-        &mut self,
-        mut writer: impl Write,
-        format: Format,
-        sorting: Sorting,
-    ) -> Result<(), FileError> {
+    /// Checks that `format` can hold the spikes, and sorts them.
+    fn prepare(&mut self, format: Format, sorting: Sorting) -> Result<(), FileError> {
         if let Some(index) = self.spikes.iter().position(|spike| !spike.time.is_finite()) {
             return Err(invalid(format!("spike {index}"), "the time is not finite"));
         }
@@ -314,6 +317,17 @@ impl SpikeTrain {
             self.check_for_knp()?;
         }
         self.sort(sorting);
+        Ok(())
+    }
+
+    /// Like [`save`](Self::save), to any writer. A refusal comes before the first byte.
+    pub fn write_to(
+        &mut self,
+        mut writer: impl Write,
+        format: Format,
+        sorting: Sorting,
+    ) -> Result<(), FileError> {
+        self.prepare(format, sorting)?;
         let mut out: Sink = BufWriter::with_capacity(BUFFER_BYTES, &mut writer);
         match format {
             Format::Json => json::write(self, sorting, &mut out)?,

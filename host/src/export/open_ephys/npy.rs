@@ -7,32 +7,32 @@ use std::path::Path;
 /// Room for any 64-bit length, and the multiple of 64 that the format asks for.
 const HEADER_BYTES: usize = 128;
 
-/// An array whose elements have `BYTES` bytes.
-pub(super) struct Npy<const BYTES: usize> {
+pub(super) struct Npy {
     file: BufWriter<File>,
-    dtype: &'static str,
+    dtype: String,
     length: u64,
 }
 
-impl<const BYTES: usize> Npy<BYTES> {
-    pub(super) fn create(path: &Path, dtype: &'static str) -> io::Result<Self> {
+impl Npy {
+    pub(super) fn create(path: &Path, dtype: &str) -> io::Result<Self> {
         let mut file = BufWriter::with_capacity(64 << 10, File::create_new(path)?);
         file.write_all(&[0; HEADER_BYTES])?;
         Ok(Self {
             file,
-            dtype,
+            dtype: dtype.into(),
             length: 0,
         })
     }
 
-    pub(super) fn push(&mut self, element: [u8; BYTES]) -> io::Result<()> {
+    #[inline]
+    pub(super) fn push(&mut self, element: &[u8]) -> io::Result<()> {
         self.length += 1;
-        self.file.write_all(&element)
+        self.file.write_all(element)
     }
 
     pub(super) fn finish(mut self) -> io::Result<()> {
         self.file.rewind()?;
-        self.file.write_all(&header(self.dtype, self.length))?;
+        self.file.write_all(&header(&self.dtype, self.length))?;
         self.file.flush()
     }
 }

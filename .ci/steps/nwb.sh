@@ -1,0 +1,2 @@
+# pynwb, nwbinspector and SpikeInterface open NWB exports of simulated recordings.
+python tests/readers/nwb.py

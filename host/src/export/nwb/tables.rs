@@ -1,0 +1,149 @@
+//! The gaps, TTL pulses and marks of an NWB file. A table that would be empty is left out.
+
+use rust_hdf5::{H5Group, HBool, Hdf5Error};
+
+use super::objects::{Table, folder};
+use crate::export::gaps::{self, Loss};
+use crate::frame::AdioDig;
+use crate::signal::PlacedMark;
+use crate::timeline::{LineEvent, Summary};
+
+pub(super) fn write(
+    root: &H5Group,
+    summary: &Summary,
+    marks: &[PlacedMark],
+) -> Result<(), Hdf5Error> {
+    let segments = || summary.segments.iter();
+    let lost = Vec::from_iter(
+        segments().flat_map(|one| gaps::of_samples(summary, one).map(|gap| gap.loss)),
+    );
+    let about = "Lost frames. Samples in these times repeat the last good frame";
+    write_losses(root, "invalid_times", about, &lost)?;
+    let lost = Vec::from_iter(segments().flat_map(|one| gaps::of_lines(summary, one)));
+    let about = "Times at which the TTL levels are unknown, so that a pulse may be missing";
+    write_losses(root, "ttl_unknown", about, &lost)?;
+    write_pulses(root, &pulses(summary))?;
+    write_marks(root, marks)
+}
+
+fn write_losses(root: &H5Group, name: &str, about: &str, losses: &[Loss]) -> Result<(), Hdf5Error> {
+    if losses.is_empty() {
+        return Ok(());
+    }
+    let mut table = Table::new(
+        &folder(root, "intervals")?,
+        name,
+        "TimeIntervals",
+        about,
+        losses.len(),
+    )?;
+    let each = || losses.iter();
+    table.numbers(
+        "start_time",
+        "The start in seconds",
+        each().map(|it| it.start_seconds),
+    )?;
+    let stops = each().map(|it| it.start_seconds + it.seconds);
+    table.numbers("stop_time", "The end in seconds", stops)?;
+    table.numbers(
+        "lost_frames",
+        "How many frames were lost",
+        each().map(|it| it.frames),
+    )?;
+    table.finish()
+}
+
+struct Pulse {
+    line: u8,
+    /// Of the rise and of the fall.
+    seconds: [f64; 2],
+    implied: [bool; 2],
+}
+
+/// In the order of their rises.
+fn pulses(summary: &Summary) -> Vec<Pulse> {
+    let mut pulses = Vec::new();
+    let mut latest = [0; AdioDig::MAX_LINES];
+    for (segment, events) in summary.segments.iter().zip(&summary.lines) {
+        for &event in events {
+            let LineEvent::Edge {
+                tick,
+                line,
+                rising,
+                implied,
+                ..
+            } = event
+            else {
+                continue;
+            };
+            let (seconds, latest) = (segment.seconds_at(tick), &mut latest[usize::from(line)]);
+            if rising {
+                *latest = pulses.len();
+                pulses.push(Pulse {
+                    line: line + 1,
+                    seconds: [seconds; 2],
+                    implied: [implied; 2],
+                });
+            } else {
+                (pulses[*latest].seconds[1], pulses[*latest].implied[1]) = (seconds, implied);
+            }
+        }
+    }
+    pulses
+}
+
+fn write_pulses(root: &H5Group, pulses: &[Pulse]) -> Result<(), Hdf5Error> {
+    if pulses.is_empty() {
+        return Ok(());
+    }
+    let about = "The pulses on the digital inputs";
+    let mut table = Table::new(
+        &folder(root, "events")?,
+        "ttl",
+        "EventsTable",
+        about,
+        pulses.len(),
+    )?;
+    let each = || pulses.iter();
+    table.numbers("timestamp", "The rise", each().map(|it| it.seconds[0]))?;
+    let lengths = each().map(|it| it.seconds[1] - it.seconds[0]);
+    table.numbers("duration", "The time until the fall", lengths)?;
+    table.numbers("line", "The TTL line, from 1", each().map(|it| it.line))?;
+    let implied = |edge: usize| each().map(move |it| HBool::from(it.implied[edge]));
+    table.numbers(
+        "implied_rise",
+        "The line was high already, and no rise was seen",
+        implied(0),
+    )?;
+    table.numbers(
+        "implied_fall",
+        "The line was still high, and no fall was seen",
+        implied(1),
+    )?;
+    table.finish()
+}
+
+fn write_marks(root: &H5Group, marks: &[PlacedMark]) -> Result<(), Hdf5Error> {
+    if marks.is_empty() {
+        return Ok(());
+    }
+    let about = "The notes that were made during the recording";
+    let mut table = Table::new(
+        &folder(root, "events")?,
+        "marks",
+        "EventsTable",
+        about,
+        marks.len(),
+    )?;
+    table.numbers(
+        "timestamp",
+        "When it was made",
+        marks.iter().map(|it| it.seconds),
+    )?;
+    table.texts(
+        "annotation",
+        "Its text",
+        marks.iter().map(|it| &it.mark.text),
+    )?;
+    table.finish()
+}
