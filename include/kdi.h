@@ -684,11 +684,14 @@ kdi_status kdi_set_logger(uint32_t level, kdi_logger logger, void *context);
 // A read waits until its arrays are full or its time is up, but stops at a gap, so that the next
 // chunk can say what was lost. It gives KDI_TIMEOUT and an empty chunk if nothing came, and KDI_END
 // once the stream has ended and all is read. If the link fails, what had arrived comes first.
+//
+// Any number of kdi_streams and recorders can share a running stream. Each has its own buffer and
+// its own count of loss, and the last to close stops it.
 
 // The two streams. They can run at once, and share a timebase.
 #define KDI_SAMPLES 1
 #define KDI_DIGITAL 2
-// A lane mask. The default, 0, takes the lanes that have a chip.
+// A lane mask. The default, 0, takes the lanes that are running, or else those that have a chip.
 #define KDI_ALL_LANES 4294967295u
 // A timeout_ms that never runs out.
 #define KDI_FOREVER 4294967295u
@@ -700,9 +703,13 @@ typedef struct {
     uint32_t lanes;
     // How long you may stay away before frames are lost. The default is 4000.
     uint32_t buffer_ms;
-    // Ends the stream after this many frames, lost ones included. The default is never.
+    // Ends this reader after so many frames, lost ones included. The default is never.
     uint64_t frames;
-    uint64_t reserved[4];
+    // While this reader is open, the stream keeps so much of its past.
+    uint32_t history_ms;
+    // A reader that joins a running stream starts so far back, as far as history is kept.
+    uint32_t rewind_ms;
+    uint64_t reserved[3];
 } kdi_stream_settings;
 
 // What a stream's frames hold, as they themselves declare.
@@ -753,7 +760,9 @@ typedef struct {
     uint32_t breaks;
     // 1 if the lanes or the cadence differ from the last chunk's.
     uint32_t layout_changed;
-    uint64_t reserved[4];
+    // Frames whose timestamps were false. They keep their places, and get the times they were due.
+    uint64_t bad_timestamps;
+    uint64_t reserved[3];
 } kdi_chunk;
 
 // The block lasts until the function returns.
@@ -769,12 +778,16 @@ typedef struct {
     double buffer_fill;
     // 1 if the device says that it dropped data, the only sign of a loss just before a stop.
     uint32_t overrun;
-    // 1 if anything was lost or damaged, by any of these signs.
+    // 1 if anything was lost, damaged or falsely stamped, or a replayed recording was cut short.
     uint32_t any_damage;
-    uint64_t reserved[4];
+    uint64_t bad_timestamps;
+    // Frames that have arrived and are not yet read.
+    uint64_t waiting_frames;
+    uint64_t reserved[2];
 } kdi_totals;
 
 // Starts KDI_SAMPLES or KDI_DIGITAL, and returns once its first frame has shown the layout.
+// It joins a stream that is running. Other lanes than that has are KDI_ERR_ARGUMENT.
 kdi_status kdi_stream_start(const kdi_device *device, uint32_t which,
                             const kdi_stream_settings *settings, kdi_stream **stream);
 
@@ -784,6 +797,7 @@ kdi_status kdi_stream_lanes(const kdi_stream *stream, kdi_lane *out, size_t capa
                             size_t *count);
 
 // One read at a time: a second is KDI_ERR_ORDER. After KDI_ERR_CAPACITY the frames are still there.
+// With a timeout of 0 it never waits, and it allocates only where the layout changes.
 kdi_status kdi_stream_read(const kdi_stream *stream, const kdi_buffers *buffers,
                            uint32_t timeout_ms, kdi_chunk *chunk);
 
@@ -793,15 +807,20 @@ kdi_status kdi_stream_visit(const kdi_stream *stream, size_t max_frames, uint32_
 
 kdi_status kdi_stream_totals(const kdi_stream *stream, kdi_totals *totals);
 
+// A handle for an event loop: a file descriptor that polls as readable, or on Windows an event's
+// HANDLE. It is raised while at least `frames` are waiting, and at the end of the stream. Then read
+// with a timeout of 0. Only wait on it: the stream closes it. A later call changes `frames`.
+kdi_status kdi_stream_notifier(const kdi_stream *stream, size_t frames, int64_t *handle);
+
 // Makes the read under way, or else the next, KDI_ERR_CANCELLED. One that already holds frames
 // returns them first. The stream runs on, and nothing is lost.
 kdi_status kdi_stream_cancel(const kdi_stream *stream);
 
-// Stops the stream. Reads still give all that the device made until now, and then KDI_END. What
+// Ends this reader. Reads still give all that the device made until now, and then KDI_END. What
 // cannot be fetched in 2 s is counted as lost.
 kdi_status kdi_stream_stop(const kdi_stream *stream);
 
-// Stops it too, and drops what is unread.
+// Ends it too, and drops what is unread.
 void kdi_stream_close(kdi_stream *stream);
 
 // ==== Recording ==================================================================================

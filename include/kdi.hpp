@@ -543,6 +543,10 @@ struct Stream : detail::Handle<kdi_stream> {
         return unless_ended(callback.rethrow(status), chunk);
     }
     kdi_totals totals() const { return detail::get<kdi_totals>(kdi_stream_totals, get()); }
+    /// A file descriptor, or on Windows a HANDLE, that is raised while so many frames are waiting.
+    std::int64_t notifier(std::size_t frames = 1) const {
+        return detail::get<std::int64_t>(kdi_stream_notifier, get(), frames);
+    }
     void cancel() const { check(kdi_stream_cancel(get())); }
     void stop() const { check(kdi_stream_stop(get())); }
 

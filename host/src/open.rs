@@ -20,7 +20,10 @@ impl Device {
 
     /// Like [`open`](Self::open), with another descriptor or driver folder.
     pub fn open_with(link: &str, options: &Options) -> Result<Self, Error> {
-        Self::from_link(options.open_link(link)?, options)
+        match LinkName::parse(link)? {
+            LinkName::Replay(path) => crate::recording::replay(path, options),
+            _ => Self::from_link(options.open_link(link)?, options),
+        }
     }
 
     /// Loads a gateware release onto the board with this serial, or onto the only board if it is
@@ -113,7 +116,10 @@ impl Options {
                 None,
             )?),
             LinkName::Net(transport, address) => net::open(transport, address)?,
-            LinkName::Replay(path) => Box::new(crate::recording::replay(path)?),
+            LinkName::Replay(_) => {
+                let why = format!("`{link}` has no link to drive; open it as a device");
+                return Err(Error::Argument(why));
+            }
             #[cfg(feature = "sim")]
             LinkName::Sim(options) => Box::new(crate::sim::open(options)?),
             #[cfg(not(feature = "sim"))]

@@ -83,7 +83,8 @@ static void a_refused_read_loses_nothing(void) {
     FAILS(kdi_stream_lanes(stream, lanes, 1, &count), KDI_ERR_CAPACITY);
     OK(kdi_stream_lanes(stream, lanes, count, &count));
     CHECK(lanes[1].source == KDI_LANE_RHD && lanes[1].slot == 1 && lanes[1].unit == 1);
-    FAILS(kdi_stream_start(device, KDI_SAMPLES, NULL, &second), KDI_ERR_ORDER);
+    FAILS_SAYING(kdi_stream_start(device, KDI_SAMPLES, &(kdi_stream_settings){.lanes = 2}, &second),
+                 KDI_ERR_ARGUMENT, "not s0u1");
     FAILS(kdi_stream_start(device, 0, NULL, &second), KDI_ERR_ARGUMENT);
     CHECK(second == NULL);
     FAILS(kdi_device_set_rate(device, 1000), KDI_ERR_ORDER);

@@ -4,10 +4,13 @@
 //! A read waits until its arrays are full or its time is up, but stops at a gap, so that the next
 //! chunk can say what was lost. It gives KDI_TIMEOUT and an empty chunk if nothing came, and KDI_END
 //! once the stream has ended and all is read. If the link fails, what had arrived comes first.
+//!
+//! Any number of kdi_streams and recorders can share a running stream. Each has its own buffer and
+//! its own count of loss, and the last to close stops it.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, PoisonError, TryLockError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::Duration;
 
 use kdi::acquire::{Buffers, Chunk, Lanes, Layout, Loss, Reader, Settings, StreamHandle};
@@ -27,7 +30,7 @@ use crate::stream::breaks;
 /// The two streams. They can run at once, and share a timebase.
 pub const KDI_SAMPLES: u32 = 1;
 pub const KDI_DIGITAL: u32 = 2;
-/// A lane mask. The default, 0, takes the lanes that have a chip.
+/// A lane mask. The default, 0, takes the lanes that are running, or else those that have a chip.
 pub const KDI_ALL_LANES: u32 = 0xffff_ffffu32;
 /// A timeout_ms that never runs out.
 pub const KDI_FOREVER: u32 = 0xffff_ffffu32;
@@ -46,9 +49,13 @@ pub struct kdi_stream_settings {
     pub lanes: u32,
     /// How long you may stay away before frames are lost. The default is 4000.
     pub buffer_ms: u32,
-    /// Ends the stream after this many frames, lost ones included. The default is never.
+    /// Ends this reader after so many frames, lost ones included. The default is never.
     pub frames: u64,
-    pub reserved: [u64; 4],
+    /// While this reader is open, the stream keeps so much of its past.
+    pub history_ms: u32,
+    /// A reader that joins a running stream starts so far back, as far as history is kept.
+    pub rewind_ms: u32,
+    pub reserved: [u64; 3],
 }
 
 /// What a stream's frames hold, as they themselves declare.
@@ -103,7 +110,9 @@ pub struct kdi_chunk {
     pub breaks: u32,
     /// 1 if the lanes or the cadence differ from the last chunk's.
     pub layout_changed: u32,
-    pub reserved: [u64; 4],
+    /// Frames whose timestamps were false. They keep their places, and get the times they were due.
+    pub bad_timestamps: u64,
+    pub reserved: [u64; 3],
 }
 
 /// Frames and losses are counted as you read.
@@ -117,15 +126,19 @@ pub struct kdi_totals {
     pub buffer_fill: f64,
     /// 1 if the device says that it dropped data, the only sign of a loss just before a stop.
     pub overrun: u32,
-    /// 1 if anything was lost or damaged, by any of these signs.
+    /// 1 if anything was lost, damaged or falsely stamped, or a replayed recording was cut short.
     pub any_damage: u32,
-    pub reserved: [u64; 4],
+    pub bad_timestamps: u64,
+    /// Frames that have arrived and are not yet read.
+    pub waiting_frames: u64,
+    pub reserved: [u64; 2],
 }
 
 /// The block lasts until the function returns.
 pub type kdi_visitor = Option<unsafe extern "C" fn(context: *mut c_void, block: *const kdi_block)>;
 
 /// Starts KDI_SAMPLES or KDI_DIGITAL, and returns once its first frame has shown the layout.
+/// It joins a stream that is running. Other lanes than that has are KDI_ERR_ARGUMENT.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_stream_start(
     device: Option<&kdi_device>,
@@ -191,6 +204,7 @@ pub unsafe extern "C" fn kdi_stream_lanes(
 }
 
 /// One read at a time: a second is KDI_ERR_ORDER. After KDI_ERR_CAPACITY the frames are still there.
+/// With a timeout of 0 it never waits, and it allocates only where the layout changes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_stream_read(
     stream: Option<&kdi_stream>,
@@ -243,8 +257,30 @@ pub extern "C" fn kdi_stream_totals(
             buffer_fill: stream.handle.buffer_fill(),
             overrun: counted.overrun.into(),
             any_damage: (!counted.is_clean()).into(),
+            bad_timestamps: counted.bad_timestamps,
+            waiting_frames: stream.handle.waiting_frames(),
             reserved: [0; _],
         });
+        Ok(())
+    })
+}
+
+/// A handle for an event loop: a file descriptor that polls as readable, or on Windows an event's
+/// HANDLE. It is raised while at least `frames` are waiting, and at the end of the stream. Then read
+/// with a timeout of 0. Only wait on it: the stream closes it. A later call changes `frames`.
+#[unsafe(no_mangle)]
+pub extern "C" fn kdi_stream_notifier(
+    stream: Option<&kdi_stream>,
+    frames: usize,
+    handle: Option<&mut MaybeUninit<i64>>,
+) -> kdi_status {
+    call(|| {
+        require!(stream, handle);
+        let notifier = stream.reader()?.notifier(frames)?;
+        #[cfg(unix)]
+        handle.write(std::os::fd::AsRawFd::as_raw_fd(&notifier) as i64);
+        #[cfg(windows)]
+        handle.write(std::os::windows::io::AsRawHandle::as_raw_handle(&notifier) as i64);
         Ok(())
     })
 }
@@ -260,7 +296,7 @@ pub extern "C" fn kdi_stream_cancel(stream: Option<&kdi_stream>) -> kdi_status {
     })
 }
 
-/// Stops the stream. Reads still give all that the device made until now, and then KDI_END. What
+/// Ends this reader. Reads still give all that the device made until now, and then KDI_END. What
 /// cannot be fetched in 2 s is counted as lost.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_stream_stop(stream: Option<&kdi_stream>) -> kdi_status {
@@ -271,19 +307,15 @@ pub extern "C" fn kdi_stream_stop(stream: Option<&kdi_stream>) -> kdi_status {
     })
 }
 
-/// Stops it too, and drops what is unread.
+/// Ends it too, and drops what is unread.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_stream_close(stream: Option<Box<kdi_stream>>) {
     close(stream);
 }
 
 impl kdi_stream {
-    fn read(
-        &self,
-        out: &mut MaybeUninit<kdi_chunk>,
-        read: impl FnOnce(&mut Reader) -> std::result::Result<Option<Chunk>, Error>,
-    ) -> Result {
-        let mut reader = self.reader.try_lock().map_err(|error| match error {
+    fn reader(&self) -> Result<MutexGuard<'_, Reader>> {
+        self.reader.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => {
                 Failure::new(KDI_ERR_ORDER, "another read of this stream is under way")
             }
@@ -291,7 +323,15 @@ impl kdi_stream {
                 KDI_ERR_INTERNAL,
                 "an earlier fault spoiled this stream: close it",
             ),
-        })?;
+        })
+    }
+
+    fn read(
+        &self,
+        out: &mut MaybeUninit<kdi_chunk>,
+        read: impl FnOnce(&mut Reader) -> std::result::Result<Option<Chunk>, Error>,
+    ) -> Result {
+        let mut reader = self.reader()?;
         let chunk = read(&mut reader);
         // A new layout may also be why the read failed: its frames need longer arrays.
         if !matches!(
@@ -301,9 +341,17 @@ impl kdi_stream {
                 ..
             }))
         ) {
-            *self.layout.lock().unwrap_or_else(PoisonError::into_inner) = reader.layout().clone();
+            let mut known = self.layout.lock().unwrap_or_else(PoisonError::into_inner);
+            if *known != *reader.layout() {
+                known.clone_from(reader.layout());
+            }
         }
-        let chunk = chunk?.ok_or(Failure::END)?;
+        let chunk = match chunk {
+            // In C a device is closed on purpose, and its streams can then be read to their end.
+            Ok(None) | Err(Error::Closed) => return Err(Failure::END),
+            Ok(Some(chunk)) => chunk,
+            Err(error) => return Err(error.into()),
+        };
         out.write(kdi_chunk {
             frames: chunk.frames,
             channels: chunk.channels,
@@ -311,6 +359,7 @@ impl kdi_stream {
             lost: chunk.lost.into(),
             breaks: breaks(chunk.continuity),
             layout_changed: chunk.layout_changed.into(),
+            bad_timestamps: chunk.bad_timestamps as u64,
             reserved: [0; _],
         });
         match (chunk.frames, chunk.lost.total()) {
@@ -328,6 +377,8 @@ impl kdi_stream_settings {
             lanes: lanes(self.lanes),
             frames: given(self.frames),
             buffer: buffer.unwrap_or(Settings::default().buffer),
+            history: Duration::from_millis(self.history_ms.into()),
+            rewind: Duration::from_millis(self.rewind_ms.into()),
         })
     }
 }

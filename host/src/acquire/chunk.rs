@@ -4,8 +4,9 @@ use std::ops::AddAssign;
 
 use serde::Serialize;
 
-use crate::contract::{Rate, Stream};
-use crate::frame::{Cadence, Frame, Kind, LaneId, RhdMatrix, ShapeError};
+use crate::contract::Stream;
+use crate::frame::Cadence;
+use crate::signal::{Layout, Verdict};
 use crate::stream::Continuity;
 
 /// The frames that one read delivered. They follow each other without a gap and share one layout.
@@ -27,6 +28,9 @@ pub struct Chunk {
     /// The lanes or the cadence differ from the last chunk's: see
     /// [`Reader::layout`](super::Reader::layout).
     pub layout_changed: bool,
+    /// How many of the frames had false timestamps. They keep their places, and the timestamps
+    /// that a read gives are those at which they were due.
+    pub bad_timestamps: usize,
 }
 
 impl Chunk {
@@ -39,6 +43,7 @@ impl Chunk {
             lost: Loss::default(),
             continuity: Continuity::default(),
             layout_changed: false,
+            bad_timestamps: 0,
         }
     }
 }
@@ -71,7 +76,7 @@ impl AddAssign for Loss {
     }
 }
 
-/// A stream's counts since it started. Frames and losses are counted as the caller reads.
+/// One reader's counts since it started. Frames and losses are counted as the caller reads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Totals {
@@ -86,78 +91,40 @@ pub struct Totals {
     /// The device says that it has dropped data. This shows at once, and it is the only sign of
     /// frames dropped just before a stop, which no later timestamp can count.
     pub overrun: bool,
+    /// Frames that were delivered with a false timestamp.
+    pub bad_timestamps: u64,
+    /// The recording that was replayed to its end had been killed, or ended by an error.
+    pub cut_short: bool,
+    #[serde(skip)]
+    is_digital: bool,
+    #[serde(skip)]
+    pub(super) has_uncounted_drop: bool,
 }
 
 impl Totals {
-    /// Whether nothing was lost or damaged.
+    pub(super) fn of(stream: Stream) -> Self {
+        Self {
+            is_digital: stream == Stream::Digital,
+            ..Self::default()
+        }
+    }
+
+    /// These counts as the verdict that a recording of the same frames would get.
+    pub fn verdict(&self) -> Verdict {
+        let lost = self.lost.total();
+        Verdict {
+            lost_frames: if self.is_digital { 0 } else { lost },
+            lost_digital_frames: if self.is_digital { lost } else { 0 },
+            bad_timestamps: self.bad_timestamps,
+            damaged: self.damaged_bytes > 0
+                || self.has_uncounted_drop
+                || (self.overrun && lost == 0),
+            cut_short: self.cut_short,
+        }
+    }
+
+    /// Whether nothing was lost, damaged or falsely stamped.
     pub fn is_clean(&self) -> bool {
-        self.lost.total() == 0 && self.damaged_bytes == 0 && !self.overrun
+        self.verdict().is_clean()
     }
-}
-
-/// What a stream's frames hold, as they themselves declare.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Layout {
-    /// The lanes in order. Amplifier channel `n` is channel `n % 32` of lane `n / 32`, and bit `n`
-    /// of a digital word is lane `n`.
-    pub lane_ids: Vec<LaneId>,
-    /// The amplifier channels or digital lines in a frame.
-    pub channels: usize,
-    /// The time from one frame to the next. [`Cadence::rate_hz`] is the true sample rate.
-    pub cadence: Cadence,
-    /// The size of a frame on the wire.
-    pub frame_bytes: usize,
-    pub(super) stream: Stream,
-    /// Why these frames cannot be copied into arrays, if they cannot.
-    pub(super) misshapen: Option<ShapeError>,
-    descriptors: Vec<u8>,
-}
-
-impl Layout {
-    /// The layout of a frame that has at least one section.
-    pub(super) fn of(frame: &Frame, cadence: Cadence, stream: Stream) -> Self {
-        let (kind, channels_per_lane, misshapen) = match stream {
-            Stream::Samples => (
-                Kind::RHD_MATRIX,
-                RhdMatrix::CHANNELS_PER_LANE,
-                frame.rhd_matrix().err(),
-            ),
-            Stream::Digital => (Kind::ADIO_DIG, 1, frame.adio_dig().err()),
-        };
-        let sections = frame.sections().filter(|section| section.kind() == kind);
-        let lane_ids: Vec<_> = sections.flat_map(|section| section.lane_ids()).collect();
-        Self {
-            channels: lane_ids.len() * channels_per_lane,
-            lane_ids,
-            cadence,
-            frame_bytes: frame.bytes().len(),
-            stream,
-            misshapen,
-            descriptors: descriptors(frame).to_vec(),
-        }
-    }
-
-    /// For a replayed stream that has no frame at all.
-    pub(super) fn without_lanes(stream: Stream) -> Self {
-        let (tick_num, tick_den) = Rate::DEFAULT.board_period();
-        Self {
-            lane_ids: Vec::new(),
-            channels: 0,
-            cadence: Cadence::new(tick_num, tick_den).expect("no rate has a period of 0"),
-            frame_bytes: 1,
-            stream,
-            misshapen: None,
-            descriptors: Vec::new(),
-        }
-    }
-
-    pub(super) fn describes(&self, frame: &Frame) -> bool {
-        self.frame_bytes == frame.bytes().len() && self.descriptors == descriptors(frame)
-    }
-}
-
-/// The section descriptors and lane ids, which follow the fixed header.
-fn descriptors<'a>(frame: &Frame<'a>) -> &'a [u8] {
-    const FIXED_HEADER_BYTES: usize = 32;
-    &frame.bytes()[FIXED_HEADER_BYTES..frame.header_bytes()]
 }

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::Settings;
+use super::{Settings, Supplies};
 use crate::contract::Stream;
 use crate::device::{Device, Error, Setup};
 use crate::frame::{Frame, Kind, LaneId};
@@ -17,7 +17,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 /// The lanes to acquire, each of 32 amplifier channels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Lanes {
-    /// Those that [`Device::live_lanes`] finds.
+    /// Those that are running, or else those that [`Device::live_lanes`] finds.
     #[default]
     Auto,
     /// All 32.
@@ -50,11 +50,52 @@ impl FromStr for Lanes {
     }
 }
 
+impl Lanes {
+    /// `None` for [`Auto`](Self::Auto).
+    pub(crate) fn mask(self) -> Option<u32> {
+        match self {
+            Self::Auto => None,
+            Self::All => Some(u32::MAX),
+            Self::Mask(mask) => Some(mask),
+        }
+    }
+
+    pub(crate) fn agree_with(self, running: u32) -> Result<(), Error> {
+        match self.mask() {
+            Some(asked) if asked != running => Err(Error::OtherLanes { running, asked }),
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Device {
     /// The mask of the lanes that have a chip, found by a short capture. A lane is left out only if
     /// every one of its rows reads a constant 0x0000 or 0xffff. Finding none is an error.
     pub fn live_lanes(&self) -> Result<u32, Error> {
-        self.probe_lanes(&mut *self.prepare(Stream::Samples)?)
+        match Supplies::of(self) {
+            Some(supplies) => Ok(supplies.lane_mask()?.unwrap_or(u32::MAX)),
+            None => self.probe_lanes(&mut *self.prepare(Stream::Samples)?),
+        }
+    }
+
+    /// The mask that the samples stream is running with, if it is.
+    pub fn running_lanes(&self) -> Option<u32> {
+        match Supplies::of(self) {
+            Some(supplies) => supplies.lane_mask().ok()?,
+            None => Some(self.running(Stream::Samples).ok()??.1.lane_mask),
+        }
+    }
+
+    /// The mask that a start with these lanes would get, or `None` if the lanes are a recording's.
+    pub fn lanes_for(&self, lanes: Lanes) -> Result<Option<u32>, Error> {
+        match (self.running_lanes(), Supplies::of(self), lanes) {
+            (Some(running), ..) => lanes.agree_with(running).map(|()| Some(running)),
+            (_, Some(_), Lanes::Mask(_)) => Err(Error::Argument(
+                "this link's lanes are fixed, so give no mask".into(),
+            )),
+            (_, Some(_), _) => Ok(None),
+            _ => lanes.mask().map_or_else(|| self.live_lanes(), Ok).map(Some),
+        }
     }
 
     pub(super) fn probe_lanes(&self, setup: &mut Setup) -> Result<u32, Error> {

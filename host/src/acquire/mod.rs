@@ -1,39 +1,63 @@
-//! Live streams: a thread drains the device into a bounded buffer, and a [`Reader`] hands the
-//! frames to the caller as gapless chunks.
+//! Live streams: a thread drains the device, and each [`Reader`] takes the frames from a bounded
+//! queue of its own, as gapless chunks.
+//!
+//! Start with [`Device::start`](crate::Device::start).
 
+mod assembler;
+mod broadcast;
 mod chunk;
 mod drain;
 mod feed;
 mod half_scale;
-mod inbox;
+mod handle;
 mod lanes;
-mod ledger;
+mod loss;
+mod notifier;
+mod page;
+mod queue;
 mod reader;
 mod sink;
+mod source;
 mod start;
+mod stopping;
+mod supply;
 
 use std::time::Duration;
 
-pub use chunk::{Chunk, Layout, Loss, Totals};
+pub use crate::signal::Layout;
+pub use chunk::{Chunk, Loss, Totals};
 pub use half_scale::HalfScale;
+pub use handle::StreamHandle;
 pub use lanes::Lanes;
-pub use reader::{Reader, StreamHandle};
+pub(crate) use loss::Entry;
+pub use notifier::Notifier;
+pub(crate) use queue::{Aftermath, Demand, End};
+pub use reader::Reader;
 pub use sink::Buffers;
+pub use source::LiveSource;
+pub(crate) use supply::{Batch, Opened, Supplier, Supplies, Supply};
 
-/// The longest [`Settings::buffer`]. At 1,024 channels it is 8 GB.
+/// The longest buffer, history or rewind of [`Settings`]. At 1,024 channels it is 8 GB.
 pub const MAX_BUFFER: Duration = Duration::from_secs(120);
 
-/// How to run a stream. The default takes every lane that has a chip, until it is stopped.
+/// How to read a stream. The default takes the lanes that are running, or else every lane that has
+/// a chip, until it is stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
     /// The lanes of the samples stream. The digital stream always has all its lines.
     pub lanes: Lanes,
-    /// Ends the stream after this many frames. Lost frames count, so the capture always covers the
+    /// Ends this reader after this many frames. Lost frames count, so the capture always covers the
     /// same stretch of time.
     pub frames: Option<u64>,
     /// How long the caller may stay away before frames are lost: 4 s by default. A slow command
     /// adds its own time. Memory is used only as far as the buffer fills.
     pub buffer: Duration,
+    /// While this reader lives, the stream keeps this much of its past for readers that
+    /// [`rewind`](Self::rewind). None by default.
+    pub history: Duration,
+    /// A reader that joins a running stream starts at least this far back, or as far as another
+    /// reader's [`history`](Self::history) reaches.
+    pub rewind: Duration,
 }
 
 impl Default for Settings {
@@ -42,6 +66,8 @@ impl Default for Settings {
             lanes: Lanes::Auto,
             frames: None,
             buffer: Duration::from_secs(4),
+            history: Duration::ZERO,
+            rewind: Duration::ZERO,
         }
     }
 }

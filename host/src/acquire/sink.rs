@@ -2,19 +2,32 @@
 
 use std::io::{self, Write};
 
-use super::Layout;
+use super::assembler::timestamp_of;
 use crate::contract::Stream;
 use crate::device::Error;
 use crate::extract::{self, ExtractError, Order};
-use crate::frame::{Aux, RhdMatrix};
+use crate::frame::Aux;
+use crate::signal::Layout;
 use crate::stream::Block;
+use crate::timeline::Place;
 
 pub(super) trait Sink {
     /// How many frames of this layout fit.
     fn room(&self, layout: &Layout) -> Result<usize, Error>;
 
+    /// Whether a frame that comes after a jump or a change may go in.
+    fn takes(&self, _place: &Place) -> bool {
+        true
+    }
+
     /// Takes a block that follows `at` earlier frames.
-    fn frames(&mut self, _block: &Block, _at: usize, _layout: &Layout) -> Result<(), ExtractError> {
+    fn frames(
+        &mut self,
+        _block: &Block,
+        _place: &Place,
+        _at: usize,
+        _layout: &Layout,
+    ) -> Result<(), ExtractError> {
         Ok(())
     }
 
@@ -55,7 +68,7 @@ impl Default for Buffers<'_> {
     }
 }
 
-impl Sink for Buffers<'_> {
+impl Buffers<'_> {
     fn room(&self, layout: &Layout) -> Result<usize, Error> {
         let samples = [length(&self.codes), length(&self.microvolts)];
         let samples = samples.into_iter().flatten().min();
@@ -95,27 +108,43 @@ impl Sink for Buffers<'_> {
             .min(frames_in(length(&self.digital), 1)?)
             .min(frames_in(length(&self.timestamps), 1)?))
     }
+}
 
-    fn frames(&mut self, block: &Block, at: usize, layout: &Layout) -> Result<(), ExtractError> {
-        let first_sample = match self.order {
+/// Fills the caller's arrays, with so many microvolts to a code.
+pub(super) struct Extractor<'a>(pub(super) Buffers<'a>, pub(super) f32);
+
+impl Sink for Extractor<'_> {
+    fn room(&self, layout: &Layout) -> Result<usize, Error> {
+        self.0.room(layout)
+    }
+
+    fn frames(
+        &mut self,
+        block: &Block,
+        place: &Place,
+        at: usize,
+        layout: &Layout,
+    ) -> Result<(), ExtractError> {
+        let Self(buffers, scale) = self;
+        let first_sample = match buffers.order {
             Order::Interleaved => at * layout.channels,
             Order::ChannelMajor { .. } => at,
         };
-        if let Some(codes) = after(&mut self.codes, first_sample) {
-            extract::amplifier_i16(block, self.order, codes)?;
+        if let Some(codes) = after(&mut buffers.codes, first_sample) {
+            extract::amplifier_i16(block, buffers.order, codes)?;
         }
-        if let Some(microvolts) = after(&mut self.microvolts, first_sample) {
-            let scale = RhdMatrix::AMPLIFIER_MICROVOLTS as f32;
-            extract::amplifier_f32(block, self.order, scale, microvolts)?;
+        if let Some(microvolts) = after(&mut buffers.microvolts, first_sample) {
+            extract::amplifier_f32(block, buffers.order, *scale, microvolts)?;
         }
-        if let Some(aux) = after(&mut self.aux, at * layout.lane_ids.len()) {
+        if let Some(aux) = after(&mut buffers.aux, at * layout.lane_ids.len()) {
             extract::aux(block, aux)?;
         }
-        if let Some(digital) = after(&mut self.digital, at) {
+        if let Some(digital) = after(&mut buffers.digital, at) {
             extract::digital(block, digital)?;
         }
-        if let Some(timestamps) = after(&mut self.timestamps, at) {
+        if let Some(timestamps) = after(&mut buffers.timestamps, at) {
             extract::timestamps(block, timestamps)?;
+            timestamps[0] = timestamp_of(place.tick);
         }
         Ok(())
     }
@@ -137,7 +166,13 @@ impl<F: FnMut(&Block)> Sink for Visitor<F> {
         at_least_one(self.0)
     }
 
-    fn frames(&mut self, block: &Block, _at: usize, _layout: &Layout) -> Result<(), ExtractError> {
+    fn frames(
+        &mut self,
+        block: &Block,
+        _place: &Place,
+        _at: usize,
+        _layout: &Layout,
+    ) -> Result<(), ExtractError> {
         (self.1)(block);
         Ok(())
     }

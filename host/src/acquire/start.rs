@@ -1,13 +1,15 @@
-//! Starts a stream.
+//! Starts a stream, or joins one that is running.
 
+use std::any::Any;
 use std::sync::Arc;
 
+use super::broadcast::{Broadcast, Role, Run, Subscription};
 use super::drain::Drain;
-use super::inbox::Inbox;
-use super::{Lanes, MAX_BUFFER, Reader, Settings};
+use super::{Entry, Lanes, MAX_BUFFER, Reader, Settings, Supplies};
 use crate::contract::{Capability, Rate, Register, Stream};
 use crate::device::{Device, Error, FLUSH, Setup};
-use crate::frame::{AdioDig, RhdMatrix, aligned_burst};
+use crate::frame::{AdioDig, RhdMatrix};
+use crate::link::Pace;
 
 /// How often the rate is applied before frames at another rate are an error.
 const RATE_ATTEMPTS: usize = 3;
@@ -15,17 +17,76 @@ const RATE_ATTEMPTS: usize = 3;
 impl Device {
     /// Starts a stream, and returns once its first frame has shown the lanes and the true rate.
     ///
+    /// If the stream is running, the new reader joins it at the next whole frame. Readers come and
+    /// go in any order, and none can cost another a frame.
+    ///
     /// The first start clears whatever an earlier process left running, and sets the rate and the
     /// MISO delay. The other stream is not disturbed.
     pub fn start(&self, stream: Stream, settings: &Settings) -> Result<Reader, Error> {
         check(stream, settings)?;
-        let mut setup = self.prepare(stream)?;
-        let mask = match settings.lanes {
-            Lanes::Auto if stream == Stream::Samples => self.probe_lanes(&mut setup)?,
-            Lanes::Mask(mask) => mask,
-            Lanes::Auto | Lanes::All => u32::MAX,
+        let mut reader = match Supplies::of(self) {
+            Some(supplies) => supplies.start(self, stream, settings)?,
+            None => self.start_or_join(stream, settings)?,
         };
-        self.start_verified(&mut setup, stream, mask, settings)
+        if let Some(frames) = settings.frames {
+            reader.limit(frames);
+        }
+        Ok(reader)
+    }
+
+    fn start_or_join(&self, stream: Stream, settings: &Settings) -> Result<Reader, Error> {
+        let mut setup = loop {
+            match self.prepare(stream) {
+                Err(Error::Running(_)) => {}
+                prepared => break prepared?,
+            }
+            // If the run ends meanwhile, the next turn starts a new one.
+            if let Some((subscription, run)) = self.join(stream, settings, Role::Keeper)? {
+                let run_timestamp = run.first_timestamp;
+                let entry = Entry::Midway { run_timestamp };
+                return Reader::open(subscription, None, stream, entry, self.scale());
+            }
+        };
+        let lane_mask = match (stream, settings.lanes.mask()) {
+            (Stream::Samples, None) => self.probe_lanes(&mut setup)?,
+            (_, mask) => mask.unwrap_or(u32::MAX),
+        };
+        let reader = self.start_verified(&mut setup, stream, lane_mask, settings)?;
+        reader.subscription.broadcast.lock().invite(Run {
+            lane_mask,
+            first_timestamp: reader.assembler.first_timestamp,
+            frame_bytes: reader.layout().frame_bytes,
+        });
+        Ok(reader)
+    }
+
+    /// A queue of the bytes of a stream, if that is running.
+    pub(crate) fn join(
+        &self,
+        stream: Stream,
+        settings: &Settings,
+        role: Role,
+    ) -> Result<Option<(Subscription, Run)>, Error> {
+        check(stream, settings)?;
+        let Some((broadcast, run)) = self.running(stream)? else {
+            return Ok(None);
+        };
+        if stream == Stream::Samples {
+            settings.lanes.agree_with(run.lane_mask)?;
+        }
+        Ok(broadcast.join(settings, role)?.zip(Some(run)))
+    }
+
+    /// The run of a stream, if readers may join it.
+    pub(super) fn running(&self, stream: Stream) -> Result<Option<(Arc<Broadcast>, Run)>, Error> {
+        self.worker().once(move |session| {
+            let drain = session.drains[stream as usize].as_deref();
+            let drain = drain.and_then(|drain| (drain as &dyn Any).downcast_ref::<Drain>());
+            Ok(
+                drain
+                    .and_then(|drain| Some((drain.broadcast.clone(), drain.broadcast.lock().run?))),
+            )
+        })
     }
 
     /// A device may report a rate as ready and yet run at another, so the frames decide.
@@ -77,33 +138,27 @@ impl Device {
             }
         };
         let worker = self.worker();
-        let inbox = Inbox::new(
-            bytes_per_second,
-            settings.buffer,
-            worker.pace(),
-            worker.thread(),
-        );
-        let inbox = Arc::new(inbox?);
+        let (pace, thread) = (worker.pace(), worker.thread());
+        let (subscription, writer) =
+            Broadcast::start(stream, settings, bytes_per_second, pace, thread)?;
+        let broadcast = subscription.broadcast.clone();
         let claims_depth = self.has(Capability::Ddr3);
         let mut drain = Drain::new(
             stream,
+            broadcast,
+            writer,
             self.journal().clone(),
-            inbox.clone(),
             bytes_per_second,
             claims_depth,
         );
 
-        // Every frame is a multiple of 8 bytes, so a burst that aligns those aligns any layout.
-        // A capture too long for the register runs free, and the reader ends it.
-        let burst = settings.frames.and_then(|frames| aligned_burst(frames, 8));
         worker.once(move |session| {
             session.link.write_register(stream.run(), 0)?;
             if stream == Stream::Samples {
                 session.link.write_register(Register::LanesSamples, mask)?;
             }
-            session
-                .link
-                .write_register(stream.burst(), burst.unwrap_or(0).into())
+            // Even a bounded capture runs free: a burst would end the stream for readers that join.
+            session.link.write_register(stream.burst(), 0)
         })?;
         self.wait(FLUSH)?;
         worker.once(move |session| {
@@ -112,13 +167,11 @@ impl Device {
             Ok(())
         })?;
 
-        let mut reader = Reader::open(inbox.clone(), stream)?;
-        let layout = reader.layout();
-        inbox.expect_rate(layout.frame_bytes as f64 * layout.cadence.rate_hz())?;
-        if let Some(frames) = settings.frames {
-            reader.limit(frames);
-        }
-        Ok(reader)
+        let entry = match pace {
+            Pace::Recorded => Entry::Recorded { lost: 0 },
+            _ => Entry::NewRun,
+        };
+        Reader::open(subscription, None, stream, entry, self.scale())
     }
 }
 
@@ -127,8 +180,11 @@ fn check(stream: Stream, settings: &Settings) -> Result<(), Error> {
         "a lane mask of 0 gives no frames; set at least one bit".into()
     } else if settings.frames == Some(0) {
         "a capture needs at least one frame".into()
-    } else if settings.buffer > MAX_BUFFER {
-        format!("the buffer can hold at most {} s", MAX_BUFFER.as_secs())
+    } else if settings.buffer.max(settings.history).max(settings.rewind) > MAX_BUFFER {
+        format!(
+            "a buffer, history or rewind can hold at most {} s",
+            MAX_BUFFER.as_secs()
+        )
     } else {
         return Ok(());
     };

@@ -1,12 +1,13 @@
 //! What the device's thread needs from a running stream.
 
+use std::any::Any;
 use std::time::Duration;
 
 use super::SharedError;
 use crate::link::Link;
 
 /// Moves one running stream's bytes off the link. Only the device's thread calls it.
-pub(crate) trait Drain: Send {
+pub(crate) trait Drain: Any + Send {
     /// Does this cycle's work, and says whether the stream goes on.
     fn step(&mut self, link: &mut dyn Link, now: Duration) -> bool;
 

@@ -10,6 +10,7 @@ use crate::error::ErrorKind;
 use crate::extract::ExtractError;
 use crate::link::{LinkError, Reply};
 use crate::manifest::ManifestError;
+use crate::signal::{lane_names, lanes_of_mask};
 
 /// One failure of a link reaches every stream and caller.
 pub(crate) type SharedError = Arc<LinkError>;
@@ -113,8 +114,25 @@ pub enum Error {
     #[error("the {0} stream was started but sends no valid frame; run `kdi doctor`")]
     NoFrames(Stream),
     /// The call needs this stream to be stopped.
-    #[error("the {0} stream is running; stop it or drop its reader first")]
+    #[error("the {0} stream is running; stop or drop its readers first")]
     Running(Stream),
+    /// A reader asked for other lanes than are running.
+    #[error(
+        "the samples are running with the lanes {}, not {}; ask for those or for auto, or stop the other readers first",
+        lane_names(&lanes_of_mask(*running)),
+        lane_names(&lanes_of_mask(*asked))
+    )]
+    OtherLanes {
+        /// The mask that is running.
+        running: u32,
+        /// The reader's.
+        asked: u32,
+    },
+    /// A reader has had all that arrived before its device was dropped or released.
+    #[error(
+        "the stream ended because its device was closed; keep the device for as long as you read"
+    )]
+    Closed,
     /// The frames cannot be copied into these arrays. They are still there to be read.
     #[error("the frames do not fit the caller's arrays")]
     Extract(#[from] ExtractError),
@@ -138,6 +156,8 @@ impl Error {
             | Self::Signer(_)
             | Self::Released
             | Self::Running(_)
+            | Self::OtherLanes { .. }
+            | Self::Closed
             | Self::Extract(_) => ErrorKind::Argument,
             Self::Manifest(_) | Self::WrongGateware { .. } => ErrorKind::Manifest,
             Self::NotKdi | Self::WrongMajor(_) | Self::Unsupported(_) | Self::WrongRate { .. } => {

@@ -25,7 +25,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub(super) fn new(
+    pub(crate) fn new(
         link: String,
         serial: Option<String>,
         contract: Version,

@@ -13,6 +13,7 @@ mod journal;
 mod lease;
 mod options;
 mod setup;
+mod supplied;
 mod worker;
 
 use std::fmt;
@@ -36,13 +37,15 @@ pub(crate) use journal::Journal;
 pub use options::Options;
 pub use setup::MisoDelay;
 pub(crate) use setup::{FLUSH, Setup};
+pub(crate) use supplied::Supplied;
 use worker::Worker;
 
 /// A bound instrument, which this handle holds the lease of.
 ///
 /// Any number of threads may share it. Dropping it stops its streams, whose readers still get what
-/// had arrived, and releases the lease.
+/// had arrived and then [`Error::Closed`], and releases the lease.
 pub struct Device {
+    supplied: Option<Supplied>,
     worker: Worker,
     identity: Identity,
     journal: Arc<Journal>,
@@ -73,21 +76,27 @@ impl Device {
         }
         // Only now are the capabilities final: `ddr3` waits for calibration.
         let (caps, sha) = (read(Register::Caps)?, read(Register::GatewareSha)?);
-        let device = Self {
-            identity: Identity::new(name, serial, version, caps, sha, &descriptor),
-            journal: Arc::new(Journal::new(worker.pace())),
-            worker,
-            options: options.clone(),
-            caller: Mutex::new(Caller::new()),
-            setup: Mutex::default(),
-            is_released: AtomicBool::new(false),
-        };
+        let identity = Identity::new(name, serial, version, caps, sha, &descriptor);
+        let device = Self::assemble(worker, identity, options);
         device.claim_if_leased()?;
         log::info!(
             "{}: bound to contract {version}, gateware {sha:08x}",
             device.identity.link
         );
         Ok(device)
+    }
+
+    fn assemble(worker: Worker, identity: Identity, options: &Options) -> Self {
+        Self {
+            supplied: None,
+            identity,
+            journal: Arc::new(Journal::new(worker.pace())),
+            worker,
+            options: options.clone(),
+            caller: Mutex::new(Caller::new()),
+            setup: Mutex::default(),
+            is_released: AtomicBool::new(false),
+        }
     }
 
     /// Who the device is.

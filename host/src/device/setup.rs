@@ -82,6 +82,12 @@ impl Device {
                 "the device has no rate of {samples_per_second} S/s; choose one of {known}"
             ))
         })?;
+        if self
+            .supplied()
+            .is_some_and(|given| given.nominal_rate == Some(samples_per_second))
+        {
+            return Ok(());
+        }
         let mut setup = self.take_over(Stream::Samples)?;
         setup.rate = rate;
         setup.rate_was_asked = true;
@@ -90,8 +96,9 @@ impl Device {
 
     /// The nominal sample rate, unless the device's rate is fixed.
     pub fn nominal_rate(&self) -> Option<u32> {
-        let rate = lock(&self.setup).rate;
-        self.has(Capability::RateControl).then_some(rate.nominal())
+        let own = || Some(lock(&self.setup).rate.nominal());
+        let rate = self.supplied().map_or_else(own, |given| given.nominal_rate);
+        rate.filter(|_| self.has(Capability::RateControl))
     }
 
     /// Sets the MISO delay. It takes effect at once, so it can be swept while samples flow.
@@ -112,6 +119,9 @@ impl Device {
     /// The taps of ports A to H, unless the device has turned out to have none. A board cannot be
     /// asked, so these are what this handle writes.
     pub fn miso_delay(&self) -> Option<[u8; 8]> {
+        if let Some(supplied) = self.supplied() {
+            return supplied.miso_delay;
+        }
         let setup = lock(&self.setup);
         let taps = setup.miso_delay.taps(setup.rate).ok();
         taps.filter(|_| !setup.lacks_miso_delay)
@@ -229,9 +239,12 @@ impl Device {
             return Ok(());
         }
         self.worker.until(|session, _| {
-            let running = session.drains.iter().flatten();
-            let count = running.inspect(|drain| drain.ask_to_stop()).count();
-            Ok((count == 0).then_some(()))
+            // One after the other, so that the digital stream covers every sample.
+            let first = session.drains.iter().flatten().next();
+            Ok(first
+                .inspect(|drain| drain.ask_to_stop())
+                .is_none()
+                .then_some(()))
         })?;
         self.renew_lease()?;
         self.clear()

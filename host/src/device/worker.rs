@@ -197,7 +197,8 @@ impl Session {
             return None;
         }
         tasks.retain_mut(|task| !(task.is_urgent && (task.step)(Ok(self))));
-        for slot in &mut self.drains {
+        // The digital stream is small, so it comes first: its frames tell the time most closely.
+        for slot in self.drains.iter_mut().rev() {
             slot.take_if(|drain| !drain.step(&mut *self.link, self.now));
         }
         tasks.retain_mut(|task| !(task.step)(Ok(self)));

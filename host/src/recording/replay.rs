@@ -1,147 +1,156 @@
-//! A link that plays a recording or a capture back, as fast as the caller takes it.
+//! Plays a recording or a capture back as a device. Each reader gets all of it, at its own pace.
 
-use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::Input;
-use crate::contract::{Capability, Register, Stream, Version};
+use super::{Ending, Input, Recording};
+use crate::acquire::{
+    Aftermath, Batch, Demand, End, Entry, Opened, Settings, Supplier, Supplies, Supply,
+};
+use crate::contract::{Capability, RATES, Stream, Version};
+use crate::device::{self, Device, Identity, Options, Supplied};
 use crate::error::Error;
-use crate::frame::Kind;
-use crate::link::{Link, LinkError, Pace, Reply, Request};
+use crate::frame::Cadence;
+use crate::link::{LinkError, Pace};
+use crate::signal::Layout;
+use crate::store::StreamFile;
 use crate::stream::Event;
 
-/// Opens `replay:PATH`. The device that it shows has no commands, and one rate and set of lanes.
-pub(crate) fn replay(path: &Path) -> Result<impl Link + use<>, LinkError> {
-    ReplayLink::open(path).map_err(|error| LinkError::Io {
-        action: "cannot replay".into(),
-        source: io::Error::other(error),
-    })
-}
-
-struct ReplayLink {
-    path: PathBuf,
-    serial: Option<String>,
-    gateware_sha: u32,
-    tracks: [Option<Track>; Stream::COUNT],
-}
-
-struct Track {
-    path: PathBuf,
-    file: File,
-    running: bool,
-}
-
-impl ReplayLink {
-    fn open(path: &Path) -> Result<Self, Error> {
-        let input = Input::open(path)?;
-        input.file(Stream::Samples)?;
-        let device = input.metadata().map(|facts| &facts.device);
-        let streams = match device {
-            Some(_) => &Stream::ALL[..],
-            None => &[stream_of_capture(&input)?],
-        };
-        let mut tracks = [const { None }; Stream::COUNT];
-        for &stream in streams {
-            let path = input.file(stream)?.path().to_owned();
-            tracks[stream as usize] = Some(Track {
-                file: File::open(&path).map_err(Error::reading(&path))?,
-                path,
-                running: false,
-            });
-        }
-        let sha = device.and_then(|device| u32::from_str_radix(&device.gateware_sha, 16).ok());
-        Ok(Self {
-            path: path.to_owned(),
-            serial: device.and_then(|device| device.serial.clone()),
-            gateware_sha: sha.unwrap_or(0),
-            tracks,
-        })
+/// Opens `replay:PATH`. The device has no commands, and the rate and lanes that were recorded.
+pub(crate) fn replay(path: &Path, options: &Options) -> Result<Device, device::Error> {
+    let input = Input::open(path).map_err(failed)?;
+    let recorded = input.metadata().map(|facts| &facts.device);
+    let sha = recorded.and_then(|device| u32::from_str_radix(&device.gateware_sha, 16).ok());
+    let identity = Identity::new(
+        format!("replay:{}", path.display()),
+        recorded.and_then(|device| device.serial.clone()),
+        Version::CURRENT,
+        Capability::CleanFrame.mask(),
+        sha.unwrap_or(0),
+        &*options.descriptor()?,
+    );
+    let mut files = [const { None }; Stream::COUNT];
+    for stream in Stream::ALL {
+        files[stream as usize] = Some(input.file(stream).map_err(failed)?);
     }
+    let cadences = first_cadences(&input).map_err(failed)?;
+    if input.metadata().is_none() && cadences != [None; _] {
+        // A bare capture plays on the streams that its first frame has sections of.
+        for (file, cadence) in files.iter_mut().zip(cadences) {
+            file.take_if(|_| cadence.is_none());
+        }
+    }
+    let hertz = cadences[Stream::Samples as usize].map(Cadence::rate_hz);
+    let rate = hertz.and_then(|hertz| RATES.into_iter().find(|rate| rate.matches(hertz)));
+    let supplied = Supplied {
+        scale: input.scale(),
+        nominal_rate: rate.map(|rate| rate.nominal()),
+        miso_delay: None,
+        streams: Box::new(Supplies::new(Replay { input, files })),
+    };
+    Device::from_supplied(supplied, identity, Pace::Recorded, options)
 }
 
-/// A bare capture plays on the stream that its first frame with sections belongs to.
-fn stream_of_capture(input: &Input) -> Result<Stream, Error> {
+/// Each stream's cadence, in the first frame of the samples' file that holds either.
+fn first_cadences(input: &Input) -> Result<[Option<Cadence>; Stream::COUNT], Error> {
     let mut reader = input.samples()?;
     while let Some(event) = reader.next_event(usize::MAX)? {
         if let Event::Frames(block) = event {
-            let has = |kind| block.first().sections().any(|one| one.kind() == kind);
-            if has(Kind::RHD_MATRIX) {
-                break;
-            } else if has(Kind::ADIO_DIG) {
-                return Ok(Stream::Digital);
+            let first = |stream| Layout::sections(&block.first(), stream).next();
+            let cadences = Stream::ALL.map(|stream| first(stream).map(|one| one.cadence()));
+            if cadences != [None; _] {
+                return Ok(cadences);
             }
         }
     }
-    Ok(Stream::Samples)
+    Ok([None; _])
 }
 
-impl Track {
-    fn failed(&self, source: io::Error) -> LinkError {
-        LinkError::Io {
-            action: format!("cannot read {}", self.path.display()),
-            source,
-        }
+fn failed(error: Error) -> LinkError {
+    LinkError::Io {
+        action: "cannot replay".into(),
+        source: io::Error::other(error),
     }
 }
 
-impl Link for ReplayLink {
-    fn name(&self) -> String {
-        format!("replay:{}", self.path.display())
-    }
+struct Replay {
+    input: Input,
+    files: [Option<Arc<StreamFile>>; Stream::COUNT],
+}
 
-    fn serial(&self) -> Option<String> {
-        self.serial.clone()
-    }
-
-    fn pace(&self) -> Pace {
-        Pace::Recorded
-    }
-
-    fn read_register(&mut self, register: Register) -> Result<u32, LinkError> {
-        Ok(match register {
-            Register::ContractVersion => Version::CURRENT.to_register(),
-            Register::Caps => Capability::CleanFrame.mask(),
-            Register::GatewareSha => self.gateware_sha,
-            Register::ContractReady => 1,
-            _ => 0,
+impl Supplier for Replay {
+    fn open(&self, stream: Stream, _: &Settings) -> Result<Opened, device::Error> {
+        let totals = self.input.totals(stream).unwrap_or_default();
+        Ok(Opened {
+            supply: Box::new(Playback {
+                input: self.input.clone(),
+                stream,
+                file: self.files[stream as usize].clone(),
+                offset: 0,
+            }),
+            entry: Entry::Recorded {
+                lost: totals.lost_at_start,
+            },
+            // A recording waits where it is.
+            buffer: Duration::ZERO,
         })
     }
 
-    fn write_register(&mut self, register: Register, value: u32) -> Result<(), LinkError> {
-        let stream = Stream::ALL.into_iter().find(|one| one.run() == register);
-        if let Some(track) = stream.and_then(|one| self.tracks[one as usize].as_mut()) {
-            if value != 0 && !track.running {
-                track.file.rewind().map_err(|error| track.failed(error))?;
-            }
-            track.running = value != 0;
-        }
-        Ok(())
-    }
-
-    fn read_stream(
-        &mut self,
-        stream: Stream,
-        buffer: &mut [u8],
-    ) -> Result<Option<usize>, LinkError> {
-        let Some(track) = &mut self.tracks[stream as usize] else {
-            return Ok(None);
-        };
-        if !track.running || buffer.is_empty() {
-            return Ok(Some(0));
-        }
-        match track.file.read(buffer) {
-            Ok(count) => Ok((count > 0).then_some(count)),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(Some(0)),
-            Err(error) => Err(track.failed(error)),
-        }
-    }
-
-    fn send(&mut self, _request: &Request) -> Result<(), LinkError> {
-        Err(LinkError::Refused("a replay takes no commands".into()))
-    }
-
-    fn receive(&mut self) -> Result<Option<Reply>, LinkError> {
+    fn lane_mask(&self) -> Result<Option<u32>, device::Error> {
         Ok(None)
+    }
+}
+
+struct Playback {
+    input: Input,
+    stream: Stream,
+    file: Option<Arc<StreamFile>>,
+    offset: u64,
+}
+
+impl Playback {
+    fn next(&mut self, room: &mut [u8]) -> Result<Batch, Error> {
+        let bytes = (self.file.as_ref()).map_or(Ok(0), |file| file.read_at(self.offset, room))?;
+        self.offset += bytes as u64;
+        if bytes > 0 {
+            return Ok(Batch {
+                bytes,
+                ..Batch::default()
+            });
+        }
+        let (totals, ending) = (self.input.totals(self.stream), self.input.ending());
+        let totals = totals.unwrap_or_default();
+        let mut aftermath = Aftermath {
+            lost: totals.lost_at_end,
+            lost_in_all: 0,
+            missing_bytes: totals.bytes.saturating_sub(self.offset),
+            cut_short: matches!(ending, Ending::Failed | Ending::Killed),
+            is_growing: ending == Ending::Growing,
+        };
+        if self.stream == Stream::Digital && self.input.metadata().is_some() {
+            // What the digital stream lacks at its ends shows only against the samples.
+            let recording = Recording::open(self.input.path())?;
+            aftermath.lost_in_all = recording.summary()?.verdict.lost_digital_frames;
+            aftermath.lost = 0;
+        }
+        Ok(Batch {
+            overrun: totals.device_overrun,
+            end: Some(End::Replayed(aftermath)),
+            ..Batch::default()
+        })
+    }
+}
+
+impl Supply for Playback {
+    fn fetch(&mut self, room: &mut [u8], demand: Demand) -> Result<Batch, LinkError> {
+        match demand.stop {
+            true => Ok(Batch {
+                end: Some(End::Stopped),
+                ..Batch::default()
+            }),
+            false => self.next(room).map_err(failed),
+        }
     }
 }

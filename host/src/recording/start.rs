@@ -11,8 +11,6 @@ use crate::acquire::{self, Lanes, Reader};
 use crate::contract::{Capability, Stream};
 use crate::device::{self, ChannelMode, Device};
 use crate::error::Error;
-use crate::link::Pace;
-use crate::signal::Scale;
 
 /// Sets the device up, writes `recording.json`, and only then starts the streams.
 pub(super) fn begin(
@@ -55,15 +53,7 @@ fn set_up(device: &Device, options: &RecordOptions) -> Result<Settings, Error> {
     {
         return refuse("a recording's length must be more than 0 seconds");
     }
-    drop(device.prepare(Stream::Samples)?);
-    let is_replay = device.worker().pace() == Pace::Recorded;
-    let lane_mask = match (options.lanes, is_replay) {
-        (Lanes::Mask(_), true) => return refuse("a replay's lanes are fixed, so give no mask"),
-        (_, true) => None,
-        (Lanes::Auto, _) => Some(device.live_lanes()?),
-        (Lanes::All, _) => Some(u32::MAX),
-        (Lanes::Mask(mask), _) => Some(mask),
-    };
+    let lane_mask = device.lanes_for(options.lanes)?;
     for &slot in &options.ttl_slots {
         make_input(device, slot).map_err(|why| {
             Error::from(why).context(format_args!("cannot make slot {slot} a digital input"))
@@ -72,7 +62,7 @@ fn set_up(device: &Device, options: &RecordOptions) -> Result<Settings, Error> {
     Ok(Settings {
         nominal_rate: device.nominal_rate(),
         lane_mask,
-        miso_delay: device.miso_delay().filter(|_| !is_replay),
+        miso_delay: device.miso_delay(),
         ttl_slots: options.ttl_slots.clone(),
         seconds: options.seconds,
     })
@@ -101,7 +91,7 @@ fn describe(device: &Device, settings: Settings) -> Metadata {
             capabilities: identity.capabilities,
         },
         settings,
-        scale: Scale::RHD2000,
+        scale: device.scale(),
         end: None,
     }
 }

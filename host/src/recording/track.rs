@@ -71,6 +71,9 @@ impl<'a> Track<'a> {
         }
         let read = self.reader.read_bytes(&mut self.file, max_frames, timeout);
         let chunk = read.unwrap_or_else(|error| {
+            if matches!(error, device::Error::Closed) {
+                return None;
+            }
             self.error = Some(match error {
                 device::Error::Write(source) => {
                     self.file.has_failed = true;

@@ -75,7 +75,7 @@ fn a_start_clears_the_run_bits_then_quiesces_then_sets_rate_lanes_and_burst_whil
         (MisoDelay, 0x5555_5555),
         (RunSamples, 0),
         (LanesSamples, 6),
-        (BurstSamples, 8),
+        (BurstSamples, 0),
         (RunSamples, 1),
     ];
     assert_eq!(log.take_writes(), expected);
@@ -117,13 +117,13 @@ fn half_a_frame_from_the_last_run_does_not_head_the_next() {
 }
 
 #[test]
-fn a_burst_is_aligned_and_one_too_long_for_the_register_runs_free() {
+fn a_capture_runs_free_and_ends_on_the_frame_asked_for() {
     let spy = Spy::new("");
     let simulator = spy.simulator.clone();
     let (device, log) = spy.open();
-    for (frames, burst) in [(1, 2), (2, 2), (65_533, 65_534), (65_535, 0), (70_001, 0)] {
+    for frames in [1, 2, 70_001] {
         let mut reader = samples(&device, 1, frames);
-        assert!(log.take_writes().contains(&(BurstSamples, burst)));
+        assert!(log.take_writes().contains(&(BurstSamples, 0)));
         if frames < 100 {
             verify(&simulator, &mut reader, 1).unwrap();
         }
@@ -146,10 +146,10 @@ fn one_poll_serves_both_streams_and_the_overrun_flag_is_polled_after_every_read(
     let steps = log.take();
     let cycle = [
         Step::Poll,
-        Step::Read(StreamStatusSamples),
-        Step::Data(Stream::Samples),
         Step::Read(StreamStatusDigital),
         Step::Data(Stream::Digital),
+        Step::Read(StreamStatusSamples),
+        Step::Data(Stream::Samples),
     ];
     assert!(steps.windows(5).filter(|steps| *steps == cycle).count() > 10);
     let last_read = steps
@@ -158,10 +158,12 @@ fn one_poll_serves_both_streams_and_the_overrun_flag_is_polled_after_every_read(
         .unwrap();
     let ending = [
         Step::Poll,
+        Step::Read(StreamStatusDigital),
+        Step::Data(Stream::Digital),
         Step::Read(StreamStatusSamples),
         Step::Write(RunSamples, 0),
     ];
-    assert!(steps[last_read..].windows(3).any(|steps| steps == ending));
+    assert!(steps[last_read..].windows(5).any(|steps| steps == ending));
 }
 
 /// Makes the first `failures` writes of `rate_md` name a pair that the device does not know.

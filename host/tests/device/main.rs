@@ -13,6 +13,8 @@ mod replay;
 #[cfg(target_os = "linux")]
 mod resources;
 mod rig;
+mod sharing;
 mod spy;
 mod suite;
+mod timing;
 mod usb;

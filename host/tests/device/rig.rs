@@ -5,8 +5,8 @@ use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::ffi::{CString, c_char, c_int};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
-use std::{env, fs};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
 use kdi::acquire::Chunk;
 use kdi::contract::Register;
@@ -20,6 +20,14 @@ use tempfile::TempDir;
 
 /// No test waits this long unless it has failed.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < PATIENCE, "it never happened");
+        thread::sleep(Duration::from_millis(1));
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Via {

@@ -216,8 +216,6 @@ fn either_stream_restarts_without_disturbing_the_other(via: Via) {
         (Stream::Digital, Stream::Samples),
     ] {
         let mut reader = device.start(steady, &settings(1, None)).unwrap();
-        let again = device.start(steady, &settings(1, None));
-        assert!(matches!(again, Err(Error::Running(stream)) if stream == steady));
         for frames in [Some(5), None, Some(6)] {
             let mut other = device.start(restarted, &settings(3, frames)).unwrap();
             let chunk = other.read_frames(5, PATIENCE, |_| {}).unwrap().unwrap();
@@ -364,7 +362,7 @@ fn dropping_the_handle_stops_the_engine(via: Via) {
         assert_eq!(rig.register(register), Some(0), "{register}");
     }
     assert!(!rig.simulator.is_claimed());
-    rig.verify(&mut reader, 1).unwrap();
+    assert!(matches!(rig.verify(&mut reader, 1), Err(Error::Closed)));
     assert!(reader.totals().frames > 250 && reader.totals().is_clean());
 }
 

@@ -199,19 +199,21 @@ fn hello_takes_eleven_round_trips() {
 #[test]
 fn a_field_write_keeps_the_field_beside_it() {
     let standin = StandIn::new(Via::Usb6, "");
-    let device = Device::open_with("usb3", &standin.options()).unwrap();
-    let (_samples, lines) = (samples(&device, 1, 60_000), digital(&device, 50_000));
+    let mut link = standin.options().open_link("usb3").unwrap();
     let fields = [
         Register::RunSamples,
         Register::RunDigital,
         Register::BurstSamples,
         Register::BurstDigital,
     ];
+    for (field, value) in fields.into_iter().zip([1, 1, 60_000, 50_000]).rev() {
+        link.write_register(field, value).unwrap();
+    }
     assert_eq!(
         fields.map(|field| standin.peek(field).unwrap()),
         [1, 1, 60_000, 50_000]
     );
-    drop(lines);
+    link.write_register(Register::RunDigital, 0).unwrap();
     assert_eq!(
         fields.map(|field| standin.peek(field).unwrap()),
         [1, 0, 60_000, 50_000]

@@ -1,0 +1,71 @@
+//! What other threads may do with a reader.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Totals;
+use super::queue::Queue;
+
+/// Watches and controls one [`Reader`](super::Reader) from any thread, even during a read.
+///
+/// ```
+/// # #[cfg(feature = "sim")] {
+/// use std::{thread, time::Duration};
+/// use kdi::{Device, Settings, Stream};
+///
+/// let device = Device::open("sim")?;
+/// let mut reader = device.start(Stream::Digital, &Settings::default())?;
+/// let handle = reader.handle();
+/// thread::spawn(move || {
+///     thread::sleep(Duration::from_millis(50));
+///     handle.stop();
+/// });
+/// while reader.read_digital(&mut [0; 300], Duration::MAX)?.is_some() {}
+/// # }
+/// # Ok::<(), kdi::device::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct StreamHandle(pub(super) Arc<Queue>);
+
+impl StreamHandle {
+    /// The counts so far.
+    pub fn totals(&self) -> Totals {
+        self.0.totals()
+    }
+
+    /// How full the reader's buffer is, from 0 to 1.
+    pub fn buffer_fill(&self) -> f64 {
+        self.0.fill()
+    }
+
+    /// The frames that have arrived and are not yet read. It goes by their bytes, so a damaged
+    /// frame counts until a read comes to it.
+    pub fn waiting_frames(&self) -> u64 {
+        self.0.waiting_frames()
+    }
+
+    /// How long ago the reader started, by the link's clock.
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.0.elapsed()
+    }
+
+    /// Ends the stream for this reader, and stops it if no other is left. The reader still gets all
+    /// that the device made until now, or the count of what could not be fetched in two seconds.
+    pub fn stop(&self) {
+        self.0.stop();
+    }
+
+    /// Makes the read under way, or else the next one, fail with
+    /// [`Error::Cancelled`](crate::device::Error::Cancelled). A read that already holds frames
+    /// returns them, and the next one fails. The stream runs on.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}
+
+impl fmt::Debug for StreamHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("StreamHandle").field(&self.totals()).finish()
+    }
+}

@@ -1,0 +1,422 @@
+//! One reader's bounded queue: what has arrived for it, what it asks for, and its counts.
+//!
+//! Neither side holds the lock for longer than a queue operation.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+use super::Totals;
+use super::notifier::Notifier;
+use super::page::{FULL_PAGE_BYTES, Span};
+use crate::contract::Stream;
+use crate::device::{Error, SharedError, lock};
+use crate::link::{LinkError, MAX_READ_BYTES, Pace};
+
+/// The spans at either end of a queue may be nearly empty.
+pub(super) const SHORT_SPANS: usize = 2;
+
+/// Why no more bytes will come.
+#[derive(Clone)]
+pub(crate) enum End {
+    /// The reader was stopped.
+    Stopped,
+    /// It was asked to stop after the device had sent nothing for this long, and nothing came.
+    Stalled(Duration),
+    /// It was asked to stop this long into the run, and the device still held some of that time.
+    Behind {
+        /// From the start of the run.
+        asked: Duration,
+        /// The device held it because the reader's queue was full.
+        is_own_fault: bool,
+    },
+    /// The device went quiet before a bounded capture was complete.
+    WentQuiet,
+    /// A replayed stream is over.
+    Replayed(Aftermath),
+    Failed(SharedError),
+}
+
+/// What a recording knows of the end of a stream, which that stream's bytes cannot show.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Aftermath {
+    /// The frames that were due after the last.
+    pub(crate) lost: u64,
+    /// The fewest frames that the whole stream has lost.
+    pub(crate) lost_in_all: u64,
+    /// Bytes that were recorded, and that the file no longer has.
+    pub(crate) missing_bytes: u64,
+    /// The recording was killed, or ended by an error.
+    pub(crate) cut_short: bool,
+    /// The file is still being written, so an unfinished frame at its end is no damage.
+    pub(crate) is_growing: bool,
+}
+
+/// Some bytes of the stream, and how many were thrown away just before them for want of room.
+pub(crate) struct Piece {
+    pub(crate) span: Span,
+    pub(crate) dropped_before: u64,
+}
+
+/// The outcome of waiting for bytes.
+pub(crate) enum Taken {
+    /// A piece, and the bytes queued behind it.
+    Bytes(Piece, usize),
+    /// The end, and the bytes that were thrown away just before it.
+    End(End, u64),
+    TimedOut,
+    Cancelled,
+}
+
+/// What a reader asks of the thread that fills its queue.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Demand {
+    /// How long bytes may lie on the device.
+    pub(crate) max_latency: Duration,
+    /// How long a bounded capture should take, from when the reader joined.
+    pub(crate) capture: Option<Duration>,
+    pub(crate) stop: bool,
+    /// The reader wants nothing more, so a stop need not fetch what the device holds.
+    pub(crate) abandoned: bool,
+}
+
+/// Where a reader stands between two reads.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    /// Bytes that it has taken from the queue and not yet delivered.
+    pub(super) in_hand: usize,
+    pub(super) frame_bytes: usize,
+    /// The frames that its capture still needs.
+    pub(super) remaining: u64,
+}
+
+struct State {
+    pieces: VecDeque<Piece>,
+    capacity: usize,
+    queued: usize,
+    /// Bytes thrown away since the last one that was kept.
+    dropped: u64,
+    /// The reader is blocked until so many bytes are queued.
+    awaited_bytes: Option<usize>,
+    /// It is raised while so many frames wait.
+    notifier: Option<(Notifier, usize)>,
+    position: Position,
+    demand: Demand,
+    is_cancelled: bool,
+    /// The last byte is decided, though it may not have arrived.
+    has_stopped: bool,
+    /// The stop came from closing the device.
+    is_orphaned: bool,
+    end: Option<End>,
+    totals: Totals,
+    /// Since the reader joined, by the link's clock.
+    elapsed: Duration,
+    overrun_is_harmless: bool,
+}
+
+impl State {
+    /// Once a bounded capture should be over, the bytes that the reader wants may never come.
+    fn is_overdue(&self) -> bool {
+        self.demand.capture.is_some_and(|due| self.elapsed > due)
+    }
+
+    fn holds(&self, bytes: usize) -> bool {
+        !self.pieces.is_empty() && (self.queued >= bytes || self.is_overdue())
+    }
+
+    fn has_room(&self) -> bool {
+        self.pieces.len() < self.capacity
+    }
+
+    fn waiting_frames(&self) -> u64 {
+        let frames = (self.queued + self.position.in_hand) / self.position.frame_bytes;
+        self.position.remaining.min(frames as u64)
+    }
+
+    fn update_notifier(&self) {
+        if let Some((notifier, frames)) = &self.notifier {
+            let has_enough = self.waiting_frames() >= self.position.remaining.min(*frames as u64);
+            let can_wait = self.has_room() && !self.holds(usize::MAX) && self.end.is_none();
+            notifier.set(has_enough || !can_wait || self.is_cancelled);
+        }
+    }
+}
+
+pub(crate) struct Queue {
+    state: Mutex<State>,
+    changed: Condvar,
+    pace: Pace,
+    producer: Thread,
+}
+
+/// The side of the thread that fills it.
+impl Queue {
+    pub(super) fn new(stream: Stream, pace: Pace, producer: Thread) -> Arc<Self> {
+        let state = State {
+            pieces: VecDeque::new(),
+            capacity: 0,
+            queued: 0,
+            dropped: 0,
+            awaited_bytes: None,
+            notifier: None,
+            position: Position {
+                in_hand: 0,
+                frame_bytes: 1,
+                remaining: u64::MAX,
+            },
+            demand: Demand::default(),
+            is_cancelled: false,
+            has_stopped: false,
+            is_orphaned: false,
+            end: None,
+            totals: Totals::of(stream),
+            elapsed: Duration::ZERO,
+            overrun_is_harmless: false,
+        };
+        Arc::new(Self {
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+            pace,
+            producer,
+        })
+    }
+
+    pub(super) fn set_capacity(&self, spans: usize) {
+        let mut state = lock(&self.state);
+        let more = spans.saturating_sub(state.pieces.len());
+        state.pieces.reserve(more);
+        state.capacity = spans;
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        lock(&self.state).has_room()
+    }
+
+    pub(super) fn demand(&self) -> Demand {
+        let state = lock(&self.state);
+        match state.queued > FULL_PAGE_BYTES {
+            // A reader that is this far behind gains nothing from prompt polls.
+            true => Demand {
+                max_latency: Duration::MAX,
+                ..state.demand
+            },
+            false => state.demand,
+        }
+    }
+
+    /// Whether its caller is waiting, for bytes or for it to stop.
+    pub(super) fn is_awaited(&self) -> bool {
+        let state = lock(&self.state);
+        let is_watched = (state.notifier.as_ref()).is_some_and(|(notifier, _)| !notifier.is_set());
+        state.awaited_bytes.is_some() || state.demand.stop || is_watched
+    }
+
+    /// Adds the next bytes, or counts them as dropped if there is no room.
+    pub(super) fn deliver(&self, span: &Span, elapsed: Duration) {
+        let mut guard = lock(&self.state);
+        let state = &mut *guard;
+        state.totals.received_bytes += span.len() as u64;
+        state.elapsed = elapsed;
+        let last = state.pieces.back_mut().filter(|_| state.dropped == 0);
+        if span.len() == 0 || last.is_some_and(|last| last.span.absorb(span)) {
+            state.queued += span.len();
+        } else if state.has_room() {
+            state.queued += span.len();
+            state.pieces.push_back(Piece {
+                span: span.clone(),
+                dropped_before: mem::take(&mut state.dropped),
+            });
+        } else {
+            state.dropped += span.len() as u64;
+        }
+        state.update_notifier();
+        if state.awaited_bytes.is_some_and(|bytes| state.holds(bytes)) {
+            state.awaited_bytes = None;
+            drop(guard);
+            self.changed.notify_all();
+        }
+    }
+
+    /// Counts bytes that were thrown away before they could get here.
+    pub(super) fn note_dropped(&self, bytes: u64) {
+        let mut state = lock(&self.state);
+        state.dropped = state.dropped.saturating_add(bytes);
+        state.totals.received_bytes = state.totals.received_bytes.saturating_add(bytes);
+    }
+
+    pub(super) fn note_overrun(&self) {
+        lock(&self.state).totals.overrun = true;
+    }
+
+    /// Lets [`stop`](Self::stop) return before the last bytes have arrived.
+    pub(super) fn confirm_stop(&self) {
+        self.change(|state| state.has_stopped = true);
+    }
+
+    /// The first end given is the one that counts.
+    pub(super) fn finish(&self, end: End) {
+        self.change(|state| {
+            state.end.get_or_insert(end);
+            state.has_stopped = true;
+        });
+    }
+
+    /// Asks for a stop because the device is being closed.
+    pub(super) fn orphan(&self) {
+        self.change(|state| {
+            state.is_orphaned |= !state.demand.stop && state.end.is_none();
+            state.demand.stop = true;
+        });
+        self.producer.unpark();
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        let mut state = lock(&self.state);
+        change(&mut state);
+        state.update_notifier();
+        drop(state);
+        self.changed.notify_all();
+    }
+}
+
+/// The reader's side.
+impl Queue {
+    /// Waits until `wanted` bytes are queued. When the time is up, fewer will do.
+    pub(crate) fn take(&self, wanted: usize, deadline: Option<Instant>) -> Taken {
+        let wanted = wanted.min(MAX_READ_BYTES);
+        let mut state = lock(&self.state);
+        while !state.holds(wanted) && state.end.is_none() && !state.is_cancelled {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            if left == Some(Duration::ZERO) {
+                break;
+            }
+            state.awaited_bytes = Some(wanted);
+            if self.pace == Pace::Virtual {
+                self.producer.unpark();
+            }
+            state = self.wait(state, left);
+        }
+        state.awaited_bytes = None;
+        if state.is_cancelled {
+            return Taken::Cancelled;
+        }
+        if let Some(piece) = state.pieces.pop_front() {
+            state.queued -= piece.span.len();
+            if self.pace == Pace::Recorded {
+                self.producer.unpark();
+            }
+            return Taken::Bytes(piece, state.queued);
+        }
+        match state.end.clone() {
+            Some(end) => Taken::End(end, state.dropped),
+            None => Taken::TimedOut,
+        }
+    }
+
+    /// Notes how long the caller can wait for data, and uses up a cancellation if there is one.
+    pub(crate) fn begin_read(&self, max_latency: Duration) -> Result<(), Error> {
+        let mut state = lock(&self.state);
+        state.demand.max_latency = max_latency;
+        match mem::take(&mut state.is_cancelled) {
+            true => Err(Error::Cancelled),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn end_read(&self, position: Position, count: impl FnOnce(&mut Totals)) {
+        let mut state = lock(&self.state);
+        state.position = position;
+        count(&mut state.totals);
+        state.update_notifier();
+        if self.pace == Pace::Virtual && state.notifier.is_some() {
+            self.producer.unpark();
+        }
+    }
+
+    /// The queue's one notifier, which from now on is raised while `frames` wait.
+    pub(super) fn notifier(&self, frames: usize) -> Result<Notifier, Error> {
+        let known = lock(&self.state).notifier.clone();
+        let notifier = known.map_or_else(Notifier::new, |(notifier, _)| Ok(notifier));
+        let notifier = notifier.map_err(|source| LinkError::Io {
+            action: "cannot make a handle to wait on".into(),
+            source,
+        })?;
+        self.change(|state| state.notifier = Some((notifier.clone(), frames)));
+        self.producer.unpark();
+        Ok(notifier)
+    }
+
+    pub(crate) fn expect_capture(&self, length: Duration) {
+        lock(&self.state).demand.capture = Some(length);
+    }
+
+    pub(super) fn cancel(&self) {
+        self.change(|state| state.is_cancelled = true);
+    }
+
+    /// Returns once the reader's last byte is decided.
+    pub(crate) fn stop(&self) {
+        let mut state = lock(&self.state);
+        state.demand.stop = true;
+        self.producer.unpark();
+        while !state.has_stopped {
+            state = self.wait(state, None);
+        }
+    }
+
+    /// Asks for a stop that fetches nothing more, and lets go of the bytes that are queued.
+    pub(super) fn abandon(&self) {
+        let mut state = lock(&self.state);
+        state.demand.stop = true;
+        state.demand.abandoned = true;
+        state.pieces.clear();
+        (state.queued, state.capacity) = (0, 0);
+        self.producer.unpark();
+    }
+
+    pub(super) fn is_orphaned(&self) -> bool {
+        lock(&self.state).is_orphaned
+    }
+
+    /// A capture is complete and the device dropped none of it, whatever it dropped afterwards.
+    pub(super) fn excuse_overrun(&self) {
+        lock(&self.state).overrun_is_harmless = true;
+    }
+
+    pub(crate) fn totals(&self) -> Totals {
+        let state = lock(&self.state);
+        let mut totals = state.totals;
+        totals.overrun &= !state.overrun_is_harmless;
+        totals
+    }
+
+    pub(crate) fn elapsed(&self) -> Duration {
+        lock(&self.state).elapsed
+    }
+
+    pub(super) fn waiting_frames(&self) -> u64 {
+        lock(&self.state).waiting_frames()
+    }
+
+    pub(super) fn fill(&self) -> f64 {
+        let state = lock(&self.state);
+        let bytes = state.capacity.saturating_sub(SHORT_SPANS).max(1) * FULL_PAGE_BYTES;
+        (state.queued as f64 / bytes as f64).min(1.0)
+    }
+
+    fn wait<'a>(
+        &self,
+        state: MutexGuard<'a, State>,
+        most: Option<Duration>,
+    ) -> MutexGuard<'a, State> {
+        match most {
+            Some(most) => {
+                let woken = self.changed.wait_timeout(state, most);
+                woken.unwrap_or_else(PoisonError::into_inner).0
+            }
+            None => (self.changed.wait(state)).unwrap_or_else(PoisonError::into_inner),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Decides when a reader has had its last byte.
+//!
+//! A stop gives the reader all that the device has made until then, so it goes on until the
+//! device's buffer is empty. Only a short read proves that: an empty one may come from a stalled
+//! link.
+
+use std::time::Duration;
+
+use super::queue::{Demand, End};
+use crate::link::{MAX_READ_BYTES, Pace};
+
+/// A read this long may have left bytes behind, because the status count saturates.
+pub(super) const BACKLOG_BYTES: usize = MAX_READ_BYTES - 1024;
+/// How long a stop may spend on fetching what the device still holds.
+const STOP_GRACE: Duration = Duration::from_secs(2);
+/// Even at the lowest rate, a whole frame becomes readable in this time.
+const ONE_MORE_FRAME: Duration = Duration::from_millis(3);
+/// How long a device may be silent after a capture should have ended, before the rest is lost.
+pub(super) const CAPTURE_GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fetched {
+    Bytes(usize),
+    /// The queues are full, and the device keeps its data meanwhile.
+    NoRoom,
+    /// Nothing will ever come.
+    End,
+}
+
+/// What one cycle found. Times count from the start of the run.
+pub(super) struct Cycle {
+    pub(super) now: Duration,
+    pub(super) pace: Pace,
+    pub(super) fetched: Fetched,
+    pub(super) overrun: bool,
+    pub(super) last_heard: Duration,
+    /// The last read that brought bytes may have left more behind.
+    pub(super) is_behind: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Stopping {
+    asked: Option<Duration>,
+    caught_up: Option<Duration>,
+    /// The reader's last read is done. The overrun flag must still be polled after it.
+    pub(super) end: Option<End>,
+}
+
+impl Stopping {
+    /// Follows one cycle, for a reader that `joined` this far into the run.
+    pub(super) fn follow(&mut self, cycle: &Cycle, demand: Demand, joined: Duration) {
+        let due = demand.capture.map(|length| joined.saturating_add(length));
+        let silent_for = |due: Duration| cycle.now.saturating_sub(due.max(cycle.last_heard));
+        if cycle.fetched == Fetched::End || demand.abandoned {
+            self.end = Some(End::Stopped);
+        } else if demand.stop {
+            self.end = self.end_of_stop(cycle, due);
+        } else if due.is_some_and(|due| silent_for(due) > CAPTURE_GRACE) {
+            self.end = Some(End::WentQuiet);
+        }
+    }
+
+    fn end_of_stop(&mut self, cycle: &Cycle, due: Option<Duration>) -> Option<End> {
+        let now = cycle.now;
+        let asked = *self.asked.get_or_insert(now);
+        let unfetched = match cycle.is_behind || cycle.fetched == Fetched::NoRoom {
+            true => End::Behind {
+                asked,
+                is_own_fault: cycle.pace == Pace::Patient,
+            },
+            false => End::Stalled(asked.saturating_sub(cycle.last_heard)),
+        };
+        let is_capture_over = due.is_some_and(|due| now > due) && !cycle.is_behind;
+        match cycle.fetched {
+            _ if cycle.pace == Pace::Recorded => Some(End::Stopped),
+            Fetched::NoRoom => Some(unfetched),
+            Fetched::Bytes(0) if is_capture_over => Some(unfetched),
+            Fetched::Bytes(0 | BACKLOG_BYTES..) => (now > asked + STOP_GRACE).then_some(unfetched),
+            Fetched::Bytes(_) | Fetched::End => {
+                // Only a later frame's timestamp can count what an overrun cost at the very end.
+                let caught_up = *self.caught_up.get_or_insert(now);
+                (!cycle.overrun || now >= caught_up + ONE_MORE_FRAME).then_some(End::Stopped)
+            }
+        }
+    }
+}
