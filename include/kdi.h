@@ -871,6 +871,116 @@ kdi_status kdi_recorder_stop(const kdi_recorder *recorder);
 // holds is sound. summary may be NULL, and is written after an error too.
 kdi_status kdi_recorder_close(kdi_recorder *recorder, kdi_progress *summary);
 
+// ==== Reading a recording at random ==============================================================
+//
+// Any number of threads may read at once. Samples are numbered within their segment, and lost
+// frames keep their places. Times in seconds count from the recording's first sample.
+
+typedef struct kdi_recording kdi_recording;
+
+typedef struct {
+    size_t segments;
+    double microvolts_per_code;
+    // 1 while it is still being recorded.
+    uint32_t growing;
+    uint32_t reserved[9];
+} kdi_recording_info;
+
+// Evenly spaced samples of one set of lanes. Most recordings have one segment.
+typedef struct {
+    // Its length, and how many of those are lost frames.
+    uint64_t samples;
+    uint64_t filled;
+    size_t channels;
+    double rate_hz;
+    kdi_cadence cadence;
+    // Its first sample, in seconds and on the device's clock.
+    double start_seconds;
+    int64_t first_tick;
+    uint64_t reserved[4];
+} kdi_segment;
+
+typedef struct {
+    uint64_t lost_frames;
+    // Where the digital levels are unknown.
+    uint64_t lost_digital_frames;
+    uint64_t bad_timestamps;
+    // 1 if the recording was killed, or ended by an error.
+    uint32_t cut_short;
+    // 1 if anything is lost or damaged, by any sign.
+    uint32_t any_damage;
+    uint64_t reserved[4];
+} kdi_verdict;
+
+// Lost frames, which read as copies of the last good one.
+typedef struct {
+    uint64_t sample;
+    uint64_t frames;
+} kdi_gap;
+
+// A digital line changed, or the levels of all are unknown for a while.
+typedef struct {
+    double seconds;
+    int64_t tick;
+    // The digital frames that are missing from here on. If it is not 0, this is no edge.
+    uint64_t lost_frames;
+    // The line's position from 0, and 1 if it rose.
+    uint8_t line;
+    uint8_t rising;
+    // 1 if it was not seen, but stands for a line that is high at the segment's start or end.
+    uint8_t implied;
+    uint8_t reserved[13];
+} kdi_line_event;
+
+typedef struct {
+    size_t segment;
+    uint64_t first_sample;
+    uint64_t samples;
+    // The indices of the channels in the order wanted, or NULL for all.
+    const size_t *channels;
+    size_t channel_count;
+    // As in kdi_extract_i16. The default is KDI_INTERLEAVED.
+    size_t stride;
+    // Optional room for the gaps among these samples. If they are more, the first are given.
+    kdi_gap *gaps;
+    size_t gaps_capacity;
+    size_t reserved[4];
+} kdi_slice;
+
+// Opens a folder or a capture. Without a valid index, that reads all of the samples once.
+kdi_status kdi_recording_open(const char *path, kdi_recording **recording);
+
+kdi_status kdi_recording_describe(const kdi_recording *recording, kdi_recording_info *info);
+
+// Takes in what a growing recording has gained.
+kdi_status kdi_recording_refresh(const kdi_recording *recording);
+
+kdi_status kdi_recording_segment(const kdi_recording *recording, size_t index,
+                                 kdi_segment *segment);
+
+// Channel n is channel n % 32 of lane n / 32.
+kdi_status kdi_recording_lanes(const kdi_recording *recording, size_t segment, kdi_lane *out,
+                               size_t capacity, size_t *count);
+
+kdi_status kdi_recording_verdict(const kdi_recording *recording, kdi_verdict *verdict);
+
+kdi_status kdi_recording_gaps(const kdi_recording *recording, size_t segment, kdi_gap *out,
+                              size_t capacity, size_t *count);
+
+// In order of time. Each line starts low, alternates and ends low.
+kdi_status kdi_recording_edges(const kdi_recording *recording, size_t segment, kdi_line_event *out,
+                               size_t capacity, size_t *count);
+
+// Reads codes, and verifies every frame. gap_count is 0 if none of the samples was lost.
+kdi_status kdi_recording_read_i16(const kdi_recording *recording, const kdi_slice *slice,
+                                  int16_t *out, size_t capacity, size_t *gap_count);
+
+// The same in microvolts.
+kdi_status kdi_recording_read_f32(const kdi_recording *recording, const kdi_slice *slice,
+                                  float *out, size_t capacity, size_t *gap_count);
+
+void kdi_recording_close(kdi_recording *recording);
+
 // ==== Detecting spikes as they come ==============================================================
 
 typedef struct kdi_detector kdi_detector;

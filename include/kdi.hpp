@@ -145,6 +145,7 @@ struct Close {
     void operator()(kdi_device *handle) const { kdi_device_close(handle); }
     void operator()(kdi_stream *handle) const { kdi_stream_close(handle); }
     void operator()(kdi_recorder *handle) const { kdi_recorder_close(handle, nullptr); }
+    void operator()(kdi_recording *handle) const { kdi_recording_close(handle); }
     void operator()(kdi_detector *handle) const { kdi_detector_close(handle); }
 };
 
@@ -590,6 +591,64 @@ struct Detector : detail::Handle<kdi_detector> {
         kdi_spike spike;
         return check(kdi_detector_next(get(), &spike)) == KDI_OK ? std::optional(spike)
                                                                  : std::nullopt;
+    }
+};
+
+// ==== Reading a recording at random ==============================================================
+
+/// Some samples of a recording: by default of every channel of its first segment, interleaved.
+struct Slice : kdi_slice {
+    Slice(std::uint64_t first, std::uint64_t count) : kdi_slice{} {
+        first_sample = first, samples = count;
+    }
+    Slice &of_segment(std::size_t index) { return segment = index, *this; }
+    /// The indices must outlive the slice.
+    Slice &of_channels(Span<const std::size_t> indices) {
+        static const std::size_t none = 0; // An empty vector's data is null, which means all.
+        channels = indices.data ? indices.data : &none, channel_count = indices.size;
+        return *this;
+    }
+    Slice &by_channel(std::size_t room) { return stride = room, *this; }
+};
+
+class Recording : public detail::Handle<kdi_recording> {
+public:
+    explicit Recording(const std::string &path) : Handle(kdi_recording_open, path.c_str()) {}
+
+    kdi_recording_info info() const {
+        return detail::get<kdi_recording_info>(kdi_recording_describe, get());
+    }
+    void refresh() const { check(kdi_recording_refresh(get())); }
+    kdi_verdict verdict() const { return detail::get<kdi_verdict>(kdi_recording_verdict, get()); }
+    kdi_segment segment(std::size_t index = 0) const {
+        return detail::get<kdi_segment>(kdi_recording_segment, get(), index);
+    }
+    std::vector<kdi_lane> lanes(std::size_t segment = 0) const {
+        return detail::list<kdi_lane>(kdi_recording_lanes, get(), segment);
+    }
+    std::vector<kdi_gap> gaps(std::size_t segment = 0) const {
+        return detail::list<kdi_gap>(kdi_recording_gaps, get(), segment);
+    }
+    std::vector<kdi_line_event> edges(std::size_t segment = 0) const {
+        return detail::list<kdi_line_event>(kdi_recording_edges, get(), segment);
+    }
+
+    /// Reads codes or microvolts, and gives the gaps among them.
+    std::vector<kdi_gap> read(const kdi_slice &slice, Span<std::int16_t> codes) const {
+        return read(kdi_recording_read_i16, slice, codes);
+    }
+    std::vector<kdi_gap> read(const kdi_slice &slice, Span<float> microvolts) const {
+        return read(kdi_recording_read_f32, slice, microvolts);
+    }
+
+private:
+    template <class Function, class T>
+    std::vector<kdi_gap> read(Function function, kdi_slice slice, Span<T> out) const {
+        return detail::list<kdi_gap>([&](kdi_gap *found, std::size_t room, std::size_t *count) {
+            slice.gaps = found, slice.gaps_capacity = room;
+            kdi_status status = check(function(get(), &slice, out.data, out.size, count));
+            return *count > room ? KDI_ERR_CAPACITY : status;
+        });
     }
 };
 

@@ -48,6 +48,8 @@ suite() {
             -o "$out/$(basename "$source" .c).test"
     done
     c++ -std=c++17 -g $flags "${strict[@]}" tests/c/wrapper.cpp "${libraries[@]}" -o "$out/wrapper.test"
+    c++ -std=c++17 -g $flags "${strict[@]}" tests/c/recording.cpp "${libraries[@]}" -o "$out/recording.test"
+    cc -std=c99 -g $flags "${strict[@]}" ffi/examples/slice.c "${libraries[@]}" -o "$out/slice"
 
     set -- timeout 120 "$@"
     "$@" "$out/vectors.test" "$KDI_SHARED/kdi-0.4/vectors" |
@@ -58,6 +60,8 @@ suite() {
     "$@" "$out/nulls.test" "$out"
     "$@" "$out/host.test" "$out"
     "$@" "$out/wrapper.test" vectors "$out"
+    "$@" "$out/recording.test" "$out"
+    "$@" "$out/slice" "$out/random" | grep -Fx '2963 samples of 64 channels at 29629.63 Hz, 7 lost'
     echo "tests/c passed under $(basename "$out")"
 }
 

@@ -15,6 +15,9 @@ struct Simulator;
 #[doc = include_str!("../../docs/recording.md")]
 struct Recording;
 
+#[doc = include_str!("../../docs/reading.md")]
+struct Reading;
+
 #[doc = include_str!("../../docs/export.md")]
 struct Export;
 

@@ -33,6 +33,7 @@ VALID = {
     "const kdi_device *": "device",
     "const kdi_stream *": "stream",
     "const kdi_recorder *": "recorder",
+    "const kdi_recording *": "recording",
     "kdi_detector *": "detector",
 }
 

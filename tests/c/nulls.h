@@ -12,6 +12,7 @@ static kdi_descriptor descriptor;
 static kdi_device *device;
 static kdi_stream *stream;
 static kdi_recorder *recorder;
+static kdi_recording *recording;
 static kdi_detector *detector;
 
 // A zeroed buffer that is large enough for any struct, and that no other argument of a call has.
@@ -67,10 +68,12 @@ int main(int argc, char **argv) {
     OK(kdi_stream_start(device, KDI_SAMPLES, &one_frame, &stream));
     OK(kdi_recorder_start(recorded, in_folder(argv[1], "nulls"), &briefly, &recorder));
     OK(kdi_detector_open(&lane, 1, 30000, NULL, &detector));
+    OK(kdi_recording_open("vectors/capture.kdi", &recording));
 
     pass_each_null();
     a_forked_child_can_use_only_its_own_handles();
 
+    kdi_recording_close(recording);
     kdi_detector_close(detector);
     OK(kdi_recorder_close(recorder, NULL));
     kdi_stream_close(stream);

@@ -24,6 +24,7 @@ const HOST: &[&str] = &[
     "host/logging",
     "host/stream",
     "host/recorder",
+    "host/recording",
     "host/detector",
 ];
 

@@ -15,6 +15,7 @@ mod fork;
 mod link;
 mod logging;
 mod recorder;
+mod recording;
 mod stream;
 
 use std::ffi::CString;

@@ -228,7 +228,8 @@ impl Recording {
         Ok(gaps)
     }
 
-    fn segment(&self, index: usize) -> Result<&Segment, Error> {
+    /// The segment with this index.
+    pub fn segment(&self, index: usize) -> Result<&Segment, Error> {
         self.segments.get(index).ok_or_else(|| {
             let count = self.segments.len();
             Error::argument(format_args!(

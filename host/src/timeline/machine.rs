@@ -388,13 +388,17 @@ impl Timeline {
             early: cause == Some(Break::Disorder) && is_later,
             ..place.continuity
         };
+        // The list is used again, so that a long gap in a live stream allocates nothing.
+        let old = self.segment.take().map(|old| (old.index + 1, old.lanes));
+        let (index, mut lanes) = old.unwrap_or_default();
+        lanes.clone_from(&self.layout.lane_ids);
         self.segment = Some(Segment {
-            index: self.segment.as_ref().map_or(0, |old| old.index + 1),
+            index,
             cause,
             run,
             run_id,
             cadence: self.layout.cadence,
-            lanes: self.layout.lane_ids.clone(),
+            lanes,
             first_tick,
             start_ticks,
             samples: 0,

@@ -1,6 +1,8 @@
 //! Runs the shell examples of the manual: each `$ ` line of each `console` block, a page at a time.
 #![cfg(all(unix, feature = "cli", feature = "sim", feature = "hdf5"))]
 
+mod layers;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs, thread};

@@ -4,6 +4,7 @@
 mod command;
 mod edges;
 mod formats;
+mod model;
 mod notes;
 #[cfg(feature = "hdf5")]
 mod nwb;
@@ -11,5 +12,9 @@ mod open_ephys;
 mod parts;
 #[cfg(feature = "plot")]
 mod plot;
+mod random;
 mod segments;
 mod support;
+#[cfg(feature = "cli")]
+mod verdicts;
+mod wild;

@@ -97,6 +97,13 @@ impl Stream {
     }
 }
 
+/// A folder for the files of this process.
+pub fn scratch() -> std::path::PathBuf {
+    let folder = std::env::temp_dir().join(format!("kdi-fuzz-{}", std::process::id()));
+    std::fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
 /// Divides `bytes` into reads whose sizes, less one, cycle through `sizes`.
 pub fn reads<'a>(mut bytes: &'a [u8], sizes: &'a [u16]) -> impl Iterator<Item = &'a [u8]> {
     sizes.iter().cycle().map_while(move |&size| {

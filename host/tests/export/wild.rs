@@ -1,0 +1,122 @@
+//! Which jumps in time are believed.
+
+use kdi::frame::Flags;
+use kdi::signal::Break;
+use kdi::stream::{Decoder, HOST_CARRY_BYTES};
+use kdi::timeline::{MAX_WILD_FRAMES, Timeline};
+
+use crate::support::*;
+
+const HOUR: u64 = 3_600_000 * MS;
+
+/// Each segment's cause and samples, then the lost frames and the bad timestamps.
+fn judged(stream: &Stream) -> (Vec<(Option<Break>, u64)>, u64, u64) {
+    let summary = Saved::capture(stream).summary(&all()).unwrap();
+    let segments = summary.segments.iter().map(|one| (one.cause, one.samples));
+    let verdict = summary.verdict;
+    (
+        segments.collect(),
+        verdict.lost_frames,
+        verdict.bad_timestamps,
+    )
+}
+
+/// Adds frames that are each stamped `shift` ticks late.
+fn late(stream: &mut Stream, frames: usize, shift: u64) -> &mut Stream {
+    for _ in 0..frames {
+        stream.wild(stream.tick() + shift, |stream| stream.samples(1));
+    }
+    stream
+}
+
+#[test]
+fn sixteen_wild_frames_keep_their_places_and_seventeen_are_believed() {
+    let stream = |wild| judged(late(Stream::at(0).samples(30), wild, HOUR).samples(30));
+    assert_eq!(stream(MAX_WILD_FRAMES), (vec![(None, 76)], 0, 16));
+    let segments = vec![
+        (None, 30),
+        (Some(Break::LongGap), 17),
+        (Some(Break::Disorder), 30),
+    ];
+    assert_eq!(stream(MAX_WILD_FRAMES + 1), (segments, 3_600_000, 0));
+}
+
+#[test]
+fn a_wild_frame_beside_a_real_gap_hides_neither() {
+    let before = judged(
+        late(Stream::at(0).samples(30), 1, 5_000 * MS)
+            .lose(5)
+            .samples(30),
+    );
+    assert_eq!(before, (vec![(None, 66)], 5, 1));
+    // The wild frame's time lies inside the gap, so it too would fit the old timeline.
+    let mut stream = Stream::at(0);
+    stream.samples(30).lose(1_000).samples(3);
+    stream
+        .wild(500 * MS, |stream| stream.samples(1))
+        .samples(30);
+    assert_eq!(judged(&stream), (vec![(None, 1_064)], 1_000, 1));
+}
+
+#[test]
+fn a_wild_first_frame_does_not_set_the_clock() {
+    for wild in [0, 2 * HOUR] {
+        let mut stream = Stream::at(HOUR);
+        stream.wild(wild, |stream| stream.samples(1)).samples(30);
+        assert_eq!(judged(&stream), (vec![(None, 31)], 0, 1));
+        let summary = Saved::capture(&stream).summary(&all()).unwrap();
+        assert_eq!(summary.segments[0].first_tick as u64, HOUR);
+    }
+}
+
+#[test]
+fn a_last_frame_is_believed_only_after_a_short_or_a_flagged_gap() {
+    let last = |lost, flags| {
+        let mut stream = Stream::at(0);
+        stream.samples(30).lose(lost).flags = flags;
+        judged(stream.samples(1))
+    };
+    assert_eq!(last(5_000, Flags::NONE), (vec![(None, 31)], 0, 1));
+    assert_eq!(last(100, Flags::NONE), (vec![(None, 131)], 100, 0));
+    assert_eq!(
+        last(5_000, Flags::WORDS_DROPPED),
+        (vec![(None, 5_031)], 5_000, 0)
+    );
+}
+
+#[test]
+fn a_stuck_clock_is_bad_timestamps_and_not_a_segment_a_frame() {
+    let mut stream = Stream::at(0);
+    stream.samples(30);
+    for _ in 0..500 {
+        stream.wild(29 * MS, |stream| stream.samples(1));
+    }
+    assert_eq!(judged(stream.samples(30)), (vec![(None, 560)], 0, 500));
+}
+
+#[test]
+fn a_rate_flag_without_a_new_cadence_is_no_break_and_hides_no_loss() {
+    let mut stream = Stream::at(0);
+    stream.samples(100).lose(50).flags = Flags::RATE_EVENT;
+    assert_eq!(judged(stream.samples(100)), (vec![(None, 250)], 50, 0));
+}
+
+#[test]
+fn frames_wait_only_at_the_start_and_after_a_jump() {
+    let mut stream = Stream::at(0);
+    stream.samples(5).lose(3).samples(20);
+    let mut decoder = Decoder::new(vec![0; HOST_CARRY_BYTES]).unwrap();
+    let mut timeline = Timeline::new(kdi::Stream::Samples);
+    let placed = stream.bytes.chunks(136).map(|mut frame| {
+        let mut count = 0;
+        while let Some(event) = decoder.decode(&mut frame, 1) {
+            count += usize::from(timeline.push(event).is_some());
+        }
+        while timeline.pop().is_some() {
+            count += 1;
+        }
+        count
+    });
+    let expected = [&[0, 2, 1, 1, 1][..], &[0; MAX_WILD_FRAMES], &[17, 1, 1, 1]].concat();
+    assert_eq!(Vec::from_iter(placed), expected);
+}
