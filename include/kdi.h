@@ -924,7 +924,7 @@ typedef struct {
     int64_t tick;
     // The digital frames that are missing from here on. If it is not 0, this is no edge.
     uint64_t lost_frames;
-    // The line's position from 0, and 1 if it rose.
+    // The line's number from 1, and 1 if it rose.
     uint8_t line;
     uint8_t rising;
     // 1 if it was not seen, but stands for a line that is high at the segment's start or end.

@@ -71,7 +71,7 @@ pub struct kdi_line_event {
     pub tick: i64,
     /// The digital frames that are missing from here on. If it is not 0, this is no edge.
     pub lost_frames: u64,
-    /// The line's position from 0, and 1 if it rose.
+    /// The line's number from 1, and 1 if it rose.
     pub line: u8,
     pub rising: u8,
     /// 1 if it was not seen, but stands for a line that is high at the segment's start or end.
@@ -294,7 +294,7 @@ fn line_event(segment: &Segment, event: &LineEvent) -> kdi_line_event {
             rising,
             implied,
             ..
-        } => (0, line, rising, implied),
+        } => (0, line + 1, rising, implied),
         LineEvent::Gap { frames, .. } => (frames, 0, false, false),
     };
     kdi_line_event {

@@ -235,6 +235,8 @@ pub struct ChannelReport {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct MovedLine {
+    /// Its number, from 1.
+    pub line: u8,
     /// Its lane id.
     pub line_id: u16,
     /// Its rising and falling edges.

@@ -282,5 +282,6 @@ fn bad_timestamps(one: &BadTimestamps) -> String {
 fn line(one: &MovedLine) -> String {
     let id = LaneId(one.line_id);
     let edges = counted(one.edges, "edge");
-    format!("slot {} channel {}: {edges}", id.slot(), id.unit())
+    let (line, slot, channel) = (one.line, id.slot(), id.unit());
+    format!("line {line} (slot {slot} channel {channel}): {edges}")
 }

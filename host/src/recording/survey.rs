@@ -293,12 +293,16 @@ fn moved_lines(digital: &Index) -> Vec<MovedLine> {
         let lanes = &digital.segments[pair[0].segment].lanes;
         for edge in Edges::new(pair[0].levels, &[pair[1].levels], &[0]) {
             if let Some(lane) = lanes.get(usize::from(edge.line)) {
-                *counts.entry(lane.0).or_default() += 1;
+                *counts.entry((edge.line + 1, lane.0)).or_default() += 1;
             }
         }
     }
     let moved = counts.into_iter();
     moved
-        .map(|(line_id, edges)| MovedLine { line_id, edges })
+        .map(|((line, line_id), edges)| MovedLine {
+            line,
+            line_id,
+            edges,
+        })
         .collect()
 }

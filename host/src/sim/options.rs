@@ -148,7 +148,7 @@ const OPTIONS: &[(&str, &str, Setter)] = &[
     ("flat", CHANNEL, |o, v| bad_channel(o, v, ChannelFault::Flat)),
     ("saturated", CHANNEL, |o, v| bad_channel(o, v, ChannelFault::Saturated)),
     ("bursts", "COUNT+INTERVAL, up to 16 and 1s, such as 5+4ms", |o, v| set(&mut o.burst, pair(v, |v| within(v, 1..=16), short_ticks))),
-    ("evoked", "LINE+LATENCY, up to 15 and 1s, such as 0+8ms", |o, v| set(&mut o.evoked, pair(v, |v| within(v, 0..=ttl::LINES - 1), short_ticks).map(Some))),
+    ("evoked", "LINE+LATENCY, a line from 1 to 16 and up to 1s, such as 1+8ms", |o, v| set(&mut o.evoked, pair(v, |v| within(v, 1..=ttl::LINES).map(|line| line - 1), short_ticks).map(Some))),
     ("play", "FILE+CHANNELS, up to 1024, such as signal.i16+64", |o, v| set(&mut o.play, pair(v, |v| Some(v.into()), |v| within(v, 1..=1024)).map(Some))),
     ("drop", FRAMES, |o, v| pick(&mut o.samples.drop, v)),
     ("corrupt", FRAMES, |o, v| pick(&mut o.samples.corrupt, v)),

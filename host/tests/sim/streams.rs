@@ -379,7 +379,7 @@ fn a_bad_option_is_named_with_what_would_do() {
 
 #[test]
 fn evoked_troughs_follow_their_line_by_the_latency_on_the_wire() {
-    let simulator = running("evoked=1+8ms", 1);
+    let simulator = running("evoked=2+8ms", 1);
     let bytes = after(&simulator, 250 * MS, Stream::Samples);
     let frames = frames(&bytes);
     let code = |frame: usize| frames[frame].rhd_matrix().unwrap().sample(8).unwrap();
