@@ -15,10 +15,22 @@ need_targets() {
     done
     ((${#missing[@]})) || return 0
 
-    if [[ ! -d $own_sysroot ]] && RUSTUP_MAX_RETRIES=0 rustup target add "${missing[@]}"; then
-        return 0
+    lock_cache
+    if [[ -d $own_sysroot ]] || ! RUSTUP_MAX_RETRIES=0 rustup target add "${missing[@]}"; then
+        use_own_sysroot "$@"
     fi
-    use_own_sysroot "$@"
+    unlock_cache
+}
+
+# Scripts run side by side, and only one at a time may fill the cache.
+lock_cache() {
+    mkdir -p "$cross_cache"
+    exec 8<"$cross_cache"
+    flock 8
+}
+
+unlock_cache() {
+    exec 8<&-
 }
 
 # Makes cargo use a sysroot in the cache, which leaves the installed toolchain as it is.
@@ -26,11 +38,13 @@ use_own_sysroot() {
     local installed target missing=() rustlib=$own_sysroot/lib/rustlib
     installed=$(rustc --print sysroot)
     mkdir -p "$rustlib"
-    ln -sfn "$installed/lib/rustlib/$(rustc --print host-tuple)" "$rustlib/"
-    ln -sfn "$own_sysroot/source/lib/rustlib/src" "$rustlib/src"
-    printf '#!/bin/sh\nexec "%s" --sysroot "%s" "$@"\n' "$installed/bin/rustc" "$own_sysroot" \
-        >"$own_sysroot/rustc"
-    chmod +x "$own_sysroot/rustc"
+    if [[ ! -x $own_sysroot/rustc ]]; then
+        ln -sfn "$installed/lib/rustlib/$(rustc --print host-tuple)" "$rustlib/"
+        ln -sfn "$own_sysroot/source/lib/rustlib/src" "$rustlib/src"
+        printf '#!/bin/sh\nexec "%s" --sysroot "%s" "$@"\n' "$installed/bin/rustc" "$own_sysroot" \
+            >"$own_sysroot/rustc"
+        chmod +x "$own_sysroot/rustc"
+    fi
     export RUSTC=$own_sysroot/rustc RUSTDOCFLAGS=--sysroot=$own_sysroot
     export SYSROOT=$own_sysroot # For Clippy.
 
@@ -77,6 +91,7 @@ build_std() (
 need_qemu_system_arm() {
     command -v qemu-system-arm >/dev/null && return
     local root=$cross_cache/qemu
+    lock_cache
     if [[ ! -x $root/bin/qemu-system-arm ]]; then
         mkdir -p "$root/bin"
         apt-get --simulate install --no-install-recommends qemu-system-arm |
@@ -90,6 +105,7 @@ need_qemu_system_arm() {
             "$libraries" "$root/usr/bin/qemu-system-arm" >"$root/bin/qemu-system-arm"
         chmod +x "$root/bin/qemu-system-arm"
     fi
+    unlock_cache
     PATH=$root/bin:$PATH
 }
 
