@@ -165,6 +165,7 @@ impl kdi_recorder_settings {
                 .filter(|slot| self.ttl_slots >> slot & 1 == 1)
                 .collect(),
             buffer: buffer.unwrap_or(RecordOptions::default().buffer),
+            ..RecordOptions::default()
         })
     }
 }

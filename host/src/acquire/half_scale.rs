@@ -6,8 +6,10 @@ use std::time::Duration;
 use super::Settings;
 use crate::contract::Stream;
 use crate::device::{Device, Error};
+use crate::extract::{self, Order};
 use crate::frame::LaneId;
-use crate::signal::lane_names;
+use crate::signal::{Layout, lane_names};
+use crate::stream::Block;
 
 /// Whole cycles of both 50 and 60 Hz, so that hum averages out.
 const WINDOW_SECONDS: f64 = 0.1;
@@ -30,25 +32,59 @@ impl Device {
     /// instead of 0x8000. If the samples stream is running, this is one more reader of it.
     pub fn half_scale(&self) -> Result<Option<HalfScale>, Error> {
         let mut reader = self.start(Stream::Samples, &Settings::default())?;
-        let layout = reader.layout().clone();
-        reader.limit((layout.cadence.rate_hz() * WINDOW_SECONDS) as u64 + 1);
-        let mut codes = vec![0; 128 * layout.channels];
-        let (mut sums, mut frames) = (vec![0; layout.channels], 0);
-        while let Some(chunk) = reader.read_i16(&mut codes, READ_TIMEOUT)? {
-            if chunk.frames == 0 || chunk.channels != sums.len() {
-                break;
-            }
-            for row in codes.chunks(sums.len().max(1)).take(chunk.frames) {
-                (sums.iter_mut().zip(row)).for_each(|(sum, &code)| *sum += i64::from(code));
-            }
-            frames += chunk.frames as i64;
+        let mut check = ScaleCheck::new(reader.layout());
+        reader.limit(check.frames_wanted);
+        let mut read = || reader.read_frames(128, READ_TIMEOUT, |block| check.add(block));
+        while read()?.is_some_and(|chunk| chunk.frames > 0) {}
+        Ok(check.half_scale())
+    }
+}
+
+/// Sums each channel's codes over the first frames of a stream.
+pub(crate) struct ScaleCheck {
+    lanes: Vec<LaneId>,
+    sums: Vec<i64>,
+    frames: u64,
+    frames_wanted: u64,
+}
+
+impl ScaleCheck {
+    pub(crate) fn new(layout: &Layout) -> Self {
+        Self {
+            lanes: layout.lane_ids.clone(),
+            sums: vec![0; layout.channels],
+            frames: 0,
+            frames_wanted: (layout.cadence.rate_hz() * WINDOW_SECONDS) as u64 + 1,
         }
+    }
+
+    pub(crate) fn add(&mut self, block: &Block) {
+        let channels = self.sums.len();
+        let matrix = block.first().rhd_matrix();
+        if channels == 0 || !matrix.is_ok_and(|matrix| matrix.channels() == channels) {
+            return;
+        }
+        let mut codes = vec![0; block.len() * channels];
+        if extract::amplifier_i16(block, Order::Interleaved, &mut codes).is_ok() {
+            for row in codes.chunks(channels) {
+                (self.sums.iter_mut().zip(row)).for_each(|(sum, &code)| *sum += i64::from(code));
+            }
+            self.frames += block.len() as u64;
+        }
+    }
+
+    pub(crate) fn has_enough(&self) -> bool {
+        self.frames >= self.frames_wanted
+    }
+
+    pub(crate) fn half_scale(&self) -> Option<HalfScale> {
+        let frames = self.frames as i64;
         let is_near = |sum: &&i64| (*sum - HALF_SCALE_MEAN * frames).abs() < TOLERANCE * frames;
-        let lanes = (layout.lane_ids.iter().zip(sums.chunks(CHANNELS_PER_LANE)))
+        let lanes = (self.lanes.iter().zip(self.sums.chunks(CHANNELS_PER_LANE)))
             .filter(|(_, sums)| 2 * sums.iter().filter(is_near).count() > sums.len())
             .map(|(&lane, _)| lane);
         let lanes = Vec::from_iter(lanes);
-        Ok((!lanes.is_empty()).then_some(HalfScale { lanes }))
+        (!lanes.is_empty()).then_some(HalfScale { lanes })
     }
 }
 

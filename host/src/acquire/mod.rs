@@ -27,6 +27,7 @@ use std::time::Duration;
 pub use crate::signal::Layout;
 pub use chunk::{Chunk, Loss, Totals};
 pub use half_scale::HalfScale;
+pub(crate) use half_scale::ScaleCheck;
 pub use handle::StreamHandle;
 pub use lanes::Lanes;
 pub(crate) use loss::Entry;

@@ -72,6 +72,10 @@ impl Journal {
         }
     }
 
+    pub(crate) fn is_real_time(&self) -> bool {
+        self.is_real_time
+    }
+
     pub(crate) fn clock(&self) -> Option<ClockPair> {
         let estimate = lock(&self.clock).as_ref()?.estimate();
         let (now, time) = both_clocks();
@@ -158,7 +162,6 @@ impl Journal {
         marks.kept.range(seen as usize..).cloned().collect()
     }
 
-    #[allow(dead_code)]
     pub(crate) fn enlist(&self, scribe: Weak<dyn Scribe>) {
         let mut scribes = lock(&self.scribes);
         scribes.retain(|scribe| scribe.strong_count() > 0);

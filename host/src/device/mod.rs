@@ -33,7 +33,7 @@ pub(crate) use drain::Drain;
 pub(crate) use error::SharedError;
 pub use error::{Error, Refusal};
 pub use identity::Identity;
-pub(crate) use journal::Journal;
+pub(crate) use journal::{Journal, Scribe};
 pub use options::Options;
 pub use setup::MisoDelay;
 pub(crate) use setup::{FLUSH, Setup};

@@ -8,6 +8,7 @@ use crate::contract::{Capability, RATES, Register, Stream, StreamStatus};
 use crate::device::{Device, Error, FLUSH};
 use crate::frame::{RhdMatrix, TICKS_PER_SECOND, ticks_between};
 use crate::link::Pace;
+use crate::signal::{lane_names, lanes_of_mask};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -54,15 +55,13 @@ fn check_lanes(device: &Device, _trial: Duration) -> Result<(Grade, String), Err
         mask => mask?,
     };
     let reader = start_for(device, Stream::Samples, mask, None)?;
-    let ids = reader
-        .layout()
-        .lane_ids
-        .iter()
-        .map(|id| format!("{:#x}", id.0));
-    let ids = Vec::from_iter(ids).join(" ");
+    let lanes = &reader.layout().lane_ids;
+    let mut missing = lanes_of_mask(u32::MAX);
+    missing.retain(|lane| !lanes.contains(lane));
+    let (found, missing) = (lane_names(lanes), lane_names(&missing));
     Ok((
         Grade::Ok,
-        format!("mask {mask:#x} has chips, with lane ids {ids}"),
+        format!("mask {mask:#x} has chips: {found}; missing: {missing}"),
     ))
 }
 

@@ -3,33 +3,43 @@
 //! A [`Recorder`] writes one. [`Input`] opens a recording, a bare capture or a pipe, and reads a
 //! [`Part`] of it from start to end. [`Recording`] reads one at random.
 
+mod backlog;
+mod beginning;
 mod cursor;
+mod disk;
 mod findings;
 mod folder;
 mod input;
 mod notes;
 mod part;
+mod pauses;
 mod random;
 mod recorder;
 mod replay;
 mod report;
 mod report_text;
+mod scale_watch;
 mod scan;
 mod session;
 mod start;
+mod status;
+mod stream_writer;
 mod survey;
 mod track;
+mod trigger;
 
+pub use folder::dated_folder;
 pub use input::{Ending, Input};
 pub use notes::{HostClock, Meta, set_probe, update_meta};
 pub use part::{MAX_SEGMENTS, Part, PartReader};
 pub use random::{Recording, Slice};
-pub use recorder::{RecordOptions, Recorder, Status};
+pub use recorder::{MAX_PRE_ROLL, RecordOptions, Recorder};
 pub(crate) use replay::replay;
 pub use report::{
     BadTimestamps, ChannelReport, ListedDamage, ListedGap, ListedSegment, MAX_LISTED, MovedLine,
     Report, StreamReport,
 };
+pub use status::Status;
 
 pub use crate::store::{
     DIGITAL_FILE, End, EventReader, FORMAT_VERSION, Instrument, METADATA_FILE, Metadata,

@@ -1,18 +1,21 @@
 //! Records both streams of a device to a folder.
 
 use std::panic;
-use std::path::Path;
-use std::sync::atomic::Ordering;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use super::session::{Shared, cannot_spawn};
-use super::{Report, Settings, start};
-use crate::acquire::{Lanes, Layout, Loss};
-use crate::device::{Device, lock};
+use super::session::cannot_spawn;
+use super::status::Shared;
+use super::{Meta, Report, Settings, Status, start};
+use crate::acquire::{Lanes, Layout};
+use crate::device::{Device, Journal, lock};
 use crate::error::Error;
+use crate::signal::{Mark, Probe};
+
+/// The longest [`RecordOptions::pre_roll`]. At 1,024 channels it is 4 GB.
+pub const MAX_PRE_ROLL: Duration = Duration::from_secs(60);
 
 /// What to record. The rate and the MISO delay are set on the [`Device`] beforehand.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +29,16 @@ pub struct RecordOptions {
     /// How long the disk may stall before frames are lost: 10 s by default. Memory is used only as
     /// far as the buffer fills.
     pub buffer: Duration,
+    /// Waits for a rising edge on this digital line, counted from 1. The line must be an input, as
+    /// [`ttl_slots`](Self::ttl_slots) makes lines `2 * slot + 1` and `2 * slot + 2`.
+    pub trigger: Option<u8>,
+    /// Begins this long before the trigger, or else before the call. The latter needs running
+    /// streams that keep a [`history`](crate::Settings::history).
+    pub pre_roll: Duration,
+    /// What to say about the experiment. [`update_meta`](super::update_meta) can add to it later.
+    pub meta: Meta,
+    /// Where the channels' contacts lie.
+    pub probe: Option<Probe>,
 }
 
 impl Default for RecordOptions {
@@ -35,66 +48,52 @@ impl Default for RecordOptions {
             lanes: Lanes::Auto,
             ttl_slots: Vec::new(),
             buffer: Duration::from_secs(10),
+            trigger: None,
+            pre_roll: Duration::ZERO,
+            meta: Meta::default(),
+            probe: None,
         }
     }
 }
 
-/// A recording so far.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Status {
-    /// The device time that the samples cover, lost frames included.
-    pub seconds: f64,
-    /// Frames of samples written.
-    pub frames: u64,
-    /// Bytes written, to both files.
-    pub bytes: u64,
-    /// How full the fuller of the host's two buffers is, from 0 to 1.
-    pub buffer_fill: f64,
-    /// Frames lost from either stream.
-    pub lost: Loss,
-    /// Whether nothing is lost or damaged. A device's overrun shows here before it can be counted.
-    pub is_clean: bool,
-    /// The bytes of samples that the link has carried each second, on average.
-    pub link_bytes_per_second: f64,
-}
-
 /// A recording in progress, on threads of its own. Dropping it is like [`finish`](Self::finish).
 ///
-/// Commands to the device still work meanwhile. Dropping the device ends the recording cleanly.
+/// Commands and other readers still work meanwhile. Dropping the device ends the recording cleanly.
 pub struct Recorder {
     shared: Arc<Shared>,
     layout: Layout,
     settings: Settings,
-    /// Disconnects when the thread ends.
-    running: Mutex<Receiver<()>>,
+    journal: Arc<Journal>,
     thread: Option<JoinHandle<Result<Report, Error>>>,
 }
 
 impl Recorder {
-    /// Starts both streams and records them to `folder`, which must be new or empty.
+    /// Starts or joins both streams and records them to `folder`, which must be new or empty.
     ///
-    /// It returns once frames arrive. If none do, no recording is left behind.
+    /// It returns once frames arrive. If none do, or if its length cannot fit on the disk, no
+    /// recording is left behind.
     pub fn start(
         device: &Device,
         folder: impl AsRef<Path>,
         options: &RecordOptions,
     ) -> Result<Self, Error> {
         let session = start::begin(device, folder.as_ref(), options)?;
-        let shared = session.shared.clone();
-        let layout = session.samples.layout().clone();
-        let settings = session.metadata.settings.clone();
-        let (alive, running) = mpsc::channel();
+        let shared = session.keeper.shared.clone();
+        let layout = session.samples.reader.layout().clone();
+        let settings = session.keeper.metadata.settings.clone();
+        let journal = device.journal().clone();
+        journal.enlist(Arc::downgrade(&shared) as _);
+        let ending = EndNotice(shared.clone());
         let thread = thread::Builder::new().name("kdi-record".into());
         let thread = thread.spawn(move || {
-            let _alive = alive;
+            let _ending = ending;
             session.run()
         });
         Ok(Self {
             shared,
             layout,
             settings,
-            running: running.into(),
+            journal,
             thread: Some(thread.map_err(cannot_spawn)?),
         })
     }
@@ -111,37 +110,39 @@ impl Recorder {
 
     /// How far the recording has come.
     pub fn status(&self) -> Status {
-        let Shared {
-            samples,
-            digital,
-            bytes,
-        } = &*self.shared;
-        let buffer_fill = samples.buffer_fill().max(digital.buffer_fill());
-        let (samples, digital) = (samples.totals(), digital.totals());
-        let periods = samples.frames.saturating_add(samples.lost.total());
-        let seconds = periods as f64 / self.layout.cadence.rate_hz();
-        // The frames' time lags behind a link that is too slow, and the clock behind a replay.
-        let elapsed = seconds.max(self.shared.samples.elapsed().as_secs_f64());
-        let mut lost = samples.lost;
-        lost += digital.lost;
-        Status {
-            seconds,
-            frames: samples.frames,
-            bytes: bytes.load(Ordering::Relaxed),
-            buffer_fill,
-            lost,
-            is_clean: samples.is_clean() && digital.is_clean(),
-            link_bytes_per_second: samples.received_bytes as f64 / elapsed.max(1e-9),
+        self.shared.status()
+    }
+
+    /// Where the recording is now. A folder that is renamed meanwhile is followed.
+    pub fn folder(&self) -> PathBuf {
+        lock(&self.shared.published).folder.clone()
+    }
+
+    /// What the user should know, such as that the probe is wired to a lane that is not recorded.
+    /// The list only grows.
+    pub fn warnings(&self) -> Vec<String> {
+        lock(&self.shared.published).warnings.clone()
+    }
+
+    /// Like [`Device::mark`], but it fails if this recording has ended.
+    pub fn mark(&self, text: &str) -> Result<Mark, Error> {
+        let time = SystemTime::now();
+        if lock(&self.shared.notes).is_none() {
+            return Err(Error::argument(
+                "the recording has ended, so it takes no more marks",
+            ));
         }
+        Ok(self.journal.mark_at(text, time)?)
     }
 
     /// Waits at most `timeout`, and says whether the recording has ended: by reaching its length or
     /// the end of a replay, by a stop, or by a failure.
     pub fn wait(&self, timeout: Duration) -> bool {
-        lock(&self.running).recv_timeout(timeout) == Err(RecvTimeoutError::Disconnected)
+        self.shared.wait(timeout)
     }
 
-    /// Stops both streams. Everything that the device has made until now is still written.
+    /// Ends the recording. Everything that the device has made until now is still written, and
+    /// other readers go on.
     pub fn stop(&self) {
         self.shared.stop();
     }
@@ -157,6 +158,17 @@ impl Recorder {
     fn close(&mut self) -> Option<thread::Result<Result<Report, Error>>> {
         self.stop();
         self.thread.take().map(JoinHandle::join)
+    }
+}
+
+/// Wakes those who wait for the end, however the thread ends.
+struct EndNotice(Arc<Shared>);
+
+impl Drop for EndNotice {
+    fn drop(&mut self) {
+        lock(&self.0.notes).take();
+        lock(&self.0.published).has_ended = true;
+        self.0.ended.notify_all();
     }
 }
 

@@ -67,6 +67,9 @@ impl Page {
             let local = time.to_zoned_datetime(jiff::tz::TimeZone::system());
             self.row("started", local.strftime("%F %T %:z"));
         }
+        if let (Some(line), Some(seconds)) = (facts.settings.trigger_line, facts.trigger_seconds) {
+            self.row("trigger", format_args!("line {line}, at {seconds:.6} s"));
+        }
         let Some(end) = &facts.end else {
             let unclosed = match ending {
                 Ending::Growing => "not yet: it is still being recorded",

@@ -3,101 +3,323 @@
 //! The device's thread fills the host's buffer meanwhile, so a slow write or sync loses nothing.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::Duration;
-use std::{io, panic, thread};
+use std::thread::{Scope, ScopedJoinHandle};
+use std::time::{Duration, Instant};
+use std::{io, mem, panic, thread};
 
+use super::beginning::{Beginning, Cue};
+use super::disk::Usage;
 use super::findings::Findings;
-use super::folder::Folder;
+use super::folder::{Folder, Syncer};
+use super::notes::NoteWriter;
+use super::status::Shared;
 use super::track::Track;
-use super::{End, Ending, Metadata, Report};
-use crate::acquire::{Reader, StreamHandle};
-use crate::contract::Stream;
-use crate::error::{Error, explain};
-use crate::frame::{TICKS_PER_SECOND, ticks_between};
+use super::{End, Ending, Input, Metadata, Report};
+use crate::device::{Journal, Scribe, lock};
+use crate::error::{Error, ErrorKind, explain};
+use crate::frame::ticks_between;
+use crate::signal::seconds;
+use crate::timeline::Window;
 
-/// Samples are written at least this often, which bounds what a killed process loses.
-const WRITE_EVERY: Duration = Duration::from_millis(50);
 /// The rest between syncs. With the sync itself it bounds what a power cut loses.
 const SYNC_EVERY: Duration = Duration::from_millis(250);
-
-/// What a recorder shares with its threads.
-pub(super) struct Shared {
-    pub(super) samples: StreamHandle,
-    pub(super) digital: StreamHandle,
-    pub(super) bytes: AtomicU64,
-}
-
-impl Shared {
-    /// The digital stream stops last, so that it covers every sample.
-    pub(super) fn stop(&self) {
-        self.samples.stop();
-        self.digital.stop();
-    }
-}
+/// How often the folder and the disk are looked at.
+const CHECK_EVERY: Duration = Duration::from_millis(250);
+const CHECKS_A_CLOCK_PAIR: u64 = 4;
 
 pub(super) struct Session {
+    pub(super) samples: Track,
+    pub(super) digital: Track,
+    /// `None` if the recording begins with its streams.
+    pub(super) cue: Option<Cue>,
+    pub(super) keeper: Keeper,
+}
+
+/// Looks after all of a recording but its streams.
+pub(super) struct Keeper {
     pub(super) folder: Folder,
     pub(super) metadata: Metadata,
-    pub(super) samples: Reader,
-    pub(super) digital: Reader,
     pub(super) shared: Arc<Shared>,
+    pub(super) journal: Arc<Journal>,
+    pub(super) checked: Instant,
+    pub(super) checks: u64,
+    pub(super) has_told_half_scale: bool,
+    pub(super) error: Option<Error>,
 }
 
 impl Session {
-    pub(super) fn run(self) -> Result<Report, Error> {
-        let (mut folder, mut metadata, shared) = (self.folder, self.metadata, &*self.shared);
-        let mut samples = Track::new(self.samples, Stream::Samples, &folder);
-        let mut digital = Track::new(self.digital, Stream::Digital, &folder);
+    pub(super) fn run(mut self) -> Result<Report, Error> {
+        let shared = &*self.keeper.shared.clone();
+        let syncer = self.keeper.folder.syncer();
+        let mut has_begun = false;
         let synced = thread::scope(|scope| {
-            let (copying, copied) = mpsc::channel();
-            let syncer = thread::Builder::new()
-                .name("kdi-sync".into())
-                .spawn_scoped(scope, || keep_syncing(&folder, copied, shared))
-                .map_err(cannot_spawn)?;
-            if let Some(seconds) = metadata.settings.seconds {
-                limit(&mut samples, &mut digital, seconds);
+            let ((syncing, copied), (watching, watched)) = (mpsc::channel(), mpsc::channel());
+            let syncer = spawn(scope, "kdi-sync", || keep_syncing(&syncer, copied, shared))?;
+            if self.keeper.journal.is_real_time() {
+                spawn(scope, "kdi-pauses", || shared.pauses.watch(watched))?;
             }
-            copy(&mut samples, &mut digital, shared);
-            drop(copying);
+            has_begun = self.begin();
+            if has_begun {
+                self.copy();
+            }
+            drop((syncing, watching));
             syncer
                 .join()
                 .unwrap_or_else(|bug| panic::resume_unwind(bug))
         });
-        let failure = samples.error.take().or(digital.error.take());
-        let (samples, digital) = (samples.close(), digital.close());
-        let failure = failure.or(synced.err()).or(folder.sync().err());
+        let errors = [
+            &mut self.samples.error,
+            &mut self.digital.error,
+            &mut self.keeper.error,
+        ];
+        let failure = errors.into_iter().find_map(Option::take).or(synced.err());
+        if has_begun {
+            return self.close(failure, &syncer);
+        }
+        let Self {
+            samples,
+            digital,
+            keeper,
+            cue,
+        } = self;
+        drop((samples, digital, syncer, lock(&shared.notes).take()));
+        keeper.folder.discard();
+        let why = match cue.and_then(|cue| cue.trigger) {
+            Some(line) => {
+                format!("nothing was recorded, as no rising edge had come on line {line}")
+            }
+            None => "nothing was recorded, as the stream had ended".into(),
+        };
+        Err(match failure {
+            Some(cause) => cause.context(why),
+            None => Error::new(ErrorKind::Cancelled, why),
+        })
+    }
 
-        metadata.end = Some(End {
-            error: failure.as_ref().map(|error| explain(error)),
-            samples: samples.totals,
-            digital: digital.totals,
+    /// Writes the first frames and sets the length. False if the streams ended before the cue.
+    fn begin(&mut self) -> bool {
+        let Self {
+            samples,
+            digital,
+            keeper,
+            ..
+        } = self;
+        let frames = keeper
+            .metadata
+            .settings
+            .seconds
+            .map(|seconds| samples.frames_in(seconds));
+        let Some(cue) = self.cue else {
+            frames
+                .into_iter()
+                .for_each(|frames| limit(samples, digital, frames));
+            return true;
+        };
+        let Some(beginning) = cue.find(samples, digital, |a, b| keeper.attend(a, b)) else {
+            return false;
+        };
+        keeper.note_beginning(cue, &beginning);
+        let covering =
+            |frames| digital.frames_in(frames as f64 / samples.rate_hz() + beginning.digital_lead);
+        let digital_frames = frames.map(covering);
+        digital.begin_with(beginning.digital, digital_frames);
+        samples.begin_with(beginning.samples, frames);
+        keeper.attend(samples, digital);
+        lock(&keeper.shared.published).is_waiting = false;
+        true
+    }
+
+    /// One thread serves both streams, and waits for only one. Were it to wait for each, a link on
+    /// virtual time would run ahead for one and overflow the other.
+    fn copy(&mut self) {
+        let Self {
+            samples,
+            digital,
+            keeper,
+            ..
+        } = self;
+        while !(samples.has_ended && digital.has_ended) {
+            match samples.has_ended {
+                true => digital.copy_next(),
+                false => samples.copy_next(),
+            }
+            while digital
+                .copy(usize::MAX, Duration::ZERO)
+                .is_some_and(|chunk| chunk.frames > 0)
+            {}
+            keeper.attend(samples, digital);
+        }
+    }
+
+    fn close(self, failure: Option<Error>, syncer: &Syncer) -> Result<Report, Error> {
+        let Keeper {
+            mut folder,
+            mut metadata,
+            shared,
+            ..
+        } = self.keeper;
+        let is_source_whole = self.samples.is_whole() && self.digital.is_whole();
+        let ((sample_totals, samples), (digital_totals, digital)) =
+            (self.samples.close(), self.digital.close());
+        let followed = folder.follow();
+        let mut notes = lock(&shared.notes).take();
+        let noted = notes.as_mut().map_or(Ok(()), |notes| {
+            notes.follow(&folder);
+            notes.write_marks().and_then(|()| notes.write_clock_pair())
         });
-        let described = folder.describe(&metadata);
-        folder.unlock();
-        let files = [&samples, &digital].map(|one| (one.totals.bytes, one.counters));
-        let totals = [Some(samples.totals), Some(digital.totals)];
-        let findings = Findings::new(samples.index, Some(digital.index), totals, Ending::Closed);
-        let report = Report::new(Some(metadata), findings, &files);
+        let synced = syncer.sync(&notes.map(|notes| notes.files()).unwrap_or_default());
+        let failure = failure
+            .or(followed.err())
+            .or(noted.map_err(Error::writing(folder.path())).err())
+            .or(synced.err());
+
+        let files = [&samples, &digital].map(|one| (one.bytes, one.counters));
+        let totals = [Some(sample_totals), Some(digital_totals)];
+        let mut findings =
+            Findings::new(samples.index, Some(digital.index), totals, Ending::Closed);
+        // A replay's frames cannot show that its recording was killed, or that a file was cut short.
+        let hides_a_fault = !is_source_whole
+            && metadata.settings.lane_mask.is_none()
+            && findings.summary(Window::WHOLE).is_clean();
+        let inherited =
+            hides_a_fault.then(|| "the recording that it replayed is incomplete".into());
+        let error = failure.as_ref().map(|error| explain(error)).or(inherited);
+        if error.is_some() {
+            findings.ending = Ending::Failed;
+        }
+        metadata.end = Some(End {
+            error,
+            samples: sample_totals,
+            digital: digital_totals,
+        });
+        let described = folder
+            .close(&metadata)
+            .map(|warning| warning.map(|one| shared.warn(one)));
+        lock(&shared.published).folder = folder.path().to_owned();
+        // Notes that a user has spoilt meanwhile do not make the recording a failure.
+        let input = Input::open(folder.path()).ok();
+        let marks = input
+            .as_ref()
+            .and_then(|input| input.marks(&findings.samples.segments).ok());
+        let report = Report {
+            marks: marks.unwrap_or_default(),
+            meta: input
+                .and_then(|input| input.meta().ok())
+                .unwrap_or_default(),
+            ..Report::new(Some(metadata), findings, &files)
+        };
         match failure.or(described.err()) {
+            None => Ok(report),
+            Some(cause) if !folder.has_samples() => Err(cause.context("the recording is lost")),
             Some(cause) => Err(cause.context(format_args!(
                 "the recording ended early, with {:.3} s kept in {}",
                 report.samples().duration_seconds,
                 folder.path().display()
             ))),
-            None => Ok(report),
         }
     }
+}
+
+impl Keeper {
+    /// Publishes the counts, does what is due, and stops both streams once anything has failed.
+    pub(super) fn attend(&mut self, samples: &Track, digital: &Track) {
+        let mut published = lock(&self.shared.published);
+        (published.samples, published.digital) = (samples.counts, digital.counts);
+        published.bytes = samples.writer.bytes() + digital.writer.bytes();
+        published.ttl_edges = digital.writer.edges();
+        drop(published);
+        if let Some(fault) = &samples.scale_watch.found
+            && !mem::replace(&mut self.has_told_half_scale, true)
+        {
+            self.shared.warn(fault.to_string());
+        }
+        if self.error.is_none() {
+            self.error = self.do_what_is_due(samples, digital).err();
+        }
+        if samples.error.is_some() || digital.error.is_some() || self.error.is_some() {
+            self.shared.stop();
+        }
+    }
+
+    fn do_what_is_due(&mut self, samples: &Track, digital: &Track) -> Result<(), Error> {
+        self.shared
+            .write_marks()
+            .map_err(Error::writing(self.folder.path()))?;
+        if self.checked.elapsed() < CHECK_EVERY {
+            return Ok(());
+        }
+        self.checked = Instant::now();
+        self.folder.follow()?;
+        self.folder.restore_description(&self.metadata)?;
+        self.publish_folder(samples, digital);
+        if let Some(notes) = &mut *lock(&self.shared.notes) {
+            notes.follow(&self.folder);
+            if self.checks.is_multiple_of(CHECKS_A_CLOCK_PAIR) {
+                notes
+                    .write_clock_pair()
+                    .map_err(Error::writing(self.folder.path()))?;
+            }
+        }
+        self.checks += 1;
+        Ok(())
+    }
+
+    pub(super) fn publish_folder(&self, samples: &Track, digital: &Track) {
+        let space = self.folder.space();
+        let left =
+            space.map(|space| space.seconds_left(usage(samples, digital), samples.writer.bytes()));
+        let mut published = lock(&self.shared.published);
+        published.disk_seconds_left = left.map(|(seconds, _)| seconds);
+        self.folder.path().clone_into(&mut published.folder);
+    }
+
+    fn note_beginning(&mut self, cue: Cue, beginning: &Beginning) {
+        let (asked, found) = (cue.pre_roll.as_secs_f64(), beginning.pre_roll.max(0.0));
+        if found < asked {
+            self.shared.warn(short_pre_roll(found, asked));
+        }
+        self.metadata.trigger_seconds = cue
+            .trigger
+            .map(|_| seconds(ticks_between(beginning.tick, beginning.event)));
+        if let Some(clock) = self.journal.clock().filter(|_| self.journal.is_real_time()) {
+            self.metadata.start_time = clock.time_of(beginning.tick);
+        }
+        match self.folder.describe(&self.metadata) {
+            Ok(warning) => warning.into_iter().for_each(|one| self.shared.warn(one)),
+            Err(error) => drop(self.error.get_or_insert(error)),
+        }
+    }
+}
+
+pub(super) fn short_pre_roll(found: f64, asked: f64) -> String {
+    format!("the pre-roll is {found:.3} s instead of {asked} s, as no more of the past was kept")
+}
+
+/// The bytes that each second takes.
+pub(super) fn usage(samples: &Track, digital: &Track) -> Usage {
+    let (samples, digital) = (samples.bytes_per_second(), digital.bytes_per_second());
+    Usage {
+        all: samples + digital,
+        largest: samples.max(digital),
+    }
+}
+
+fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<ScopedJoinHandle<'scope, T>, Error> {
+    let thread = thread::Builder::new().name(name.into());
+    thread.spawn_scoped(scope, work).map_err(cannot_spawn)
 }
 
 pub(super) fn cannot_spawn(cause: io::Error) -> Error {
     Error::from(cause).context("cannot start the recorder's thread")
 }
 
-/// Ends the samples after `seconds`, and the digital stream, which began earlier, along with them.
-fn limit<'a>(samples: &mut Track<'a>, digital: &mut Track<'a>, seconds: f64) {
-    let frames = samples.frames_in(seconds);
+/// Ends the samples after `frames`, and the digital stream, which began earlier, along with them.
+fn limit(samples: &mut Track, digital: &mut Track, frames: u64) {
     samples.reader.limit(frames);
     let first = [&mut *samples, digital].map(|track| track.copy(1, Duration::ZERO));
     let (lead_ticks, lost) = match first {
@@ -107,41 +329,16 @@ fn limit<'a>(samples: &mut Track<'a>, digital: &mut Track<'a>, seconds: f64) {
         ),
         _ => (0, 0),
     };
-    let seconds = frames as f64 / samples.rate_hz() + lead_ticks as f64 / TICKS_PER_SECOND as f64;
-    digital
-        .reader
-        .limit(digital.frames_in(seconds).saturating_add(lost));
+    let covering = digital.frames_in(frames as f64 / samples.rate_hz() + seconds(lead_ticks));
+    digital.reader.limit(covering.saturating_add(lost));
 }
 
-/// One thread serves both streams, and waits for only one. Were it to wait for each, a link on
-/// virtual time would run ahead for one and overflow the other.
-fn copy<'a>(samples: &mut Track<'a>, digital: &mut Track<'a>, shared: &Shared) {
-    while !(samples.has_ended && digital.has_ended) {
-        let awaited = if samples.has_ended {
-            &mut *digital
-        } else {
-            &mut *samples
-        };
-        awaited.copy(
-            awaited.frames_in(WRITE_EVERY.as_secs_f64()) as usize,
-            WRITE_EVERY,
-        );
-        while digital
-            .copy(usize::MAX, Duration::ZERO)
-            .is_some_and(|chunk| chunk.frames > 0)
-        {}
-        shared
-            .bytes
-            .store(samples.bytes() + digital.bytes(), Ordering::Relaxed);
-        if samples.error.is_some() || digital.error.is_some() {
-            shared.stop();
-        }
-    }
-}
-
-fn keep_syncing(folder: &Folder, copied: Receiver<()>, shared: &Shared) -> Result<(), Error> {
+fn keep_syncing(syncer: &Syncer, copied: Receiver<()>, shared: &Shared) -> Result<(), Error> {
     while copied.recv_timeout(SYNC_EVERY) == Err(RecvTimeoutError::Timeout) {
-        folder.sync().inspect_err(|_| shared.stop())?;
+        let notes = lock(&shared.notes).as_ref().map(NoteWriter::files);
+        syncer
+            .sync(&notes.unwrap_or_default())
+            .inspect_err(|_| shared.stop())?;
     }
     Ok(())
 }

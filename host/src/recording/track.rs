@@ -1,57 +1,57 @@
 //! One stream on its way from the device to its file.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
 
+use super::backlog::{Backlog, Piece};
 use super::folder::Folder;
+use super::scale_watch::ScaleWatch;
+use super::status::Counts;
+use super::stream_writer::{StreamWriter, Written};
 use crate::acquire::{Chunk, Reader};
 use crate::contract::Stream;
 use crate::device;
 use crate::error::Error;
-use crate::store::{IndexLog, StreamTotals, host_decoder};
-use crate::stream::{Counters, Decoder};
-use crate::timeline::{Index, Indexer};
+use crate::store::StreamTotals;
 
-/// A reader of a growing or killed recording reads at most this much that is not indexed.
-const INDEX_EVERY: Duration = Duration::from_secs(2);
+/// Samples are written at least this often, which bounds what a killed process loses.
+const WRITE_EVERY: Duration = Duration::from_millis(50);
 
-pub(super) struct Track<'a> {
+pub(super) struct Track {
     pub(super) reader: Reader,
-    path: &'a Path,
-    file: IndexedFile<'a>,
+    path: PathBuf,
+    pub(super) writer: StreamWriter,
+    pub(super) scale_watch: ScaleWatch,
+    pub(super) counts: Counts,
     totals: StreamTotals,
-    has_frames: bool,
     pub(super) has_ended: bool,
     pub(super) error: Option<Error>,
 }
 
-impl<'a> Track<'a> {
-    pub(super) fn new(mut reader: Reader, stream: Stream, folder: &'a Folder) -> Self {
-        let (path, file) = folder.file(stream);
+impl Track {
+    pub(super) fn new(mut reader: Reader, stream: Stream, folder: &Folder) -> Result<Self, Error> {
+        let (path, file) = folder.file(stream)?;
         reader.relax();
-        Self {
+        Ok(Self {
             reader,
+            writer: StreamWriter::new(stream, &path, file),
             path,
-            file: IndexedFile {
-                file,
-                bytes: 0,
-                has_failed: false,
-                decoder: host_decoder(),
-                indexer: Indexer::new(stream),
-                log: IndexLog::create(path),
-                logged: Instant::now(),
-            },
+            scale_watch: ScaleWatch::default(),
+            counts: Counts::default(),
             totals: StreamTotals::default(),
-            has_frames: false,
             has_ended: false,
             error: None,
-        }
+        })
     }
 
     pub(super) fn rate_hz(&self) -> f64 {
         self.reader.layout().cadence.rate_hz()
+    }
+
+    /// How fast its file grows.
+    pub(super) fn bytes_per_second(&self) -> f64 {
+        self.reader.layout().frame_bytes as f64 * self.rate_hz()
     }
 
     /// The number of frames that begin within so many seconds, and at least one.
@@ -60,8 +60,13 @@ impl<'a> Track<'a> {
         ((seconds * self.rate_hz() - 1e-6).ceil() as u64).max(1)
     }
 
-    pub(super) fn bytes(&self) -> u64 {
-        self.file.bytes
+    fn frames_in_a_write(&self) -> usize {
+        self.frames_in(WRITE_EVERY.as_secs_f64()) as usize
+    }
+
+    /// Waits for the next chunk and writes it.
+    pub(super) fn copy_next(&mut self) {
+        self.copy(self.frames_in_a_write(), WRITE_EVERY);
     }
 
     /// Writes the next chunk. `None` means that the stream has ended, cleanly or not.
@@ -69,93 +74,91 @@ impl<'a> Track<'a> {
         if self.has_ended {
             return None;
         }
-        let read = self.reader.read_bytes(&mut self.file, max_frames, timeout);
-        let chunk = read.unwrap_or_else(|error| {
-            if matches!(error, device::Error::Closed) {
-                return None;
+        let read = self.reader.read_bytes(
+            &mut self.scale_watch.before(&mut self.writer),
+            max_frames,
+            timeout,
+        );
+        self.check(read).inspect(|chunk| self.count(chunk))
+    }
+
+    /// Waits for the next chunk, and does not write it.
+    pub(super) fn take_next(&mut self) -> Option<Piece> {
+        if self.has_ended {
+            return None;
+        }
+        let frames = self.frames_in_a_write();
+        let mut bytes = Vec::with_capacity(frames * self.reader.layout().frame_bytes);
+        let read = (self.reader).read_bytes(
+            &mut self.scale_watch.before(&mut bytes),
+            frames,
+            WRITE_EVERY,
+        );
+        self.check(read).map(|chunk| Piece { bytes, chunk })
+    }
+
+    /// Begins the file with `backlog`, and ends it after so many periods.
+    pub(super) fn begin_with(&mut self, backlog: Backlog, periods: Option<u64>) {
+        self.counts.earlier = Some(self.reader.totals());
+        if let Some(periods) = periods {
+            self.reader.limit(backlog.skipped.saturating_add(periods));
+        }
+        for piece in backlog.into_pieces(periods.unwrap_or(u64::MAX)) {
+            let written = self.writer.write_all(&piece.bytes);
+            match self.check(
+                written
+                    .map(|()| Some(piece.chunk))
+                    .map_err(device::Error::Write),
+            ) {
+                Some(chunk) => self.count(&chunk),
+                None => return,
             }
-            self.error = Some(match error {
-                device::Error::Write(source) => {
-                    self.file.has_failed = true;
-                    Error::writing(self.path)(source)
-                }
-                other => other.into(),
-            });
+        }
+    }
+
+    fn check(&mut self, read: Result<Option<Chunk>, device::Error>) -> Option<Chunk> {
+        let chunk = read.unwrap_or_else(|error| {
+            self.error = match error {
+                device::Error::Closed => None,
+                device::Error::Write(source) => Some(Error::writing(&self.path)(source)),
+                other => Some(other.into()),
+            };
             None
         });
-        match chunk {
-            None => self.has_ended = true,
-            Some(chunk) if chunk.frames == 0 => self.totals.lost_at_end += chunk.lost.total(),
-            Some(chunk) if !self.has_frames => {
-                self.has_frames = true;
-                self.totals.lost_at_start = chunk.lost.total();
-            }
-            Some(_) => {}
+        if chunk.is_none() {
+            self.has_ended = true;
+            self.scale_watch.conclude();
         }
         chunk
     }
 
-    pub(super) fn close(self) -> Closed {
-        let mut out = self.file;
-        while let Some(event) = out.decoder.finish() {
-            out.indexer.add(event);
+    fn count(&mut self, chunk: &Chunk) {
+        self.totals.lost_at_end += chunk.lost.total();
+        if chunk.frames > 0 {
+            let lost = std::mem::take(&mut self.totals.lost_at_end);
+            if self.counts.frames == 0 {
+                self.totals.lost_at_start = lost;
+            }
         }
-        // Half a frame that a failed write left would pass for damage on the link.
-        let mut counters = *out.decoder.counters();
-        if out.has_failed && out.file.set_len(out.bytes - counters.tail_bytes).is_ok() {
-            out.bytes -= std::mem::take(&mut counters.tail_bytes);
-        }
-        out.indexer.end(out.bytes, counters.tail_bytes);
-        let modified = out.file.metadata().and_then(|found| found.modified());
-        let counted = self.reader.totals();
+        self.counts.frames += chunk.frames as u64;
+        self.counts.lost += chunk.lost;
+        self.counts.bad_timestamps += chunk.bad_timestamps as u64;
+    }
+
+    /// Whether the reader has found nothing wrong with what was recorded.
+    pub(super) fn is_whole(&self) -> bool {
+        self.counts.is_clean(&self.reader.totals())
+    }
+
+    /// What `recording.json` must keep of the stream, and what is in its file.
+    pub(super) fn close(self) -> (StreamTotals, Written) {
+        let written = self.writer.close();
         let totals = StreamTotals {
-            bytes: out.bytes,
-            host_dropped_frames: counted.lost.host,
-            device_overrun: counted.overrun,
+            bytes: written.bytes,
+            host_dropped_frames: self.counts.lost.host,
+            device_overrun: self.counts.has_overrun(&self.reader.totals()),
             ..self.totals
         };
-        Closed {
-            totals,
-            index: out.log.finish(out.indexer.into_index(), modified.ok()),
-            counters,
-        }
-    }
-}
-
-/// What `recording.json` must keep of a stream, and what a reader will find in its file.
-pub(super) struct Closed {
-    pub totals: StreamTotals,
-    pub index: Index,
-    pub counters: Counters,
-}
-
-/// Decodes the bytes that reach the file, so that the index is about them and no others.
-struct IndexedFile<'a> {
-    file: &'a File,
-    bytes: u64,
-    has_failed: bool,
-    decoder: Decoder<Box<[u8]>>,
-    indexer: Indexer,
-    log: IndexLog,
-    logged: Instant,
-}
-
-impl Write for IndexedFile<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.file.write(bytes)?;
-        self.bytes += count as u64;
-        let mut written = &bytes[..count];
-        while let Some(event) = self.decoder.decode(&mut written, usize::MAX) {
-            self.indexer.add(event);
-        }
-        if self.logged.elapsed() >= INDEX_EVERY {
-            self.log.append(&mut self.indexer.index);
-            self.logged = Instant::now();
-        }
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        (totals, written)
     }
 }

@@ -18,10 +18,16 @@ pub fn lanes_of_mask(mask: u32) -> Vec<LaneId> {
     Vec::from_iter(bits.map(|bit| LaneId(bit / UNITS_PER_SLOT * 16 + bit % UNITS_PER_SLOT)))
 }
 
-/// Lanes by name, with neighbours joined into ranges: `s0u0-s0u3, s1u2`.
+/// Lanes by name, with neighbours joined into ranges: `s0u0-s0u3, s1u0`. A range spans several
+/// slots only if it has all of their lanes.
 pub fn lane_names(lanes: &[LaneId]) -> String {
-    let follows =
-        |&a: &LaneId, &b: &LaneId| position(a).is_some_and(|a| position(b) == Some(a + 1));
+    let is_whole = |lane: LaneId| {
+        (0..UNITS_PER_SLOT).all(|unit| lanes.contains(&LaneId(lane.0 / 16 * 16 + unit)))
+    };
+    let follows = |&a: &LaneId, &b: &LaneId| {
+        position(a).is_some_and(|a| position(b) == Some(a + 1))
+            && (b.unit() > 0 || is_whole(a) && is_whole(b))
+    };
     let ranges = lanes.chunk_by(follows).map(|range| match range {
         [first, .., last] => format!("{}-{}", lane_name(*first), lane_name(*last)),
         one => lane_name(one[0]),
@@ -57,7 +63,7 @@ mod tests {
 
     #[test]
     fn neighbours_join_and_every_mask_reads_back() {
-        assert_eq!(lane_names(&lanes_of_mask(0x4f)), "s0u0-s0u3, s1u2");
+        assert_eq!(lane_names(&lanes_of_mask(0x1f)), "s0u0-s0u3, s1u0");
         assert_eq!(lane_names(&lanes_of_mask(u32::MAX)), "s0u0-s7u3");
         assert_eq!(mask_of_names("S0u0-s0U3, s1u0,s7"), Some(0xf000_001f));
         let mut random = fastrand::Rng::with_seed(1);

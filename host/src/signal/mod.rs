@@ -30,7 +30,7 @@ pub use picker::Sample;
 pub use probe::{Probe, Site};
 pub use samples::{Samples, Signal};
 pub use segment::{Break, Segment};
-pub(crate) use segment::{tick_near, ticks_in};
+pub(crate) use segment::{seconds, tick_near, ticks_in};
 pub use verdict::Verdict;
 
 use crate::error::Error;

@@ -141,6 +141,6 @@ pub(crate) fn tick_near(near: i64, timestamp: u64) -> i64 {
     near.saturating_add(timestamp.cast_signed().wrapping_sub(near) << SPARE_BITS >> SPARE_BITS)
 }
 
-fn seconds(ticks: i64) -> f64 {
+pub(crate) fn seconds(ticks: i64) -> f64 {
     ticks as f64 / TICKS_PER_SECOND as f64
 }

@@ -4,10 +4,12 @@
 //! ignore; anything that an older reader would get wrong needs a new [`FORMAT_VERSION`].
 
 use std::fmt::Display;
+use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::Value;
 
 use super::{METADATA_FILE, SAMPLES_FILE};
 use crate::contract::Stream;
@@ -29,7 +31,7 @@ pub struct Metadata {
     pub format_version: u64,
     /// The name and version of the software that recorded.
     pub software: String,
-    /// The host's clock as the streams were started. Only the frames' timestamps are exact.
+    /// The host's clock at about the first sample. The recording's clock pairs are exact.
     #[serde(serialize_with = "rfc3339::serialize", deserialize_with = "start_time")]
     pub start_time: SystemTime,
     /// The instrument.
@@ -38,6 +40,9 @@ pub struct Metadata {
     pub settings: Settings,
     /// What one code of each kind of row is worth.
     pub scale: Scale,
+    /// The time of the edge that triggered it, from the first sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trigger_seconds: Option<f64>,
     /// How the recording ended, or `None` if it is still running or was cut off.
     // The key is required, so that a misspelt one cannot hide a loss.
     #[serde(deserialize_with = "Option::deserialize")]
@@ -74,6 +79,12 @@ pub struct Settings {
     pub ttl_slots: Vec<u8>,
     /// The length in seconds of device time, or `None` to record until stopped.
     pub seconds: Option<f64>,
+    /// The line that it waited for, counted from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trigger_line: Option<u8>,
+    /// How long before the trigger, or the call, it was to begin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pre_roll_seconds: Option<f64>,
 }
 
 /// How a recording ended.
@@ -130,7 +141,7 @@ impl Metadata {
     /// Reads the `recording.json` in `folder`.
     pub(crate) fn load(folder: &Path) -> Result<Self, Error> {
         let path = folder.join(METADATA_FILE);
-        match read_small(&path, MAX_METADATA_BYTES).map_err(Error::reading(&path)) {
+        match Self::read_bytes(&path).map_err(Error::reading(&path)) {
             Ok(bytes) => Self::parse(&bytes).map_err(|error| {
                 error.context(format_args!(
                     "cannot use {} ({SAMPLES_FILE} beside it still opens as a bare capture)",
@@ -147,6 +158,33 @@ impl Metadata {
             )),
             Err(error) => Err(error),
         }
+    }
+
+    pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+        read_small(path, MAX_METADATA_BYTES)
+    }
+
+    pub(crate) fn to_json(&self) -> io::Result<String> {
+        Ok(serde_json::to_string_pretty(self)? + "\n")
+    }
+
+    /// Its JSON with the other keys of an `edited` file, unless the result could not be read.
+    pub(crate) fn to_json_with(&self, edited: &[u8]) -> Option<String> {
+        fn overlay(below: &mut Value, above: Value) {
+            match (below, above) {
+                (Value::Object(below), Value::Object(above)) => {
+                    for (key, value) in above {
+                        overlay(below.entry(key).or_insert(Value::Null), value);
+                    }
+                }
+                (below, above) => *below = above,
+            }
+        }
+
+        let edited = str::from_utf8(edited).ok()?.trim_start_matches('\u{feff}');
+        let mut merged = Value::Object(serde_json::from_str(edited).ok()?);
+        overlay(&mut merged, serde_json::to_value(self).ok()?);
+        Some(format!("{merged:#}\n")).filter(|text| Self::parse(text.as_bytes()).is_ok())
     }
 
     /// Parses the bytes of a `recording.json`.

@@ -63,6 +63,7 @@ fn every_command_gives_the_same_exit_code_even_into_a_closed_pipe() {
             "export --format csv in -",
             "plot in out.svg",
             "spikes detect in out.csv",
+            "record again --device replay:in",
         ] {
             let (reader, writer) = std::io::pipe().unwrap();
             drop(reader);
@@ -73,6 +74,7 @@ fn every_command_gives_the_same_exit_code_even_into_a_closed_pipe() {
                 Some(expected),
                 "{name}: {line}: {said}"
             );
+            assert!(!said.contains("link"), "{name}: {line}: {said}");
         }
     }
 }

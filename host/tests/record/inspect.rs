@@ -131,7 +131,10 @@ fn edges_are_counted_by_line_and_a_line_that_stays_high_has_none() {
         );
     }
     let moved = report_on_bytes(&capture.bytes).moved_lines;
-    assert_eq!(json!(moved), json!([{"line_id": 0x1021, "edges": 9}]));
+    assert_eq!(
+        json!(moved),
+        json!([{"line": 2, "line_id": 0x1021, "edges": 9}])
+    );
 }
 
 #[test]

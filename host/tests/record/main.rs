@@ -1,6 +1,10 @@
 //! Recordings: reading, inspecting, writing and replaying them.
 
 mod channels;
+#[cfg(feature = "sim")]
+mod experiment;
+#[cfg(all(unix, feature = "sim"))]
+mod folder;
 mod input;
 mod inspect;
 #[cfg(feature = "cli")]
@@ -11,3 +15,5 @@ mod record_command;
 #[cfg(feature = "sim")]
 mod recorder;
 mod support;
+#[cfg(feature = "sim")]
+mod triggers;

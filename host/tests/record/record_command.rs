@@ -80,6 +80,68 @@ fn a_stalled_device_is_not_blamed_on_the_lanes() {
 }
 
 #[test]
+fn the_start_names_the_lanes_and_says_what_is_missing_or_wrong() {
+    let (code, text) =
+        record("--device sim:speed=max,dead=0xffffffe0,half_scale=0x10 --seconds 0.2");
+    assert_eq!(code, 0, "{text}");
+    for said in [
+        "Lanes: s0u0-s0u3, s1u0 ",
+        "no headstage: s1u1-s1u3, s2u0-s7u3",
+        "No line is an input",
+        "warning: the samples of s1u0 are at half scale",
+    ] {
+        assert!(text.contains(said), "{said}: {text}");
+    }
+    let (code, text) =
+        record("--device sim:speed=max --lanes s0u2-s0u3,s7u0 --ttl 1 --seconds 0.01");
+    assert!(code == 0 && text.contains("--lanes 0x1000000c"), "{text}");
+    assert!(
+        !text.contains("No line is an input") && !text.contains("warning"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_trigger_metadata_and_a_probe_reach_the_recording() {
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("probe.json"), crate::notes::PROBE).unwrap();
+    let arguments = "record out -d sim:speed=max --lanes s0u0 --trigger 3 --pre 50ms --seconds 0.2 \
+        --meta subject.id=m17 --meta rig=a=b --probe probe.json";
+    let output = kdi(&Vec::from_iter(arguments.split(' ')))
+        .current_dir(&root)
+        .output()
+        .unwrap();
+    let said = text(&output);
+    assert!(
+        output.status.success() && said.contains("Triggered") && said.contains("s1u1c01"),
+        "{said}"
+    );
+    let report = inspect_json(&root.path().join("out")).1;
+    assert_eq!(report["meta"], json!({"subject.id": "m17", "rig": "a=b"}));
+    assert_eq!(report["samples"]["frames"], 5926);
+    assert!((0.05..0.050_034).contains(&report["recording"]["trigger_seconds"].as_f64().unwrap()));
+    assert!(root.path().join("out/probe.json").exists());
+}
+
+#[test]
+fn a_dash_and_a_length_that_cannot_fit_are_refused_and_leave_nothing() {
+    let root = tempfile::tempdir().unwrap();
+    for (folder, seconds, cause) in [
+        ("-", "1", "standard output"),
+        ("out", "1000000h", "GB free"),
+    ] {
+        let mut command = kdi(&["record", folder, "-d", "sim", "--seconds", seconds]);
+        let output = command.current_dir(&root).output().unwrap();
+        assert!(
+            !output.status.success() && text(&output).contains(cause),
+            "{}",
+            text(&output)
+        );
+    }
+    assert_eq!(fs::read_dir(&root).unwrap().count(), 0);
+}
+
+#[test]
 fn bad_options_are_usage_errors() {
     for bad in [
         "--seconds 0",
@@ -88,6 +150,11 @@ fn bad_options_are_usage_errors() {
         "--ttl 8",
         "--ttl 3-1",
         "--cable 1,2",
+        "--trigger 0",
+        "--trigger 17",
+        "--pre 1s",
+        "--meta id",
+        "--lanes s8u0",
     ] {
         assert_eq!(record(&format!("--device sim {bad}")).0, 2, "{bad}");
     }
@@ -105,32 +172,57 @@ mod unix {
 
     /// A real-time recording that has written some frames.
     fn under_way(folder: &Path) -> Child {
-        let mut command = kdi(&["record", "--device", "sim", "--lanes", "1"]);
-        command
+        started(kdi(&["record", "--device", "sim", "--lanes", "1"]), folder)
+    }
+
+    fn started(mut command: Command, folder: &Path) -> Child {
+        let child = command
             .arg(folder)
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let child = command.spawn().unwrap();
-        let size = |name| fs::metadata(folder.join(name)).map_or(0, |file| file.len());
-        wait_until(|| size("samples.kdi") > 3000 * FRAME as u64 && size("digital.kdi") > 0);
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        grow(folder);
         child
     }
 
+    /// Waits until 3,000 more frames of one lane are written.
+    fn grow(folder: &Path) {
+        let size = |name| fs::metadata(folder.join(name)).map_or(0, |file| file.len());
+        let wanted = size("samples.kdi") + 3000 * FRAME as u64;
+        wait_until(|| size("samples.kdi") > wanted && size("digital.kdi") > 0);
+    }
+
+    fn send(child: &Child, signal: &str) {
+        let kill = format!("kill -s {signal} {}", child.id());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
     #[test]
-    fn ctrl_c_and_sigterm_end_cleanly() {
-        for signal in ["INT", "TERM"] {
+    fn ctrl_c_sigterm_and_a_closed_terminal_end_cleanly() {
+        for signal in ["INT", "TERM", "HUP"] {
             let folder = tempfile::tempdir().unwrap();
-            let child = under_way(folder.path());
-            let kill = format!("kill -s {signal} {}", child.id());
-            assert!(
-                Command::new("sh")
-                    .args(["-c", &kill])
-                    .status()
-                    .unwrap()
-                    .success()
-            );
+            // The tests may themselves run under nohup.
+            let mut command = kdi(&["record", "--device", "sim", "--lanes", "1"]);
+            if cfg!(target_os = "linux") {
+                let plain = command;
+                command = Command::new("env");
+                command
+                    .arg("--default-signal")
+                    .arg(plain.get_program())
+                    .args(plain.get_args());
+            }
+            let child = started(command, folder.path());
+            send(&child, signal);
             let output = child.wait_with_output().unwrap();
             assert!(output.status.success(), "{}", text(&output));
+            assert_eq!(text(&output).contains("nohup"), signal == "HUP");
             let (code, report) = inspect_json(folder.path());
             assert_eq!(code, 0);
             assert_eq!(
@@ -141,13 +233,55 @@ mod unix {
     }
 
     #[test]
+    fn under_nohup_it_outlives_its_terminal() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = Command::new("nohup");
+        command.args([
+            env!("CARGO_BIN_EXE_kdi"),
+            "record",
+            "-d",
+            "sim",
+            "--lanes",
+            "1",
+        ]);
+        let child = started(command, folder.path());
+        send(&child, "HUP");
+        (0..3).for_each(|_| grow(folder.path()));
+        send(&child, "TERM");
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.success() && !text(&output).contains("terminal"));
+    }
+
+    #[test]
+    fn loss_while_the_process_was_stopped_is_not_blamed_on_the_link() {
+        let folder = tempfile::tempdir().unwrap();
+        let command = kdi(&["record", "-d", "sim:buffer=4000000", "--lanes", "1"]);
+        let child = started(command, folder.path());
+        send(&child, "STOP");
+        std::thread::sleep(std::time::Duration::from_millis(1300));
+        send(&child, "CONT");
+        wait_until(|| inspect_json(folder.path()).1["samples"]["lost_frames"] != 0);
+        send(&child, "TERM");
+        let output = child.wait_with_output().unwrap();
+        let said = text(&output);
+        assert_eq!(output.status.code(), Some(3), "{said}");
+        assert!(
+            said.contains("paused the recorder") && !said.contains("link has"),
+            "{said}"
+        );
+    }
+
+    #[test]
     fn after_kill_9_the_recording_opens_as_it_is() {
         let folder = tempfile::tempdir().unwrap();
         let mut child = under_way(folder.path());
         child.kill().unwrap();
         child.wait().unwrap();
         let report = inspect_json(folder.path()).1;
-        assert!(report["recording"]["end"].is_null());
+        assert!(report["recording"]["end"].is_null() && report["ending"] == "killed");
+        assert!(
+            text(&kdi(&["inspect"]).arg(folder.path()).output().unwrap()).contains("was killed")
+        );
         assert!(report["samples"]["frames"].as_u64().unwrap() >= 3000);
         // The digital stream may end a write sooner, which leaves the last levels unknown.
         assert_eq!(report["samples"]["lost_frames"], 0);

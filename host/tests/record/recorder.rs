@@ -8,7 +8,7 @@ use kdi::acquire::{Lanes, Settings};
 use kdi::contract::Stream;
 use kdi::device::{Device, Options};
 use kdi::extract::{self, Order};
-use kdi::recording::{Input, RecordOptions, Recorder, Report, StreamReport};
+use kdi::recording::{Input, RecordOptions, Recorder, Recording, Report, StreamReport};
 use kdi::sim::Simulator;
 use kdi::stream::Event;
 use serde_json::json;
@@ -17,9 +17,9 @@ use tempfile::TempDir;
 use crate::support::{Capture, FRAME, PATIENCE, message, report_on, saved, version_1, wait_until};
 
 /// The frames in [`options`]' 0.2 s.
-const FRAMES: u64 = 5926;
+pub const FRAMES: u64 = 5926;
 
-fn options() -> RecordOptions {
+pub fn options() -> RecordOptions {
     RecordOptions {
         seconds: Some(0.2),
         lanes: Lanes::Mask(1),
@@ -27,19 +27,23 @@ fn options() -> RecordOptions {
     }
 }
 
-fn simulated(options: &str) -> (Simulator, Device) {
+pub fn simulated(options: &str) -> (Simulator, Device) {
     let simulator = Simulator::new(options.parse().unwrap());
     let device = Device::from_link(Box::new(simulator.link()), &Options::default());
     (simulator, device.unwrap())
 }
 
-fn new_folder() -> (TempDir, PathBuf) {
+pub fn new_folder() -> (TempDir, PathBuf) {
     let root = tempfile::tempdir().unwrap();
     let folder = root.path().join("recording");
     (root, folder)
 }
 
-fn record(device: &Device, folder: &Path, options: &RecordOptions) -> Result<Report, kdi::Error> {
+pub fn record(
+    device: &Device,
+    folder: &Path,
+    options: &RecordOptions,
+) -> Result<Report, kdi::Error> {
     let recorder = Recorder::start(device, folder, options)?;
     assert!(recorder.wait(PATIENCE));
     recorder.finish()
@@ -50,7 +54,7 @@ fn is_whole(stream: &StreamReport) -> bool {
 }
 
 /// Records with these faults, and checks that the summary is what a later inspection finds.
-fn record_with(faults: &str, options: &RecordOptions) -> Report {
+pub fn record_with(faults: &str, options: &RecordOptions) -> Report {
     let (_root, folder) = new_folder();
     let (_, device) = simulated(&format!("speed=max,{faults}"));
     let report = record(&device, &folder, options).unwrap();
@@ -58,7 +62,7 @@ fn record_with(faults: &str, options: &RecordOptions) -> Report {
     report
 }
 
-fn samples_in(folder: &Path) -> Vec<i16> {
+pub fn samples_in(folder: &Path) -> Vec<i16> {
     let mut reader = Input::open(folder).unwrap().samples().unwrap();
     let mut samples = Vec::new();
     while let Some(event) = reader.next_event(usize::MAX).unwrap() {
@@ -149,6 +153,155 @@ fn old_gateware_a_failed_rate_and_the_wrap_record_cleanly() {
             "{faults}"
         );
     }
+}
+
+#[test]
+fn a_wild_timestamp_does_not_end_a_recording_early() {
+    for faults in [
+        "wild=100+1",
+        "wild=100+3,wild_by=-5s",
+        "wild=0.01,wild_by=random",
+        "wild_digital=100+1",
+    ] {
+        let report = record_with(faults, &options());
+        assert_eq!(
+            (report.samples().frames, report.samples().lost_frames),
+            (FRAMES, 0),
+            "{faults}"
+        );
+        assert!(
+            report.digital().unwrap().duration_seconds >= 0.2,
+            "{faults}"
+        );
+        assert!(report.verdict.bad_timestamps > 0, "{faults}");
+    }
+}
+
+#[test]
+fn it_leaves_an_index_that_is_used_and_agrees_with_a_scan() {
+    let (_root, folder) = new_folder();
+    let options = RecordOptions {
+        ttl_slots: vec![0],
+        ..options()
+    };
+    record(
+        &simulated("speed=max,drop=99+3,corrupt=500+1").1,
+        &folder,
+        &options,
+    )
+    .unwrap();
+    let open = || {
+        let mut scanned = 0;
+        let mut count = |bytes| {
+            scanned = bytes;
+            std::ops::ControlFlow::Continue(())
+        };
+        let recording = Recording::open_with(&folder, &mut count).unwrap();
+        (recording.summary_with(&mut count).unwrap().clone(), scanned)
+    };
+    let (indexed, scanned) = open();
+    assert_eq!(scanned, 0);
+    for name in ["samples.index", "digital.index"] {
+        fs::remove_file(folder.join(name)).unwrap();
+    }
+    let (again, scanned) = open();
+    assert!(scanned > 0 && again == indexed);
+}
+
+#[test]
+fn a_length_that_cannot_fit_on_the_disk_is_refused_and_a_status_tells_what_can() {
+    let (_root, folder) = new_folder();
+    let (_, device) = simulated("speed=max");
+    let too_long = RecordOptions {
+        seconds: Some(1e12),
+        ..options()
+    };
+    let refusal = message(&record(&device, &folder, &too_long).unwrap_err());
+    assert!(refusal.contains("GB free") && !folder.exists(), "{refusal}");
+
+    let recorder = Recorder::start(
+        &device,
+        &folder,
+        &RecordOptions {
+            ttl_slots: vec![0],
+            ..options()
+        },
+    )
+    .unwrap();
+    assert!(recorder.wait(PATIENCE));
+    let status = recorder.status();
+    assert!(
+        status
+            .disk_seconds_left
+            .is_some_and(|left| (0.2..1e12).contains(&left))
+    );
+    let report = recorder.finish().unwrap();
+    let edges = report
+        .digital()
+        .unwrap()
+        .moved_lines
+        .iter()
+        .map(|line| line.edges);
+    assert_eq!((status.ttl_edges, status.frames), (edges.sum(), FRAMES));
+    assert!(status.ttl_edges >= 7);
+}
+
+#[test]
+fn a_lane_at_half_scale_is_warned_of_even_while_waiting_for_a_trigger() {
+    for (faults, trigger) in [
+        ("half_scale=0x6", None),
+        ("half_scale=0x6", Some(16)),
+        ("half_scale=0x4", None),
+    ] {
+        let (_root, folder) = new_folder();
+        let options = RecordOptions {
+            lanes: Lanes::Mask(3),
+            trigger,
+            ttl_slots: vec![7],
+            pre_roll: Duration::from_millis(200 * u64::from(trigger.is_some())),
+            ..options()
+        };
+        let (_, device) = simulated(&format!("speed=max,{faults}"));
+        let recorder = Recorder::start(&device, &folder, &options).unwrap();
+        assert!(recorder.wait(PATIENCE));
+        let warnings = recorder.warnings();
+        assert_eq!(
+            warnings.len(),
+            usize::from(faults.ends_with('6')),
+            "{warnings:?}"
+        );
+        assert!(
+            warnings
+                .iter()
+                .all(|text| text.contains("of s0u1 are at half scale"))
+        );
+    }
+}
+
+#[test]
+fn while_one_thread_waits_others_can_watch_mark_wait_and_stop() {
+    let (_root, folder) = new_folder();
+    let (_, device) = simulated("");
+    let recorder = Recorder::start(
+        &device,
+        &folder,
+        &RecordOptions {
+            seconds: None,
+            ..options()
+        },
+    )
+    .unwrap();
+    std::thread::scope(|scope| {
+        let waiter = scope.spawn(|| recorder.wait(PATIENCE));
+        wait_until(|| recorder.status().frames > 3000);
+        assert!(!recorder.wait(Duration::from_millis(1)));
+        recorder.mark("meanwhile").unwrap();
+        assert_eq!(device.stop_recorders().unwrap(), 1);
+        assert!(waiter.join().unwrap());
+    });
+    assert!(message(&recorder.mark("late").unwrap_err()).contains("has ended"));
+    assert_eq!(device.stop_recorders().unwrap(), 0);
+    assert_eq!(recorder.finish().unwrap().marks.len(), 1);
 }
 
 #[test]

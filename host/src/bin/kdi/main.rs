@@ -11,10 +11,12 @@ mod info;
 mod inspect;
 mod list;
 mod logging;
+mod mark;
 mod meta;
 mod part;
 mod plot;
 mod record;
+mod setup_args;
 #[cfg(feature = "sim")]
 mod sim;
 mod spikes;
@@ -44,6 +46,8 @@ struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     Record(record::Args),
+    Mark(mark::MarkArgs),
+    Stop(mark::StopArgs),
     Meta(meta::Args),
     Inspect(inspect::Args),
     Export(export::Args),
@@ -85,6 +89,8 @@ impl Outcome {
 fn run(command: Command) -> anyhow::Result<Outcome> {
     match command {
         Command::Record(args) => record::run(args),
+        Command::Mark(args) => mark::mark(args),
+        Command::Stop(args) => mark::stop(args),
         Command::Meta(args) => meta::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Export(args) => export::run(args),

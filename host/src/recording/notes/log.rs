@@ -15,13 +15,13 @@ const MAX_LINE_BYTES: u64 = 8 * MAX_MARK_BYTES as u64;
 
 /// One moment on both clocks. With a text, it is a mark.
 #[derive(Serialize, Deserialize)]
-pub(in crate::recording) struct Entry {
-    pub(in crate::recording) run_id: u16,
-    pub(in crate::recording) tick: u64,
+pub(super) struct Entry {
+    pub run_id: u16,
+    pub tick: u64,
     #[serde(with = "crate::signal::rfc3339")]
-    pub(in crate::recording) time: SystemTime,
+    pub time: SystemTime,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(in crate::recording) text: Option<String>,
+    pub text: Option<String>,
 }
 
 /// Visits the entries of the file at `path`, if there is one. A last line that a crash cut short,

@@ -7,6 +7,7 @@ mod host_clock;
 mod log;
 mod meta;
 mod placing;
+mod writer;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 
 pub use host_clock::HostClock;
 pub use meta::{Meta, update_meta};
+pub(super) use writer::NoteWriter;
 
 use super::{Input, METADATA_FILE, Recording};
 use crate::error::{Error, ErrorKind};
@@ -29,6 +31,7 @@ const MARKS_FILE: &str = "marks.jsonl";
 const CLOCK_FILE: &str = "clock.jsonl";
 const META_FILE: &str = "meta.json";
 const PROBE_FILE: &str = "probe.json";
+pub(super) const FILES: [&str; 4] = [MARKS_FILE, CLOCK_FILE, META_FILE, PROBE_FILE];
 
 impl Input {
     /// The marks in order of time, placed among the recording's `segments`. A capture has none.

@@ -1,0 +1,62 @@
+//! `kdi mark` and `kdi stop`, which reach a running recording.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::ensure;
+use kdi::Device;
+
+use crate::Outcome;
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The recording: attach, or attach:DIR if several are running.
+    #[arg(long, short, value_name = "LINK", default_value = "attach")]
+    device: String,
+}
+
+/// Put a note on the clock of the running recording.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  kdi mark \"drug injected\"")]
+pub struct MarkArgs {
+    /// Any text. Several words are joined by spaces.
+    #[arg(value_name = "TEXT", required = true, allow_negative_numbers = true)]
+    words: Vec<String>,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// End the running recording cleanly, and wait until its folder is closed.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  kdi stop")]
+pub struct StopArgs {
+    /// The recording's folder, if several are running.
+    #[arg(value_name = "DIR", conflicts_with = "device")]
+    folder: Option<PathBuf>,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn mark(args: MarkArgs) -> anyhow::Result<Outcome> {
+    // Attaching takes time, which must not move the mark.
+    let called = SystemTime::now();
+    attach(&args.target.device)?.mark_at(&args.words.join(" "), called)?;
+    Ok(Outcome::Clean)
+}
+
+pub fn stop(args: StopArgs) -> anyhow::Result<Outcome> {
+    let by_folder = args
+        .folder
+        .map(|folder| format!("attach:{}", folder.display()));
+    let stopped = attach(&by_folder.unwrap_or(args.target.device))?.stop_recorders()?;
+    ensure!(stopped > 0, "that program is not recording");
+    Ok(Outcome::Clean)
+}
+
+fn attach(link: &str) -> anyhow::Result<Device> {
+    ensure!(
+        link.split(':').next() == Some("attach"),
+        "only a running recording can be marked or stopped: give attach or attach:DIR, not {link}"
+    );
+    Ok(Device::open(link)?)
+}

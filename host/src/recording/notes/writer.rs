@@ -1,0 +1,149 @@
+//! Copies a device's marks and clock pairs to a recording.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::log::Entry;
+use super::{CLOCK_FILE, MARKS_FILE};
+use crate::contract::Stream;
+use crate::device::Journal;
+use crate::error::Error;
+use crate::output::sync_names;
+use crate::recording::folder::{Folder, is_at};
+use crate::store::SAMPLES_FILE;
+
+pub(crate) struct NoteWriter {
+    journal: Arc<Journal>,
+    folder: PathBuf,
+    samples: File,
+    marks: LogFile,
+    clock: LogFile,
+    cursor: u64,
+    /// Of the marks that the journal had before the recorder started, those from this time on
+    /// belong to the pre-roll.
+    earliest: Option<SystemTime>,
+    pub(crate) mark_count: u64,
+}
+
+impl NoteWriter {
+    pub(in crate::recording) fn create(
+        folder: &Folder,
+        journal: Arc<Journal>,
+        earliest: SystemTime,
+    ) -> Result<Self, Error> {
+        let ((_, samples), folder) = (folder.file(Stream::Samples)?, folder.path());
+        let mut writer = Self {
+            journal,
+            folder: folder.to_owned(),
+            samples,
+            marks: LogFile::create(&folder.join(MARKS_FILE))?,
+            clock: LogFile::create(&folder.join(CLOCK_FILE))?,
+            cursor: 0,
+            earliest: Some(earliest),
+            mark_count: 0,
+        };
+        writer.write_marks().map_err(Error::writing(folder))?;
+        sync_names(folder);
+        Ok(writer)
+    }
+
+    /// Both files, for syncing them without holding up a mark.
+    pub(crate) fn files(&self) -> Vec<Arc<File>> {
+        vec![self.marks.file.clone(), self.clock.file.clone()]
+    }
+
+    /// Goes on in the files that have their names in `folder`, since an editor saves by replacing.
+    pub(in crate::recording) fn follow(&mut self, folder: &Folder) {
+        folder.path().clone_into(&mut self.folder);
+        self.follow_files();
+    }
+
+    fn follow_files(&mut self) {
+        // After a rename, the path may lead to another recording.
+        if is_at(&self.samples, &self.folder.join(SAMPLES_FILE)).unwrap_or(false) {
+            // If this fails the old file is still there to write to, and the next call tries again.
+            let _ = self.marks.follow(&self.folder.join(MARKS_FILE));
+            let _ = self.clock.follow(&self.folder.join(CLOCK_FILE));
+        }
+    }
+
+    /// Writes the marks that are new. After a failure they are still new.
+    pub(crate) fn write_marks(&mut self) -> io::Result<()> {
+        let mut cursor = self.cursor;
+        let mut marks = self.journal.marks_since(&mut cursor);
+        marks.retain(|mark| self.earliest.is_none_or(|earliest| mark.time >= earliest));
+        let count = marks.len() as u64;
+        if count > 0 {
+            self.follow_files();
+        }
+        self.marks.append(marks.into_iter().map(|mark| Entry {
+            run_id: mark.run_id,
+            tick: mark.tick,
+            time: mark.time,
+            text: Some(mark.text),
+        }))?;
+        (self.cursor, self.earliest) = (cursor, None);
+        self.mark_count += count;
+        Ok(())
+    }
+
+    pub(crate) fn write_clock_pair(&mut self) -> io::Result<()> {
+        self.clock.append(self.journal.clock().map(|pair| Entry {
+            run_id: pair.run_id,
+            tick: pair.tick,
+            time: pair.time,
+            text: None,
+        }))
+    }
+}
+
+struct LogFile {
+    file: Arc<File>,
+}
+
+fn read_and_write() -> OpenOptions {
+    File::options().read(true).write(true).clone()
+}
+
+impl LogFile {
+    fn create(path: &Path) -> Result<Self, Error> {
+        let file = read_and_write().create_new(true).open(path);
+        Ok(Self {
+            file: file.map_err(Error::writing(path))?.into(),
+        })
+    }
+
+    /// A file that was removed is written again.
+    fn follow(&mut self, path: &Path) -> io::Result<()> {
+        match is_at(&self.file, path) {
+            Ok(false) => self.file = read_and_write().open(path)?.into(),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let mut again = read_and_write().create_new(true).open(path)?;
+                self.file.rewind()?;
+                io::copy(&mut &*self.file, &mut again)?;
+                self.file = again.into();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Writes all of `entries` or none, so that a full disk leaves no half line before a later one.
+    fn append(&mut self, entries: impl IntoIterator<Item = Entry>) -> io::Result<()> {
+        let mut lines = Vec::new();
+        for entry in entries {
+            serde_json::to_writer(&mut lines, &entry)?;
+            lines.push(b'\n');
+        }
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let end = self.file.seek(SeekFrom::End(0))?;
+        self.file
+            .write_all(&lines)
+            .inspect_err(|_| drop(self.file.set_len(end)))
+    }
+}
