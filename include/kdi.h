@@ -56,7 +56,7 @@ typedef int32_t kdi_status;
 #define KDI_OK 0
 // There is no more.
 #define KDI_END 1
-// Your timeout ran out first.
+// Your timeout, or the work that you allowed, ran out first.
 #define KDI_TIMEOUT 2
 // A pointer that is needed is NULL.
 #define KDI_ERR_NULL -1
@@ -295,9 +295,13 @@ typedef struct {
     uint64_t format_skipped;
     uint64_t words_dropped;
     uint64_t tail_bytes;
-    // 1 if anything was lost, rejected, skipped as noise or cut short.
+    // 1 if anything was lost, rejected, skipped as noise, cut short or wrongly timed.
     uint32_t any_damage;
-    uint32_t reserved[7];
+    uint32_t reserved[1];
+    // Frames whose timestamp stood still, went back, or advanced by half a period or less.
+    uint64_t stuck_timestamps;
+    uint64_t backward_timestamps;
+    uint64_t early_timestamps;
 } kdi_counters;
 
 // The decoder keeps the carry, and accepts frames as long as it. A longer one is bad_length.
@@ -387,7 +391,7 @@ kdi_status kdi_json_integer(kdi_text value, uint64_t *integer);
 // A string with its escapes resolved and a NUL. A capacity of value.size is always enough.
 kdi_status kdi_json_string(kdi_text value, char *out, size_t capacity);
 
-// For firmware and test rigs: making frames, the command codec and descriptors.
+// For firmware and test rigs: CRC units, making frames, the command codec and descriptors.
 #include "kdi_protocol.h"
 
 #ifndef KDI_FREESTANDING

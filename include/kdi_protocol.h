@@ -7,6 +7,40 @@
 #ifndef KDI_PROTOCOL_H
 #define KDI_PROTOCOL_H
 
+// ==== Decoding in a rig ==========================================================================
+
+// The CRC-32 of Ethernet and zlib over all of bytes, whose size is a multiple of 4 and which need
+// not be aligned.
+typedef uint32_t (*kdi_checksum)(void *context, const uint8_t *bytes, size_t size);
+
+// A chip's CRC unit. A call that takes one tries it on 8 bytes: a wrong answer is KDI_ERR_ARGUMENT.
+typedef struct {
+    kdi_checksum checksum;
+    void *context;
+} kdi_crc_unit;
+
+// The period that frames declare, and the one that they show: ticks / steps. It is measured since
+// the run began or the cadence changed, over each step from one frame to the next that does not go
+// back and has no damage or KDI_FLAG_WORDS_DROPPED in it.
+typedef struct {
+    uint64_t ticks;
+    uint64_t steps;
+    kdi_cadence declared;
+    uint32_t reserved[2];
+} kdi_period;
+
+// Like kdi_decoder_init. A firmware that uses only this one links no CRC table.
+kdi_status kdi_decoder_init_with_crc(kdi_decoder *decoder, uint8_t *carry, size_t capacity,
+                                     const kdi_crc_unit *unit);
+
+// Bounds the work of the calls that follow. Once the decoder has examined this many more bytes,
+// kdi_decoder_next gives KDI_TIMEOUT and keeps its place, so nothing is lost: allow more, and go
+// on. The last step may overdraw by the carry's length, or by one block. SIZE_MAX lifts the bound.
+kdi_status kdi_decoder_allow(kdi_decoder *decoder, size_t bytes);
+
+// KDI_END until a frame has declared a period.
+kdi_status kdi_decoder_period(const kdi_decoder *decoder, kdi_period *period);
+
 // ==== Making frames, for test rigs ===============================================================
 
 typedef struct {
@@ -23,9 +57,33 @@ typedef struct {
     uint32_t reserved[3];
 } kdi_section_spec;
 
+// One timestep of RHD lanes, in the order that kdi_extract_i16 and kdi_extract_aux give.
+typedef struct {
+    // Strictly ascending.
+    const uint16_t *lane_ids;
+    size_t lanes;
+    // Signed codes by channel, 32 for each lane.
+    const int16_t *samples;
+    size_t sample_count;
+    // One for each lane, or NULL for codes of 0.
+    const kdi_aux *aux;
+    kdi_cadence cadence;
+    uint32_t reserved[4];
+} kdi_samples_spec;
+
 // Writes one frame, unless a decoder would reject it. A failure may leave rubbish in out.
 kdi_status kdi_frame_encode(const kdi_header *header, const kdi_section_spec *sections,
                             size_t section_count, uint8_t *out, size_t capacity, size_t *size);
+
+// The same, with the CRC from crc_unit unless that is NULL.
+kdi_status kdi_frame_encode_with_crc(const kdi_header *header, const kdi_section_spec *sections,
+                                     size_t section_count, const kdi_crc_unit *crc_unit,
+                                     uint8_t *out, size_t capacity, size_t *size);
+
+// Likewise, for a frame of one rhd_matrix from samples in channel order.
+kdi_status kdi_frame_encode_samples(const kdi_header *header, const kdi_samples_spec *spec,
+                                    const kdi_crc_unit *crc_unit, uint8_t *out, size_t capacity,
+                                    size_t *size);
 
 // Rewrites the CRC in the last four bytes of a frame, after its other bytes were changed.
 kdi_status kdi_frame_seal(uint8_t *bytes, size_t size);
@@ -76,11 +134,69 @@ kdi_status kdi_request_parse(const uint8_t *line, size_t size, kdi_text *out, si
                              size_t *count);
 
 // A device's side: frames a JSON object as a reply. One too long becomes response_too_large.
+// kdi_reply_begin is the safer way.
 kdi_status kdi_reply_write(const char *body, uint8_t *out, size_t capacity, size_t *size);
 
 // A device's side: the reverse of kdi_tx_unpack.
 kdi_status kdi_tx_pack(const uint8_t *text, size_t size, uint8_t *out, size_t capacity,
                        size_t *consumed, size_t *written);
+
+// ==== Playing the device =========================================================================
+//
+// Push each byte of the rx words into a kdi_line. Split each whole line with kdi_request_parse, and
+// check its words. Build the reply, and pack it with kdi_tx_pack.
+
+// The most arguments of a published command, and the longest reply that kdi_reply_finish writes.
+#define KDI_MAX_ARGUMENTS 4
+#define KDI_MAX_BUILT_REPLY_BYTES 484
+
+// Gathers console input into lines. It lives in your storage, and needs no closing.
+typedef struct {
+    uint64_t opaque[36];
+} kdi_line;
+
+// A reply that stays valid whatever you add. One that grows too long becomes response_too_large.
+// After a mistake it becomes the refusal `internal`, whose `why` is bad_key, repeated_key,
+// bad_nesting, or missing_key if it lacks a key that its command declares.
+typedef struct {
+    uint64_t opaque[68];
+} kdi_reply_builder;
+
+kdi_status kdi_line_init(kdi_line *line);
+
+// Takes one byte, and gives KDI_END unless it ends a line. Then bytes and size are that line until
+// the next call, or KDI_ERR_CAPACITY says that all of an overlong line was dropped.
+kdi_status kdi_line_push(kdi_line *line, uint8_t byte, const uint8_t **bytes, size_t *size);
+
+// Checks the words from kdi_request_parse against contract 0.7. Refuse KDI_ERR_NOT_FOUND with
+// unknown_cmd, and KDI_ERR_ARGUMENT with bad_args. out gets KDI_MAX_ARGUMENTS numbers, one for each
+// declared argument: an integer or its default, the index of an enum's word, and otherwise 0.
+kdi_status kdi_request_check(const kdi_text *words, size_t word_count, uint64_t *out,
+                             size_t capacity);
+
+// Begins the reply to a command that succeeded, given the first two words of its request.
+kdi_status kdi_reply_begin(kdi_reply_builder *builder, kdi_text id, kdi_text name);
+
+// Begins a refusal, with one of the contract's error tokens.
+kdi_status kdi_reply_begin_refusal(kdi_reply_builder *builder, kdi_text id, const char *token);
+
+// In an object, each value needs a key of [A-Za-z0-9_.-]. In an array the key is "".
+kdi_status kdi_reply_add_integer(kdi_reply_builder *builder, const char *key, uint64_t value);
+
+kdi_status kdi_reply_add_bool(kdi_reply_builder *builder, const char *key, uint32_t value);
+
+kdi_status kdi_reply_add_string(kdi_reply_builder *builder, const char *key, const char *value);
+
+// An array or an object takes the values up to kdi_reply_leave. They nest at most 3 deep.
+kdi_status kdi_reply_enter_array(kdi_reply_builder *builder, const char *key);
+
+kdi_status kdi_reply_enter_object(kdi_reply_builder *builder, const char *key);
+
+kdi_status kdi_reply_leave(kdi_reply_builder *builder);
+
+// Leaves whatever is open, and writes the reply with its framing.
+kdi_status kdi_reply_finish(kdi_reply_builder *builder, uint8_t *out, size_t capacity,
+                            size_t *size);
 
 // ==== Descriptors ================================================================================
 //

@@ -41,8 +41,25 @@ for program in "$work"/{pkg-config,find_package}/acquire_{c,cpp}_{kdi,static}; d
     timeout 60 "$program" sim | grep -E '^[0-9]{5} frames of [0-9]+ channels at 29629.6.* Hz, 0 lost$'
 done
 
+# A plugin exports only its entry point, and takes no libusb or libkdi from its host.
+cc -shared -fPIC tests/c/consumer/plugin.c $(pkg-config --cflags --libs kdi-static) \
+    -o "$work/pkg-config/libplugin.so"
+for plugin in "$work"/{pkg-config,find_package}/libplugin.so; do
+    diff <(nm --dynamic --defined-only --format=just-symbols "$plugin") <(echo plugin_frames)
+    if nm --dynamic "$plugin" | grep -E ' (libusb|kdi)_'; then exit 1; fi
+    timeout 60 "$work/find_package/plugin_host" "$plugin"
+done
+# Nor can the archive take the place of a program's own libusb, libm or Rust library.
+readelf --syms --wide "$libdir/libkdi.a" | awk '$5 ~ /GLOBAL|WEAK/ && $7 != "UND" { print $8 }' |
+    LC_ALL=C sort | diff - <(python3 tests/c/from_header.py names)
+
 build add_subdirectory tests/c/consumer -DWAY=add_subdirectory "${reuse[@]}"
 "$work/add_subdirectory/decode" vectors/capture.kdi | grep -F ' frames, 0 lost'
+cmake --install "$work/add_subdirectory" --prefix "$work/parent" >/dev/null
+[[ ! -e $work/parent ]]
+build add_subdirectory tests/c/consumer -DKDI_INSTALL=ON
+cmake --install "$work/add_subdirectory" --prefix "$work/parent" >/dev/null
+[[ -f $work/parent/include/kdi_protocol.h ]]
 
 # This one is compiled from a fresh clone, so it takes the core alone, which is quick.
 build fetch tests/c/consumer -DWAY=FetchContent -DURL="file://$PWD" -DCOMMIT="$(git rev-parse HEAD)" \

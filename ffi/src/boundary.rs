@@ -173,6 +173,26 @@ pub(crate) trait Hidden: Sized {
         }
     }
 
+    /// Like `hide_in`, for a value too large for firmware's stack.
+    ///
+    /// # Safety
+    /// `build` writes a whole value to its argument, or fails and writes nothing.
+    #[inline]
+    unsafe fn build_in<S, E>(
+        storage: &mut MaybeUninit<S>,
+        build: impl FnOnce(&mut MaybeUninit<Self>) -> core::result::Result<(), E>,
+    ) -> core::result::Result<(), E> {
+        const { assert!(size_of::<Tagged<Self>>() <= size_of::<S>()) };
+        const { assert!(align_of::<Tagged<Self>>() <= align_of::<S>()) };
+        let tagged = storage.as_mut_ptr().cast::<Tagged<Self>>();
+        // SAFETY: the storage is large and aligned enough, and the caller vouches for the value.
+        unsafe {
+            build(&mut *(&raw mut (*tagged).value).cast())?;
+            (&raw mut (*tagged).tag).write(Self::TAG);
+        }
+        Ok(())
+    }
+
     #[inline]
     fn hidden<S>(self) -> MaybeUninit<S> {
         let mut storage = MaybeUninit::uninit();
@@ -185,7 +205,7 @@ pub(crate) trait Hidden: Sized {
     fn reveal<S>(storage: &MaybeUninit<S>) -> Result<&Self> {
         const { assert!(size_of::<Tagged<Self>>() <= size_of::<S>()) };
         let tagged = storage.as_ptr().cast::<Tagged<Self>>();
-        // SAFETY: only `hide_in` writes the tag, and it writes a value with it.
+        // SAFETY: the tag is written only together with a value.
         unsafe { ((*tagged).tag == Self::TAG).then(|| &(*tagged).value) }.ok_or_else(unfilled)
     }
 

@@ -146,6 +146,7 @@ pub unsafe extern "C" fn kdi_request_parse(
 }
 
 /// A device's side: frames a JSON object as a reply. One too long becomes response_too_large.
+/// kdi_reply_begin is the safer way.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_reply_write(
     body: *const c_char,
@@ -178,7 +179,7 @@ pub unsafe extern "C" fn kdi_tx_pack(
     })
 }
 
-fn report(
+pub(crate) fn report(
     written: core::result::Result<usize, WriteError>,
     size: &mut MaybeUninit<usize>,
 ) -> Result {

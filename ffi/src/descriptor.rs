@@ -128,8 +128,13 @@ pub extern "C" fn kdi_descriptor_built_in(
 ) -> kdi_status {
     call(|| {
         require!(descriptor);
-        describe(BUILT_IN.clone(), descriptor);
-        Ok(())
+        let copy = |place: &mut MaybeUninit<Descriptor>| {
+            // SAFETY: a descriptor owns nothing, so a copy of its bytes is a clone.
+            unsafe { place.as_mut_ptr().copy_from_nonoverlapping(&BUILT_IN, 1) };
+            Ok(())
+        };
+        // SAFETY: the copy is whole.
+        unsafe { describe(descriptor, copy) }
     })
 }
 
@@ -145,12 +150,16 @@ pub unsafe extern "C" fn kdi_descriptor_parse(
     call(|| {
         require!(descriptor);
         // SAFETY: a buffer comes with its size.
-        let parsed = Descriptor::parse(unsafe { input(json, size, "json") }?);
-        if let (Err(error), Some(offset)) = (&parsed, offset) {
-            offset.write(error.offset);
-        }
-        describe(parsed?, descriptor);
-        Ok(())
+        let json = unsafe { input(json, size, "json") }?;
+        let parse = |place: &mut _| {
+            let parsed = Descriptor::parse_into(json, place);
+            if let (Err(error), Some(offset)) = (&parsed, offset) {
+                offset.write(error.offset);
+            }
+            Ok(parsed.map(drop)?)
+        };
+        // SAFETY: `parse_into` writes a whole descriptor, or nothing.
+        unsafe { describe(descriptor, parse) }
     })
 }
 
@@ -341,29 +350,39 @@ unsafe fn look_up<'a, T>(
     require!(descriptor);
     // SAFETY: the caller vouches for the string.
     let (facts, name) = (descriptor.get()?, unsafe { string(name, "name") }?);
-    let absent = || Failure::not_found("such entry in the descriptor:", name.escape_debug());
+    let absent = || Failure::not_found("such entry in the descriptor:", format_args!("{name:?}"));
     Ok((facts, find(facts, name).ok_or_else(absent)?))
 }
 
-fn describe(facts: Descriptor, out: &mut MaybeUninit<kdi_descriptor>) {
-    let console = facts.console;
-    let out = out.write(kdi_descriptor {
-        vendor: facts.vendor.into(),
-        compatible: facts.compatible.into(),
-        major: facts.version.major,
-        minor: facts.version.minor,
-        board_id: facts.board_id.unwrap_or(0),
-        ready_timeout_ms: facts.ready_timeout_ms,
-        read_alignment: facts.read_alignment,
-        status: console.map(|console| console.status).into(),
-        tx_pipe: console.map(|console| console.tx_pipe).into(),
-        rx_data: console.map(|console| console.rx_data).into(),
-        rx_count: console.map(|console| console.rx_count).into(),
-        rx_push: console.map(|console| console.rx_push).into(),
-        reserved: [0; _],
-        opaque: MaybeUninit::uninit(),
-    });
-    facts.hide_in(&mut out.opaque);
+/// Builds the descriptor where it will stay, because firmware's stack has no room for a copy.
+///
+/// # Safety
+/// As for [`Hidden::build_in`].
+unsafe fn describe<'a>(
+    out: &mut MaybeUninit<kdi_descriptor>,
+    build: impl FnOnce(&mut MaybeUninit<Descriptor<'a>>) -> Result,
+) -> Result {
+    let out = out.as_mut_ptr();
+    // SAFETY: each field is within `out`, and none is read before it is written.
+    unsafe {
+        Descriptor::build_in(&mut (*out).opaque, build)?;
+        let facts = Descriptor::reveal(&(*out).opaque)?;
+        let console = facts.console;
+        (*out).vendor = facts.vendor.into();
+        (*out).compatible = facts.compatible.into();
+        (*out).major = facts.version.major;
+        (*out).minor = facts.version.minor;
+        (*out).board_id = facts.board_id.unwrap_or(0);
+        (*out).ready_timeout_ms = facts.ready_timeout_ms;
+        (*out).read_alignment = facts.read_alignment;
+        (*out).status = console.map(|console| console.status).into();
+        (*out).tx_pipe = console.map(|console| console.tx_pipe).into();
+        (*out).rx_data = console.map(|console| console.rx_data).into();
+        (*out).rx_count = console.map(|console| console.rx_count).into();
+        (*out).rx_push = console.map(|console| console.rx_push).into();
+        (*out).reserved = [0; _];
+    }
+    Ok(())
 }
 
 impl kdi_descriptor {

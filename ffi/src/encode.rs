@@ -3,11 +3,16 @@
 use core::ffi::c_void;
 use core::mem::MaybeUninit;
 
-use kdi_core::frame::{self, EncodeError, Flags, Header, Kind, SectionSpec, Values};
+use kdi_core::frame::{
+    self, Cadence, EncodeError, Flags, Header, Kind, SamplesSpec, SectionSpec, Values,
+};
 
 use crate::boundary::{input, output, unused};
+use crate::crc::Unit;
+use crate::extract::kdi_aux;
 use crate::failure::{Failure, Result, call};
 use crate::frame::{kdi_cadence, kdi_header};
+use crate::rig::kdi_crc_unit;
 use crate::status::*;
 
 #[repr(C)]
@@ -25,6 +30,21 @@ pub struct kdi_section_spec {
     pub reserved: [u32; 3],
 }
 
+/// One timestep of RHD lanes, in the order that kdi_extract_i16 and kdi_extract_aux give.
+#[repr(C)]
+pub struct kdi_samples_spec {
+    /// Strictly ascending.
+    pub lane_ids: *const u16,
+    pub lanes: usize,
+    /// Signed codes by channel, 32 for each lane.
+    pub samples: *const i16,
+    pub sample_count: usize,
+    /// One for each lane, or NULL for codes of 0.
+    pub aux: *const kdi_aux,
+    pub cadence: kdi_cadence,
+    pub reserved: [u32; 4],
+}
+
 /// Writes one frame, unless a decoder would reject it. A failure may leave rubbish in out.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_frame_encode(
@@ -35,9 +55,23 @@ pub unsafe extern "C" fn kdi_frame_encode(
     capacity: usize,
     size: Option<&mut MaybeUninit<usize>>,
 ) -> kdi_status {
+    // SAFETY: the conventions are the same.
+    unsafe { kdi_frame_encode_with_crc(header, sections, section_count, None, out, capacity, size) }
+}
+
+/// The same, with the CRC from crc_unit unless that is NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kdi_frame_encode_with_crc(
+    header: Option<&kdi_header>,
+    sections: *const kdi_section_spec,
+    section_count: usize,
+    crc_unit: Option<&kdi_crc_unit>,
+    out: *mut u8,
+    capacity: usize,
+    size: Option<&mut MaybeUninit<usize>>,
+) -> kdi_status {
     call(|| {
         require!(header, size);
-        unused(&header.reserved)?;
         // SAFETY: a buffer comes with its size.
         let sections = unsafe { input(sections, section_count, "sections") }?;
         // SAFETY: likewise.
@@ -45,23 +79,37 @@ pub unsafe extern "C" fn kdi_frame_encode(
         // SAFETY: likewise, for the buffers in each section.
         let sections = sections.iter().map(|section| unsafe { section.get() });
         sections.clone().try_for_each(|section| section.map(drop))?;
+        // SAFETY: the caller lends the unit for this call.
+        let mut crc = unsafe { Unit::or_software(crc_unit) }?;
+        let encoded = frame::encode_with_crc(&fields(header)?, sections.flatten(), &mut crc, out);
+        report(encoded, size)
+    })
+}
 
-        let fields = Header {
-            timestamp: header.timestamp,
-            flags: Flags(header.flags),
-            run_id: header.run_id,
-            layout: header.layout,
-            contract_rev: header.contract_rev,
-            desc_words: match header.desc_words {
-                0 => Header::default().desc_words,
-                words => words,
-            },
+/// Likewise, for a frame of one rhd_matrix from samples in channel order.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kdi_frame_encode_samples(
+    header: Option<&kdi_header>,
+    spec: Option<&kdi_samples_spec>,
+    crc_unit: Option<&kdi_crc_unit>,
+    out: *mut u8,
+    capacity: usize,
+    size: Option<&mut MaybeUninit<usize>>,
+) -> kdi_status {
+    call(|| {
+        require!(header, spec, size);
+        // SAFETY: each buffer comes with its size, and the caller lends the unit for this call.
+        let (out, samples, mut crc) = unsafe {
+            (
+                output(out, capacity, "out")?,
+                spec.get()?,
+                Unit::or_software(crc_unit)?,
+            )
         };
-        let encoded = frame::encode(&fields, sections.flatten(), out);
-        if let Ok(needed) | Err(EncodeError::BufferTooSmall { needed }) = encoded {
-            size.write(needed);
-        }
-        Ok(encoded.map(drop)?)
+        report(
+            frame::encode_samples(&fields(header)?, samples, &mut crc, out),
+            size,
+        )
     })
 }
 
@@ -77,6 +125,54 @@ pub unsafe extern "C" fn kdi_frame_seal(bytes: *mut u8, size: usize) -> kdi_stat
         frame::seal(bytes);
         Ok(())
     })
+}
+
+fn fields(header: &kdi_header) -> Result<Header> {
+    unused(&header.reserved)?;
+    Ok(Header {
+        timestamp: header.timestamp,
+        flags: Flags(header.flags),
+        run_id: header.run_id,
+        layout: header.layout,
+        contract_rev: header.contract_rev,
+        desc_words: match header.desc_words {
+            0 => Header::default().desc_words,
+            words => words,
+        },
+    })
+}
+
+fn cadence(given: kdi_cadence) -> Result<Cadence> {
+    let zero = || Failure::new(KDI_REJECT_TICK_SANE, "a cadence cannot have a 0 in it");
+    given.get().ok_or_else(zero)
+}
+
+fn report(
+    encoded: core::result::Result<usize, EncodeError>,
+    size: &mut MaybeUninit<usize>,
+) -> Result {
+    if let Ok(needed) | Err(EncodeError::BufferTooSmall { needed }) = encoded {
+        size.write(needed);
+    }
+    Ok(encoded.map(drop)?)
+}
+
+impl kdi_samples_spec {
+    /// # Safety
+    /// Its three buffers have the sizes that it gives.
+    unsafe fn get(&self) -> Result<SamplesSpec<'_>> {
+        unused(&self.reserved)?;
+        let aux_count = if self.aux.is_null() { 0 } else { self.lanes };
+        // SAFETY: the caller vouches for the buffers, and `kdi_aux` is laid out as `Aux` is.
+        unsafe {
+            Ok(SamplesSpec {
+                lane_ids: input(self.lane_ids, self.lanes, "lane_ids")?,
+                cadence: cadence(self.cadence)?,
+                amplifier: input(self.samples, self.sample_count, "samples")?,
+                aux: input(self.aux.cast(), aux_count, "aux")?,
+            })
+        }
+    }
 }
 
 impl kdi_section_spec {
@@ -95,13 +191,12 @@ impl kdi_section_spec {
                 _ => return Err(Failure::argument("element_bits", "is not 1, 16, 32 or 64")),
             }
         };
-        let zero = || Failure::new(KDI_REJECT_TICK_SANE, "a cadence cannot have a 0 in it");
         Ok(SectionSpec {
             kind: Kind(self.kind),
             // SAFETY: the caller vouches for the buffer.
             lane_ids: unsafe { input(self.lane_ids, self.lanes, "lane_ids") }?,
             rows: self.rows,
-            cadence: self.cadence.get().ok_or_else(zero)?,
+            cadence: cadence(self.cadence)?,
             values,
         })
     }

@@ -17,7 +17,6 @@ pub(crate) struct Failure(kdi_status);
 
 impl Failure {
     pub(crate) const END: Self = Self(KDI_END);
-    #[cfg(feature = "host")]
     pub(crate) const TIMEOUT: Self = Self(KDI_TIMEOUT);
 
     #[inline]

@@ -265,6 +265,18 @@ impl Hidden for Section<'_> {
 }
 
 impl kdi_block {
+    /// Fills a zeroed block in place, so that firmware links no `memcpy` to move it.
+    #[inline(always)]
+    pub(crate) fn show(&mut self, block: &Block) {
+        block.hide_in(&mut self.opaque);
+        self.bytes = block.bytes().as_ptr();
+        self.size = block.bytes().len();
+        self.frames = block.len();
+        self.lost = block.continuity().lost;
+        self.breaks = breaks(block.continuity());
+        self.channels = block.first().amplifier_channels();
+    }
+
     #[inline]
     pub(crate) fn get(&self) -> Result<&Block<'_>> {
         Block::reveal(&self.opaque)
@@ -287,20 +299,12 @@ impl From<Cadence> for kdi_cadence {
 }
 
 impl From<Block<'_>> for kdi_block {
-    // Built in place, so that firmware links no `memcpy` to move it.
     #[inline(always)]
     fn from(block: Block) -> Self {
-        let matrix = block.first().rhd_matrix();
-        Self {
-            bytes: block.bytes().as_ptr(),
-            size: block.bytes().len(),
-            frames: block.len(),
-            channels: matrix.map_or(0, |matrix| matrix.channels()),
-            lost: block.continuity().lost,
-            breaks: breaks(block.continuity()),
-            reserved: [0; _],
-            opaque: block.hidden(),
-        }
+        // SAFETY: every field is an integer or a raw pointer, so zero is valid.
+        let mut out: Self = unsafe { core::mem::zeroed() };
+        out.show(&block);
+        out
     }
 }
 

@@ -86,6 +86,14 @@ pub unsafe extern "C" fn kdi_json_string(
 impl kdi_text {
     /// # Safety
     /// As for [`input`].
+    pub(crate) unsafe fn get<'a>(self, name: &str) -> Result<&'a str> {
+        // SAFETY: the caller vouches for the text.
+        let bytes = unsafe { input(self.data.cast(), self.size, name) }?;
+        str::from_utf8(bytes).map_err(|_| Failure::argument(name, "is not UTF-8"))
+    }
+
+    /// # Safety
+    /// As for [`input`].
     unsafe fn json<'a>(self) -> Result<Json<'a>> {
         // SAFETY: the caller vouches for the text.
         let bytes = unsafe { input(self.data.cast(), self.size, "data") }?;

@@ -13,6 +13,7 @@
 #[macro_use]
 mod boundary;
 mod command;
+mod crc;
 mod descriptor;
 mod encode;
 mod extract;
@@ -21,6 +22,8 @@ mod frame;
 #[cfg(feature = "host")]
 mod host;
 mod json;
+mod play;
+mod rig;
 mod status;
 mod stream;
 

@@ -17,7 +17,7 @@ pub const KDI_ABI: u32 = 1;
 pub const KDI_OK: kdi_status = 0;
 /// There is no more.
 pub const KDI_END: kdi_status = 1;
-/// Your timeout ran out first.
+/// Your timeout, or the work that you allowed, ran out first.
 pub const KDI_TIMEOUT: kdi_status = 2;
 
 /// A pointer that is needed is NULL.

@@ -3,13 +3,15 @@
 //! Feed it a read of any size, then take events until KDI_END. Frames are verified where they lie,
 //! and only one that is split between reads is copied. No intact frame is lost to damage beside it.
 
-use core::mem::MaybeUninit;
+use core::mem::{MaybeUninit, offset_of};
+use core::ptr;
 
 use kdi_core::frame::RejectReason;
-use kdi_core::stream::{Continuity, Decoder, Event, HOST_CARRY_BYTES};
+use kdi_core::stream::{Continuity, Counters, Decoder, Event, HOST_CARRY_BYTES};
 
 use crate::boundary::{Hidden, input, output};
-use crate::failure::{Failure, call, reject_status};
+use crate::crc::Unit;
+use crate::failure::{Failure, Result, call, reject_status};
 use crate::frame::{NoFrames, kdi_block};
 use crate::status::*;
 
@@ -76,9 +78,13 @@ pub struct kdi_counters {
     pub format_skipped: u64,
     pub words_dropped: u64,
     pub tail_bytes: u64,
-    /// 1 if anything was lost, rejected, skipped as noise or cut short.
+    /// 1 if anything was lost, rejected, skipped as noise, cut short or wrongly timed.
     pub any_damage: u32,
-    pub reserved: [u32; 7],
+    pub reserved: [u32; 1],
+    /// Frames whose timestamp stood still, went back, or advanced by half a period or less.
+    pub stuck_timestamps: u64,
+    pub backward_timestamps: u64,
+    pub early_timestamps: u64,
 }
 
 /// The decoder keeps the carry, and accepts frames as long as it. A longer one is bad_length.
@@ -90,14 +96,8 @@ pub unsafe extern "C" fn kdi_decoder_init(
 ) -> kdi_status {
     call(|| {
         require!(decoder);
-        let feeder = Feeder {
-            // SAFETY: a buffer comes with its size, and the caller gives this one up.
-            decoder: Decoder::new(unsafe { output(carry, capacity, "carry") }?)?,
-            input: &[],
-            finishing: false,
-        };
-        feeder.hide_in(&mut decoder.opaque);
-        Ok(())
+        // SAFETY: a buffer comes with its size, and the caller gives this one up.
+        decoder.init(unsafe { output(carry, capacity, "carry") }?, Unit::SOFTWARE)
     })
 }
 
@@ -147,9 +147,15 @@ pub extern "C" fn kdi_decoder_next(
         let mut next = feeder.decoder.decode(&mut feeder.input, max_frames);
         if next.is_none() && feeder.finishing {
             next = feeder.decoder.finish();
-            feeder.finishing = next.is_some();
         }
-        describe(next.as_ref().ok_or(Failure::END)?, event);
+        let Some(next) = &next else {
+            if feeder.decoder.is_paused() {
+                return Err(Failure::TIMEOUT);
+            }
+            feeder.finishing = false;
+            return Err(Failure::END);
+        };
+        describe(next, event);
         Ok(())
     })
 }
@@ -161,29 +167,84 @@ pub extern "C" fn kdi_decoder_counters(
 ) -> kdi_status {
     call(|| {
         require!(decoder, counters);
-        let totals = Feeder::reveal(&decoder.opaque)?.decoder.counters();
+        let totals = decoder.get()?.counters();
         // SAFETY: every field is an integer, so zero is valid.
         let out = counters.write(unsafe { core::mem::zeroed() });
         out.any_damage = totals.any_damage().into();
-        out.frames = totals.frames;
-        out.lost_frames = totals.lost_frames;
-        for (slot, count) in out.rejected.iter_mut().zip(&totals.rejected) {
-            // A plain copy would make firmware link 0.9 KB of `memcpy`.
-            *slot = *core::hint::black_box(count);
+        // Field by field, this would take twice the flash.
+        let (from, to) = (
+            ptr::from_ref(totals).cast::<u64>(),
+            ptr::from_mut(out).cast::<u64>(),
+        );
+        for (index, &place) in COUNTER_PLACES.iter().enumerate() {
+            // SAFETY: `Counters` is that many `u64`, and each place is that of a `u64` in `out`.
+            unsafe { to.byte_add(place.into()).write(from.add(index).read()) };
         }
-        out.oversized = totals.oversized;
-        out.resync_bytes = totals.resync_bytes;
-        out.unknown_kind = totals.unknown_kind;
-        out.format_skipped = totals.format_skipped;
-        out.words_dropped = totals.words_dropped;
-        out.tail_bytes = totals.tail_bytes;
         Ok(())
     })
 }
 
+/// Where each `u64` of [`Counters`] lies in `kdi_counters`.
+const COUNTER_PLACES: [u8; size_of::<Counters>() / 8] = {
+    let mut places = [u8::MAX; _];
+    macro_rules! place {
+        ($($field:ident),+) => {
+            $(places[offset_of!(Counters, $field) / 8] = offset_of!(kdi_counters, $field) as u8;)+
+        };
+    }
+    place!(
+        frames,
+        lost_frames,
+        rejected,
+        oversized,
+        resync_bytes,
+        unknown_kind,
+        format_skipped
+    );
+    place!(
+        words_dropped,
+        tail_bytes,
+        stuck_timestamps,
+        backward_timestamps,
+        early_timestamps
+    );
+    let (first_reject, mut index) = (offset_of!(Counters, rejected) / 8, 0);
+    while index < places.len() {
+        if first_reject < index && index < first_reject + KDI_REJECT_REASONS {
+            places[index] = places[index - 1] + 8;
+        }
+        assert!(places[index] != u8::MAX, "a counter has no place");
+        index += 1;
+    }
+    places
+};
+
+type CoreDecoder = Decoder<&'static mut [u8], Unit>;
+
+impl kdi_decoder {
+    #[inline(never)]
+    pub(crate) fn init(&mut self, carry: &'static mut [u8], crc: Unit) -> Result {
+        let feeder = Feeder {
+            decoder: Decoder::with_crc(carry, crc)?,
+            input: &[],
+            finishing: false,
+        };
+        feeder.hide_in(&mut self.opaque);
+        Ok(())
+    }
+
+    pub(crate) fn get(&self) -> Result<&CoreDecoder> {
+        Ok(&Feeder::reveal(&self.opaque)?.decoder)
+    }
+
+    pub(crate) fn get_mut(&mut self) -> Result<&mut CoreDecoder> {
+        Ok(&mut Feeder::reveal_mut(&mut self.opaque)?.decoder)
+    }
+}
+
 /// A decoder with what is left of its read, which a Rust caller would keep in a variable.
 struct Feeder {
-    decoder: Decoder<&'static mut [u8]>,
+    decoder: CoreDecoder,
     input: &'static [u8],
     finishing: bool,
 }
@@ -199,8 +260,8 @@ fn describe(event: &Event, out: &mut MaybeUninit<kdi_event>) {
     let out = out.write(unsafe { core::mem::zeroed() });
     NoFrames.hide_in(&mut out.block.opaque);
     (out.r#type, out.offset, out.size) = match *event {
-        Event::Frames(block) => {
-            out.block = kdi_block::from(block);
+        Event::Frames(ref block) => {
+            out.block.show(block);
             (KDI_EVENT_FRAMES, block.offset(), out.block.size as u64)
         }
         Event::Reject(reject) => {

@@ -17,8 +17,8 @@ BEFORE, AFTER = (INCLUDE / "kdi.h").read_text().split('#include "kdi_protocol.h"
 HEADER = re.sub(r"//.*", "", BEFORE + (INCLUDE / "kdi_protocol.h").read_text() + AFTER)
 
 # The pointers that kdi.h allows to be NULL.
-OPTIONAL = {"offset", "options", "settings", "context", "summary"}
-# Each parameter gets the first of these that matches its name or its type. nulls.h declares them.
+OPTIONAL = {"offset", "options", "settings", "context", "summary", "crc_unit"}
+# A pointer gets the entry for its name, and otherwise that for its type. nulls.h declares them.
 VALID = {
     "name": '"sys.hello"',
     "link": '"sim"',
@@ -47,7 +47,8 @@ class Parameter(NamedTuple):
 
     def valid(self) -> str:
         fallback = f"({self.type})zeros()" if self.is_pointer() else "1"
-        return VALID.get(self.name, VALID.get(self.type, fallback))
+        by_type = VALID.get(self.type, fallback)
+        return VALID.get(self.name, by_type) if self.is_pointer() else by_type
 
 
 class Function(NamedTuple):

@@ -23,5 +23,9 @@ void check_negative(const struct negative_vector *vector, size_t shift);
 void check_stream(const struct stream_vector *vector, size_t shift);
 void check_descriptor(void);
 void check_command(void);
+void check_rig(void);
+
+/* The CRC a bit at a time, as a CRC unit. It counts its calls in `context`, unless that is NULL. */
+uint32_t bitwise_crc(void *context, const uint8_t *bytes, size_t size);
 
 #endif

@@ -22,6 +22,15 @@ void check_descriptor(void)
     CHECK(kdi_descriptor_parse(json, vectors.descriptor_size / 2, &parsed, NULL) ==
           KDI_ERR_MALFORMED);
     CHECK_OK(kdi_descriptor_parse(json, vectors.descriptor_size, &parsed, NULL));
+    /* A failure leaves the descriptor as it was, even one that shows only after the lists. */
+    static const char late_fault[] =
+        "{\"kdi\":\"0.9\",\"cap_gates\":{},\"host_errors\":{},\"bindings\":{},\"caps\":{},"
+        "\"device\":{\"vendor\":\"v\",\"compatible\":\"c\"},\"ready_timeout_ms\":1,\"errors\":{},"
+        "\"identity_registers\":[],\"fastpath_registers\":[],\"streams\":{},\"commands\":[7]}";
+    size_t offset;
+    CHECK(kdi_descriptor_parse((const uint8_t *)late_fault, sizeof late_fault, &parsed, &offset) ==
+          KDI_ERR_MALFORMED);
+    CHECK(late_fault[offset] == '7');
     CHECK(parsed.major == 0 && parsed.minor == 7 && parsed.read_alignment == 16);
 
     CHECK_OK(kdi_descriptor_built_in(&built_in));

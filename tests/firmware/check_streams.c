@@ -15,7 +15,11 @@ static void take_events(kdi_decoder *decoder, struct outcome *outcome)
 {
     kdi_event event;
     kdi_status status;
-    while ((status = kdi_decoder_next(decoder, SIZE_MAX, &event)) == KDI_OK) {
+    while ((status = kdi_decoder_next(decoder, SIZE_MAX, &event)) >= KDI_OK && status != KDI_END) {
+        if (status == KDI_TIMEOUT) {
+            CHECK_OK(kdi_decoder_allow(decoder, 1));
+            continue;
+        }
         if (event.type == KDI_EVENT_REJECT && outcome->first_reject == KDI_OK)
             outcome->first_reject = event.reason;
         if (event.type == KDI_EVENT_FRAMES) {
@@ -33,7 +37,12 @@ static struct outcome decode(const uint8_t *bytes, size_t size, size_t read_size
     static _Alignas(8) uint8_t carry[8 + 704];
     struct outcome outcome = {.first_reject = KDI_OK};
     kdi_decoder decoder;
-    CHECK_OK(kdi_decoder_init(&decoder, carry + shift, sizeof carry - 8));
+    /* Some alignments also take a CRC unit, or pause after every step. */
+    kdi_crc_unit unit = {.checksum = bitwise_crc};
+    CHECK_OK(shift % 4 == 1
+                 ? kdi_decoder_init_with_crc(&decoder, carry + shift, sizeof carry - 8, &unit)
+                 : kdi_decoder_init(&decoder, carry + shift, sizeof carry - 8));
+    CHECK_OK(kdi_decoder_allow(&decoder, shift % 3 == 2 ? 1 : SIZE_MAX));
     while (size > 0) {
         size_t read = size < read_size ? size : read_size;
         CHECK_OK(kdi_decoder_feed(&decoder, misaligned(bytes, read, shift), read));

@@ -57,12 +57,13 @@ int main(void)
     }
     check_descriptor();
     check_command();
+    check_rig();
 
     board_print_number(vectors.frame_count);
     board_print(" frames, ");
     board_print_number(vectors.negative_count);
     board_print(" negatives and ");
     board_print_number(vectors.stream_count);
-    board_print(" streams at 8 alignments, a descriptor and a command passed\n");
+    board_print(" streams at 8 alignments, a descriptor, a command and a rig passed\n");
     return 0;
 }

@@ -1,8 +1,8 @@
-/* Fits both of QEMU's boards. The stack lies below the data, so an overflow faults. */
+/* Fits each of QEMU's boards. The stack lies below the data, so an overflow faults. */
 MEMORY
 {
-    FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 256K
-    RAM (rw) : ORIGIN = 0x20000000, LENGTH = 256K
+    FLASH (rx) : ORIGIN = DEFINED(flash_start) ? flash_start : 0x00000000, LENGTH = 256K
+    RAM (rw) : ORIGIN = DEFINED(ram_start) ? ram_start : 0x20000000, LENGTH = 256K
 }
 
 SECTIONS

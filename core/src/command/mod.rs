@@ -2,7 +2,9 @@
 //!
 //! A host calls [`write_request`], pushes the line with [`rx_words`], unpacks what it reads with
 //! [`unpack_tx`] and looks for its answer with [`find_reply`]. A device, or a rig that plays one,
-//! uses [`RxWord::bytes`], [`Request::parse`], [`write_reply`] and [`pack_tx`].
+//! gives [`RxWord::bytes`] to a [`LineAssembler`], reads each line with [`Request::parse`] and
+//! [`check_request`](crate::contract::check_request), and answers with a [`ReplyBuilder`] and
+//! [`pack_tx`].
 //!
 //! Nothing here can panic, so firmware links it without the formatting machinery.
 //!
@@ -20,16 +22,20 @@
 //! ```
 #![deny(clippy::indexing_slicing, clippy::string_slice, clippy::unwrap_used)]
 
+mod builder;
 mod console;
 mod json;
+mod line;
 mod reply;
 mod request;
 mod syntax;
 
 use core::fmt;
 
+pub use builder::{ReplyBuilder, ReplyValue};
 pub use console::{ConsoleStatus, RxWord, Transfer, pack_tx, rx_words, unpack_tx};
 pub use json::{Json, Text};
+pub use line::{LineAssembler, LineTooLong};
 pub use reply::{MAX_BODY_BYTES, MAX_REPLY_BYTES, Reply, Scan, find_reply, write_reply};
 pub use request::{MAX_LINE_BYTES, Request, Value, is_word, write_request};
 pub use syntax::{JsonError, MAX_JSON_DEPTH};
@@ -95,6 +101,14 @@ fn hexadecimal(digits: &[u8]) -> Option<u32> {
         };
         Some(number << 4 | u32::from(digit))
     })
+}
+
+/// The lowercase digit for the low four bits.
+fn hex_digit(bits: u8) -> u8 {
+    match bits & 0xf {
+        nibble @ 0..10 => b'0' + nibble,
+        nibble => b'a' - 10 + nibble,
+    }
 }
 
 /// Copies as much as fits to the front of `out`, and moves `out` past it.

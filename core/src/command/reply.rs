@@ -1,6 +1,6 @@
 //! Replies: a sentinel, three hex digits of length and a JSON object, amid other console output.
 
-use super::{Json, Text, WriteError, hexadecimal, put};
+use super::{Json, Text, WriteError, hex_digit, hexadecimal, put};
 use crate::contract::ErrorToken;
 
 /// The longest body that a device of contract 0.7 sends.
@@ -9,7 +9,7 @@ pub const MAX_BODY_BYTES: usize = 480;
 pub const MAX_REPLY_BYTES: usize = 4 + 0xfff;
 
 const SENTINEL: u8 = 0x1e;
-const TOO_LARGE: &[u8] = br#"{"rc":-7,"err":"response_too_large"}"#;
+pub(super) const TOO_LARGE: &[u8] = br#"{"rc":-7,"err":"response_too_large"}"#;
 
 /// A reply's body: a JSON object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,23 +124,22 @@ fn unframe(after_sentinel: &[u8]) -> Framing<'_> {
 /// Frames a reply's body into `out` and returns the length. On an error nothing is written.
 ///
 /// A body over [`MAX_BODY_BYTES`] is replaced by `response_too_large`, as the contract requires.
-pub fn write_reply(body: &[u8], mut out: &mut [u8]) -> Result<usize, WriteError> {
+pub fn write_reply(body: &[u8], out: &mut [u8]) -> Result<usize, WriteError> {
     if Reply::parse(body).is_none() {
         return Err(WriteError::NotAnObject);
     }
-    let body = if body.len() > MAX_BODY_BYTES {
-        TOO_LARGE
-    } else {
-        body
-    };
+    match body.len() > MAX_BODY_BYTES {
+        true => frame_body(TOO_LARGE, out),
+        false => frame_body(body, out),
+    }
+}
+
+pub(super) fn frame_body(body: &[u8], mut out: &mut [u8]) -> Result<usize, WriteError> {
     let needed = 4 + body.len();
     if needed > out.len() {
         return Err(WriteError::BufferTooSmall { needed });
     }
-    let digit = |shift: u32| match (body.len() >> shift) as u8 & 0xf {
-        nibble @ 0..10 => b'0' + nibble,
-        nibble => b'a' - 10 + nibble,
-    };
+    let digit = |shift: u32| hex_digit((body.len() >> shift) as u8);
     put(&mut out, &[SENTINEL, digit(8), digit(4), digit(0)]);
     put(&mut out, body);
     Ok(needed)

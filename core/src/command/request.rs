@@ -49,7 +49,7 @@ impl fmt::Display for Value<'_> {
 }
 
 impl Value<'_> {
-    fn spell<'b>(&'b self, digits: &'b mut [u8; 20]) -> &'b [u8] {
+    pub(super) fn spell<'b>(&'b self, digits: &'b mut [u8; 20]) -> &'b [u8] {
         let mut rest = match *self {
             Self::Text(text) => return text.as_bytes(),
             Self::Integer(number) => number,

@@ -33,6 +33,11 @@ impl<'a, T: Item<'a>> List<'a, T> {
         }
     }
 
+    /// The items of a built-in list, without the code that reads a parsed one.
+    pub(crate) const fn table(&self) -> &'a [T] {
+        self.table
+    }
+
     /// Reads every item once, so that iterating cannot fail later. An absent list is empty.
     pub(super) fn read(json: Option<Json<'a>>) -> Option<Self> {
         let Some(json) = json else {

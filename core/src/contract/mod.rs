@@ -19,6 +19,7 @@ mod endpoint;
 mod list;
 mod parse;
 mod rate;
+mod request;
 mod version;
 
 pub use built_in::{
@@ -33,4 +34,5 @@ pub use endpoint::{Endpoint, EndpointKind, StreamStatus};
 pub use list::List;
 pub use parse::{DescriptorError, MAX_DESCRIPTOR_BYTES, Problem};
 pub use rate::{DEFAULT_CABLE_METRES, RATES, Rate, miso_delay_word};
+pub use request::{CheckedRequest, MAX_ARGS, check_request};
 pub use version::Version;

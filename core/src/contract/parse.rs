@@ -1,16 +1,18 @@
 //! Reads `descriptor.json`.
 //!
-//! serde-json-core has no depth limit, passes over malformed values that it skips, and cannot say
-//! where it failed. So [`Json`] checks the text first and finds each record, and serde reads that.
+//! serde-json-core recurses without a limit through values that it skips, passes over malformed
+//! ones, and cannot say where it failed. So [`Json`] checks the text first and finds each field, and
+//! serde reads that.
 
 use core::fmt;
+use core::mem::MaybeUninit;
 
 use heapless::Vec;
 use serde::Deserialize;
 
 use super::{
-    Access, CapabilityInfo, CommandInfo, Console, Descriptor, Endpoint, EndpointKind, ErrorInfo,
-    List, Register, RegisterInfo, StreamInfo, Version,
+    CapabilityInfo, CommandInfo, Console, Descriptor, Endpoint, EndpointKind, ErrorInfo, List,
+    MAX_ENTRIES, Register, RegisterInfo, StreamInfo, Version,
 };
 use crate::command::{Json, JsonError, MAX_JSON_DEPTH, decimal, is_word};
 
@@ -78,65 +80,114 @@ impl core::error::Error for DescriptorError {}
 type Result<T> = core::result::Result<T, DescriptorError>;
 
 impl<'a> Descriptor<'a> {
+    const EMPTY: Self = Self {
+        version: Version::CURRENT,
+        vendor: "",
+        compatible: "",
+        board_id: None,
+        ready_timeout_ms: 0,
+        read_alignment: 0,
+        console: None,
+        capabilities: Vec::new(),
+        registers: Vec::new(),
+        streams: Vec::new(),
+        errors: Vec::new(),
+        commands: Vec::new(),
+    };
+
     /// Reads a `descriptor.json` of any 0.x contract. What a newer minor adds is passed over.
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        let root = Node::root(bytes)?;
-        let kdi = root.require("kdi")?;
-        let version = Version::parse(kdi.read()?).ok_or(kdi.invalid())?;
-        if !version.is_supported() {
-            return Err(kdi.error(Problem::Unsupported(version)));
-        }
-        root.require("cap_gates")?.object()?;
-        root.require("host_errors")?.object()?;
-        let device = root.require("device")?;
-        let usb3 = root.require("bindings")?.find("usb3")?;
-        let in_usb3 = |key| usb3.map_or(Ok(None), |usb3| usb3.find(key));
-
-        let mut descriptor = Self {
-            version,
-            vendor: device.require("vendor")?.read()?,
-            compatible: device.require("compatible")?.read()?,
-            board_id: device.find("board_id")?.map(Node::read).transpose()?,
-            ready_timeout_ms: root.require("ready_timeout_ms")?.read()?,
-            read_alignment: usb3.map_or(Ok(1), read_alignment)?,
-            console: in_usb3("message")?.map(console).transpose()?,
-            capabilities: Vec::new(),
-            registers: Vec::new(),
-            streams: Vec::new(),
-            errors: Vec::new(),
-            commands: Vec::new(),
-        };
-        descriptor.add_capabilities(root.require("caps")?)?;
-        for list in ["identity_registers", "fastpath_registers"] {
-            descriptor.add_registers(root.require(list)?, in_usb3("reg")?)?;
-        }
-        descriptor.add_streams(root.require("streams")?, in_usb3("stream")?)?;
-        descriptor.add_errors(root.require("errors")?)?;
-        descriptor.add_commands(root.require("commands")?)?;
-        Ok(descriptor)
+        let mut descriptor = Self::EMPTY;
+        read(bytes, Some(&mut descriptor)).map(|()| descriptor)
     }
 
-    fn add_capabilities(&mut self, caps: Node<'a>) -> Result<()> {
-        for (bit, node) in caps.object()?.children() {
-            let bit = decimal(bit).filter(|bit| *bit < 32).ok_or(node.invalid())? as u8;
-            let name = node.read()?;
-            node.add(
-                &mut self.capabilities,
-                CapabilityInfo { name, bit },
-                |entry| entry.name,
-            )?;
-        }
-        Ok(())
+    /// Like [`parse`](Self::parse), for firmware whose stack has no room for a descriptor. It reads
+    /// the text twice, so that a failure leaves `place` as it was.
+    pub fn parse_into<'p>(
+        bytes: &'a [u8],
+        place: &'p mut MaybeUninit<Self>,
+    ) -> Result<&'p mut Self> {
+        read(bytes, None)?;
+        let descriptor = Self::clear(place);
+        read(bytes, Some(descriptor)).map(|()| descriptor)
     }
 
-    fn add_registers(&mut self, list: Node<'a>, bindings: Option<Node<'a>>) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Record<'a> {
-            name: &'a str,
-            access: Access,
-        }
-        for (_, node) in list.array()?.children() {
-            let Record { name, access } = node.read()?;
+    /// Out of line, so that a copy on the stack could at worst last as long as this call.
+    #[inline(never)]
+    fn clear(place: &mut MaybeUninit<Self>) -> &mut Self {
+        place.write(Self::EMPTY)
+    }
+}
+
+/// Where the facts go. Without a place they are only checked.
+type Out<'o, T> = Option<&'o mut T>;
+
+// Each part is read out of line, so that firmware's stack holds one of them at a time.
+#[inline(never)]
+fn read<'a>(bytes: &'a [u8], mut out: Out<Descriptor<'a>>) -> Result<()> {
+    let root = Node::root(bytes)?;
+    let usb3 = read_identity(root, out.as_deref_mut())?;
+    read_capabilities(root, out.as_mut().map(|out| &mut out.capabilities))?;
+    let bindings = Node::within(usb3, "reg")?;
+    read_registers(root, bindings, out.as_mut().map(|out| &mut out.registers))?;
+    read_streams(root, usb3, out.as_mut().map(|out| &mut out.streams))?;
+    read_errors(root, out.as_mut().map(|out| &mut out.errors))?;
+    read_commands(root, out.map(|out| &mut out.commands))
+}
+
+/// Reads all but the lists, and returns the usb3 binding.
+#[inline(never)]
+fn read_identity<'a>(root: Node<'a>, out: Out<Descriptor<'a>>) -> Result<Option<Node<'a>>> {
+    let kdi = root.require("kdi")?;
+    let version = Version::parse(kdi.read()?).ok_or(kdi.invalid())?;
+    if !version.is_supported() {
+        return Err(kdi.error(Problem::Unsupported(version)));
+    }
+    root.require("cap_gates")?.object()?;
+    root.require("host_errors")?.object()?;
+    let device = root.require("device")?;
+    let usb3 = root.require("bindings")?.find("usb3")?;
+    let vendor = device.require("vendor")?.read()?;
+    let compatible = device.require("compatible")?.read()?;
+    let board_id = device.find("board_id")?.map(Node::read).transpose()?;
+    let ready_timeout_ms = root.require("ready_timeout_ms")?.read()?;
+    let read_alignment = usb3.map_or(Ok(1), read_alignment)?;
+    let console = Node::within(usb3, "message")?.map(console).transpose()?;
+    if let Some(out) = out {
+        (out.version, out.vendor, out.compatible) = (version, vendor, compatible);
+        (out.board_id, out.ready_timeout_ms) = (board_id, ready_timeout_ms);
+        (out.read_alignment, out.console) = (read_alignment, console);
+    }
+    Ok(usb3)
+}
+
+#[inline(never)]
+fn read_capabilities<'a, const N: usize>(
+    root: Node<'a>,
+    out: Out<Vec<CapabilityInfo<'a>, N>>,
+) -> Result<()> {
+    let mut entries = Entries::new(root, out);
+    for (bit, node) in root.require("caps")?.object()?.children() {
+        let bit = decimal(bit).filter(|bit| *bit < 32).ok_or(node.invalid())? as u8;
+        let name = node.read()?;
+        entries.add(node, name, CapabilityInfo { name, bit })?;
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn read_registers<'a>(
+    root: Node<'a>,
+    bindings: Option<Node<'a>>,
+    out: Out<Vec<RegisterInfo<'a>, MAX_ENTRIES>>,
+) -> Result<()> {
+    let mut entries = Entries::new(root, out);
+    for list in ["identity_registers", "fastpath_registers"] {
+        for (_, node) in root.array_at(list)?.children() {
+            let (name, access) = (
+                node.require("name")?.read()?,
+                node.require("access")?.read()?,
+            );
             let binding = Node::binding(bindings, name)?;
             let endpoint = match binding.map(|node| node.endpoint(|kind| !kind.is_pipe())) {
                 // A newer minor may bind a register of its own in a new way.
@@ -148,83 +199,108 @@ impl<'a> Descriptor<'a> {
                 access,
                 endpoint,
             };
-            node.add(&mut self.registers, register, |entry| entry.name)?;
+            entries.add(node, name, register)?;
         }
-        Ok(())
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn read_streams<'a, const N: usize>(
+    root: Node<'a>,
+    usb3: Option<Node<'a>>,
+    out: Out<Vec<StreamInfo<'a>, N>>,
+) -> Result<()> {
+    let mut entries = Entries::new(root, out);
+    let (streams, bindings) = (root.require("streams")?, Node::within(usb3, "stream")?);
+    for (name, node) in streams.object()?.children() {
+        let is_implemented: bool = node.require("implemented")?.read()?;
+        if !is_implemented || node.require("direction")?.read::<&str>()? != "from_device" {
+            continue;
+        }
+        let registers = node.require("registers")?;
+        let pipe = Node::binding(bindings, name)?;
+        let stream = StreamInfo {
+            name,
+            run: registers.require("run")?.read()?,
+            burst: registers.require("burst")?.read()?,
+            status: registers.require("status")?.read()?,
+            lanes: registers.optional("lanes")?,
+            max_frame_bytes: node.require("max_frame_bytes")?.read()?,
+            endpoint: pipe
+                .map(|pipe| pipe.endpoint(EndpointKind::is_pipe))
+                .transpose()?,
+        };
+        entries.add(node, name, stream)?;
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn read_errors<'a>(root: Node<'a>, out: Out<Vec<ErrorInfo<'a>, MAX_ENTRIES>>) -> Result<()> {
+    let mut entries = Entries::new(root, out);
+    for (name, node) in root.require("errors")?.object()?.children() {
+        let retryable = node.require("retryable")?.read()?;
+        entries.add(node, name, ErrorInfo { name, retryable })?;
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn read_commands<'a>(root: Node<'a>, out: Out<Vec<CommandInfo<'a>, MAX_ENTRIES>>) -> Result<()> {
+    let mut entries = Entries::new(root, out);
+    for (_, node) in root.array_at("commands")?.children() {
+        let command = CommandInfo {
+            name: node.require("name")?.read()?,
+            tier: node.optional("tier")?.unwrap_or("public"),
+            safety: node.require("safety")?.read()?,
+            worst_ms: node.optional("worst_ms")?,
+            args: node.list("args")?,
+            returns: node.list("returns")?,
+        };
+        entries.add(node, command.name, command)?;
+    }
+    Ok(())
+}
+
+/// One list, as it is read.
+struct Entries<'o, 'a, T, const N: usize> {
+    text: &'a str,
+    /// Where each name so far begins in the text, which takes half the room of a `&str`.
+    name_offsets: Vec<u32, N>,
+    out: Out<'o, Vec<T, N>>,
+}
+
+impl<'o, 'a, T, const N: usize> Entries<'o, 'a, T, N> {
+    fn new(root: Node<'a>, out: Out<'o, Vec<T, N>>) -> Self {
+        Self {
+            text: root.json.as_raw(),
+            name_offsets: Vec::new(),
+            out,
+        }
     }
 
-    fn add_streams(&mut self, streams: Node<'a>, bindings: Option<Node<'a>>) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Registers<'a> {
-            run: &'a str,
-            burst: &'a str,
-            status: &'a str,
-            lanes: Option<&'a str>,
+    /// Adds the entry that `node` describes. Its name must be new, and fit for the wire.
+    fn add(&mut self, node: Node, name: &'a str, entry: T) -> Result<()> {
+        if !is_word(name) {
+            return Err(node.invalid());
         }
-        for (name, node) in streams.object()?.children() {
-            let is_implemented: bool = node.require("implemented")?.read()?;
-            if !is_implemented || node.require("direction")?.read::<&str>()? != "from_device" {
-                continue;
-            }
-            let Registers {
-                run,
-                burst,
-                status,
-                lanes,
-            } = node.require("registers")?.read()?;
-            let pipe = Node::binding(bindings, name)?;
-            let stream = StreamInfo {
-                name,
-                run,
-                burst,
-                status,
-                lanes,
-                max_frame_bytes: node.require("max_frame_bytes")?.read()?,
-                endpoint: pipe
-                    .map(|pipe| pipe.endpoint(EndpointKind::is_pipe))
-                    .transpose()?,
-            };
-            node.add(&mut self.streams, stream, |entry| entry.name)?;
+        let is_same = |&offset: &u32| {
+            let other = self.text.get(offset as usize..).unwrap_or_default();
+            other
+                .strip_prefix(name)
+                .is_some_and(|rest| rest.starts_with('"'))
+        };
+        if self.name_offsets.iter().any(is_same) {
+            return Err(node.error(Problem::Duplicate(node.key)));
         }
-        Ok(())
-    }
-
-    fn add_errors(&mut self, errors: Node<'a>) -> Result<()> {
-        for (name, node) in errors.object()?.children() {
-            let retryable = node.require("retryable")?.read()?;
-            node.add(&mut self.errors, ErrorInfo { name, retryable }, |entry| {
-                entry.name
-            })?;
+        let offset = name.as_ptr().addr() - self.text.as_ptr().addr();
+        let fits = self.name_offsets.push(offset as u32).is_ok()
+            && self.out.as_mut().is_none_or(|out| out.push(entry).is_ok());
+        match fits {
+            true => Ok(()),
+            false => Err(node.error(Problem::TooMany(node.key))),
         }
-        Ok(())
-    }
-
-    fn add_commands(&mut self, commands: Node<'a>) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Record<'a> {
-            name: &'a str,
-            tier: Option<&'a str>,
-            safety: &'a str,
-            worst_ms: Option<u32>,
-        }
-        for (_, node) in commands.array()?.children() {
-            let Record {
-                name,
-                tier,
-                safety,
-                worst_ms,
-            } = node.read()?;
-            let command = CommandInfo {
-                name,
-                tier: tier.unwrap_or("public"),
-                safety,
-                worst_ms,
-                args: node.list("args")?,
-                returns: node.list("returns")?,
-            };
-            node.add(&mut self.commands, command, |entry| entry.name)?;
-        }
-        Ok(())
     }
 }
 
@@ -302,11 +378,12 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn array(self) -> Result<Self> {
-        if self.json.is_array() {
-            Ok(self)
+    fn array_at(self, key: &'static str) -> Result<Self> {
+        let node = self.require(key)?;
+        if node.json.is_array() {
+            Ok(node)
         } else {
-            Err(self.invalid())
+            Err(node.invalid())
         }
     }
 
@@ -333,6 +410,10 @@ impl<'a> Node<'a> {
         bindings.map_or(Ok(None), |bindings| bindings.member(name))
     }
 
+    fn within(parent: Option<Self>, key: &'static str) -> Result<Option<Self>> {
+        parent.map_or(Ok(None), |parent| parent.find(key))
+    }
+
     fn find(self, key: &'static str) -> Result<Option<Self>> {
         Ok(self.member(key)?.map(|node| Self { key, ..node }))
     }
@@ -347,6 +428,11 @@ impl<'a> Node<'a> {
         Ok(value)
     }
 
+    /// The value of a key that may be absent or null.
+    fn optional<T: Deserialize<'a>>(self, key: &'static str) -> Result<Option<T>> {
+        self.find(key)?.map_or(Ok(None), Self::read)
+    }
+
     fn list<T: super::list::Item<'a>>(self, key: &'static str) -> Result<List<'a, T>> {
         let node = self.find(key)?;
         List::read(node.map(|node| node.json)).ok_or(node.unwrap_or(self).invalid())
@@ -356,23 +442,5 @@ impl<'a> Node<'a> {
         Endpoint::parse(self.read()?)
             .filter(|endpoint| suits(endpoint.kind))
             .ok_or(self.invalid())
-    }
-
-    /// Adds the entry that this value describes. Its name must be new, and fit for the wire.
-    fn add<T, const N: usize>(
-        self,
-        entries: &mut Vec<T, N>,
-        entry: T,
-        name: fn(&T) -> &'a str,
-    ) -> Result<()> {
-        if !is_word(name(&entry)) {
-            return Err(self.invalid());
-        }
-        if entries.iter().any(|other| name(other) == name(&entry)) {
-            return Err(self.error(Problem::Duplicate(self.key)));
-        }
-        entries
-            .push(entry)
-            .map_err(|_| self.error(Problem::TooMany(self.key)))
     }
 }

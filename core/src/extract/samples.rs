@@ -74,35 +74,53 @@ impl<'a, T: Sample> Samples<'a, T> {
         }
     }
 
-    /// The oracle for the SIMD kernels. It writes in the order of the output, which a cache
-    /// forgives less than scattered reads.
-    pub(crate) fn extract_portably(self) {
-        let Self {
-            rows,
-            frames,
-            frame_bytes,
-            lanes,
-            order,
-            scale,
-            out,
-        } = self;
-        let mut gather = |to: usize, count: usize, from: usize, step: usize| {
-            let slots = out.get_mut(to..to + count).unwrap_or_default();
-            for (index, slot) in slots.iter_mut().enumerate() {
-                let code = wire::u16_at(rows, from + index * step);
-                *slot = T::from_signed(RhdMatrix::signed(code), scale);
+    /// The kernel of a microcontroller, and the oracle for the SIMD kernels.
+    pub(crate) fn extract_portably(mut self) {
+        match self.order {
+            Order::Interleaved => (0..self.frames).for_each(|frame| self.interleave(frame)),
+            Order::ChannelMajor { stride } => self.gather_channels(stride),
+        }
+    }
+
+    /// Takes four rows at a time across the lanes, so that the inner loop checks no bounds.
+    #[inline]
+    fn interleave(&mut self, frame: usize) {
+        let (lanes, scale) = (self.lanes, self.scale);
+        let out = self.out.get_mut(frame * lanes * CHANNELS..);
+        let (by_lane, _) = out.unwrap_or_default().as_chunks_mut::<CHANNELS>();
+        let (mut rest, _) = wire::tail(self.rows, frame * self.frame_bytes).as_chunks();
+        let mut next_row = || rest.split_off(..lanes);
+        for group in 0..CHANNELS / 4 {
+            let (Some(a), Some(b), Some(c), Some(d), Some(by_lane)) = (
+                next_row(),
+                next_row(),
+                next_row(),
+                next_row(),
+                by_lane.get_mut(..lanes),
+            ) else {
+                return;
+            };
+            let sample = |code| T::from_signed(RhdMatrix::signed(u16::from_le_bytes(code)), scale);
+            for ((((samples, a), b), c), d) in by_lane.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+                samples[4 * group] = sample(*a);
+                samples[4 * group + 1] = sample(*b);
+                samples[4 * group + 2] = sample(*c);
+                samples[4 * group + 3] = sample(*d);
             }
-        };
-        for lane in 0..lanes {
-            match order {
-                Order::Interleaved => (0..frames).for_each(|frame| {
-                    let to = (frame * lanes + lane) * CHANNELS;
-                    gather(to, CHANNELS, frame * frame_bytes + lane * 2, lanes * 2);
-                }),
-                Order::ChannelMajor { stride } => (0..CHANNELS).for_each(|row| {
-                    let to = (lane * CHANNELS + row) * stride;
-                    gather(to, frames, (row * lanes + lane) * 2, frame_bytes);
-                }),
+        }
+    }
+
+    /// Writes in the order of the output, which a cache forgives less than scattered reads.
+    fn gather_channels(self, stride: usize) {
+        for lane in 0..self.lanes {
+            for row in 0..CHANNELS {
+                let to = (lane * CHANNELS + row) * stride;
+                let from = (row * self.lanes + lane) * 2;
+                let slots = self.out.get_mut(to..to + self.frames).unwrap_or_default();
+                for (frame, slot) in slots.iter_mut().enumerate() {
+                    let code = wire::u16_at(self.rows, from + frame * self.frame_bytes);
+                    *slot = T::from_signed(RhdMatrix::signed(code), self.scale);
+                }
             }
         }
     }

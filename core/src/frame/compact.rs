@@ -1,5 +1,8 @@
-//! Copying and division for firmware. The compiler's own routines for these three jobs take 3 KB of
+//! Copying, comparing and division for firmware. The compiler's own routines for these take 3 KB of
 //! a microcontroller's flash, as much as the decoder itself. Hosted builds use those routines.
+//!
+//! Elsewhere in the decoder, a function that is `inline(never)` only on bare metal was measured to
+//! take less flash that way.
 
 use core::cell::Cell;
 use core::hint::black_box;
@@ -8,12 +11,15 @@ use core::num::{NonZeroU32, NonZeroU64};
 /// Whether flash counts for more than speed.
 pub(crate) const FIRMWARE: bool = cfg!(target_os = "none");
 
+/// Whether the decoder joins repeated frames into blocks, which costs firmware 1 KB of flash.
+pub(crate) const JOINS_BLOCKS: bool = !FIRMWARE || cfg!(feature = "fast");
+
 /// Copies `from` to the start of `to`, if it fits.
 #[inline]
 pub(crate) fn copy(from: &[u8], to: &mut [u8]) -> Option<()> {
     let to = to.get_mut(..from.len())?;
     match FIRMWARE {
-        true => copy_each(from.iter().copied(), Cell::from_mut(to).as_slice_of_cells()),
+        true => copy_by_words(from, to),
         false => to.copy_from_slice(from),
     }
     Some(())
@@ -31,6 +37,28 @@ pub(crate) fn move_to_front(bytes: &mut [u8], start: usize) {
     }
 }
 
+/// Whether `bytes` start with `start`, which is no longer and is whole 64-bit words.
+#[inline]
+pub(crate) fn starts_with_words(bytes: &[u8], start: &[u8]) -> bool {
+    let words = |bytes| {
+        <[u8]>::as_chunks(bytes)
+            .0
+            .iter()
+            .map(|word| u64::from_ne_bytes(*word))
+    };
+    match FIRMWARE {
+        true => words(bytes).zip(words(start)).all(|(a, b)| a == b),
+        false => bytes.starts_with(start),
+    }
+}
+
+/// Adds to a total. On a 32-bit CPU a call takes half the flash of the addition.
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline)]
+pub(crate) fn add(total: &mut u64, count: usize) {
+    *total += count as u64;
+}
+
 /// The quotient and the remainder.
 #[inline]
 pub(crate) fn divide(dividend: u64, divisor: NonZeroU32) -> (u64, u64) {
@@ -41,6 +69,17 @@ pub(crate) fn divide(dividend: u64, divisor: NonZeroU32) -> (u64, u64) {
     }
 }
 
+/// `to` is as long as `from`.
+fn copy_by_words(from: &[u8], to: &mut [u8]) {
+    let ((chunks, rest), (slots, rest_slots)) = (from.as_chunks::<16>(), to.as_chunks_mut());
+    for (chunk, slot) in chunks.iter().zip(slots) {
+        *slot = u128::from_ne_bytes(*chunk).to_ne_bytes();
+        black_box(());
+    }
+    let rest_slots = Cell::from_mut(rest_slots).as_slice_of_cells();
+    copy_each(rest.iter().copied(), rest_slots);
+}
+
 fn copy_each(from: impl Iterator<Item = u8>, to: &[Cell<u8>]) {
     for (byte, slot) in from.zip(to) {
         slot.set(byte);
@@ -49,6 +88,7 @@ fn copy_each(from: impl Iterator<Item = u8>, to: &[Cell<u8>]) {
     }
 }
 
+#[inline(never)]
 fn long_division(dividend: u64, divisor: NonZeroU32) -> (u64, u64) {
     // Only a long gap between frames passes 32 bits.
     if let Ok(short) = u32::try_from(dividend) {
@@ -68,6 +108,16 @@ fn long_division(dividend: u64, divisor: NonZeroU32) -> (u64, u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn copying_by_words_copies_every_length() {
+        let from: [u8; 40] = core::array::from_fn(|index| index as u8 + 1);
+        for length in 0..=from.len() {
+            let mut to = std::vec![0; length];
+            copy_by_words(&from[..length], &mut to);
+            assert_eq!(to, from[..length]);
+        }
+    }
 
     #[test]
     fn long_division_agrees_with_the_operators() {

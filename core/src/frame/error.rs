@@ -62,14 +62,6 @@ impl RejectReason {
             Self::BodyFitsFrame => "body_fits_frame",
         }
     }
-
-    pub(crate) fn at(self, offset: usize) -> Reject {
-        Reject {
-            reason: self,
-            frame_offset: 0,
-            offset: offset as u64,
-        }
-    }
 }
 
 /// A rejected frame. Offsets count bytes from the start of the input.

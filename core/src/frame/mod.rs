@@ -11,12 +11,15 @@ pub(crate) mod wire;
 
 use core::ops::BitOr;
 
-pub use encode::{EncodeError, SectionSpec, Values, encode, seal};
+pub use crate::crc::{Crc, SoftwareCrc};
+pub use encode::{
+    EncodeError, SamplesSpec, SectionSpec, Values, encode, encode_samples, encode_with_crc, seal,
+};
 pub use error::{ParseError, Reject, RejectReason, ShapeError};
 pub use kinds::{AdioDig, Aux, Kind, LaneId, LaneSource, RhdMatrix};
 pub use section::{Section, Sections};
 pub use time::{Cadence, TICKS_PER_SECOND, TIMESTAMP_MODULUS, ticks_between};
-use wire::{header, u16_at, u64_at};
+use wire::{descriptor, header, u8_at, u16_at, u64_at};
 
 /// The `flags` field of a frame.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,9 +95,7 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// Validates the frame at the start of `bytes`, which need no alignment and may go on past it.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, ParseError> {
-        let bytes = validate::claimed(bytes)?;
-        validate::check(bytes)?;
-        Ok(Self { bytes })
+        validate::frame_at_start(bytes).map(Self::already_validated)
     }
 
     #[inline]
@@ -167,18 +168,62 @@ impl<'a> Frame<'a> {
     /// first `adio_dig`, else of the first section. A frame without sections has none.
     #[inline]
     pub fn cadence(&self) -> Option<Cadence> {
-        let (mut best, mut cadence) = (0, None);
-        for section in self.sections() {
-            let rank = match section.kind() {
+        self.cadence_and_unknown_kinds().0
+    }
+
+    /// The cadence, and how many sections are of unknown kind. The decoder needs both.
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    pub(crate) fn cadence_and_unknown_kinds(&self) -> (Option<Cadence>, usize) {
+        let (mut best, mut timed, mut unknown) = (0, None, 0);
+        for fields in self.descriptors() {
+            let rank = match Kind(u8_at(fields, descriptor::KIND)) {
                 Kind::RHD_MATRIX => 3,
                 Kind::ADIO_DIG => 2,
                 _ => 1,
             };
+            unknown += usize::from(rank == 1);
             if rank > best {
-                (best, cadence) = (rank, Some(section.cadence()));
+                (best, timed) = (rank, Some(fields));
             }
         }
-        cadence
+        (timed.and_then(section::cadence_of), unknown)
+    }
+
+    /// The channels of [`rhd_matrix`](Self::rhd_matrix), or 0 where that fails. It is quicker.
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    pub fn amplifier_channels(&self) -> usize {
+        let mut only = None;
+        for fields in self.descriptors() {
+            let kind = Kind(u8_at(fields, descriptor::KIND));
+            if kind == Kind::RHD_MATRIX && only.replace(fields).is_some() {
+                return 0;
+            }
+        }
+        let is_well_shaped = |fields: &&[u8; _]| {
+            u8_at(*fields, descriptor::DFLAGS) == descriptor::WIDTH_16
+                && usize::from(u16_at(*fields, descriptor::ROWS)) == RhdMatrix::ROWS
+        };
+        only.filter(is_well_shaped).map_or(0, |fields| {
+            usize::from(u16_at(fields, descriptor::N_LANES)) * RhdMatrix::CHANNELS_PER_LANE
+        })
+    }
+
+    /// The sections' descriptors alone, which take far less code to walk than the sections.
+    #[inline]
+    fn descriptors(&self) -> impl Iterator<Item = &'a [u8; wire::DESCRIPTOR_BYTES]> + use<'a> {
+        let (mut left, mut stride, mut rest) = (0, 0, &[][..]);
+        if let Some((fields, after)) = self.bytes.split_first_chunk::<{ wire::HEADER_BYTES }>() {
+            left = usize::from(u16_at(fields, header::N_SECTIONS));
+            (stride, rest) = (wire::words_at(fields, header::DESC_WORDS), after);
+        }
+        core::iter::from_fn(move || {
+            left = left.checked_sub(1)?;
+            let fields = rest.first_chunk()?;
+            rest = rest.get(stride..)?;
+            Some(fields)
+        })
     }
 }
 

@@ -134,7 +134,7 @@ impl<'a> Iterator for Sections<'a> {
             kind: Kind(u8_at(fields, KIND)),
             element_bits: wire::element_bits(u8_at(fields, DFLAGS)),
             rows: u16_at(fields, ROWS),
-            cadence: Cadence::new(u32_at(fields, TICK_NUM), u16_at(fields, TICK_DEN))?,
+            cadence: cadence_of(fields)?,
             lane_ids: span(self.frame, self.ids_at, words_at(fields, N_LANES)),
             body: span(self.frame, self.body_at, words_at(fields, SECTION_WORDS)),
             body_at: self.body_at,
@@ -151,3 +151,11 @@ impl<'a> Iterator for Sections<'a> {
 }
 
 impl ExactSizeIterator for Sections<'_> {}
+
+#[inline]
+pub(super) fn cadence_of(fields: &[u8; wire::DESCRIPTOR_BYTES]) -> Option<Cadence> {
+    Cadence::new(
+        u32_at(fields, descriptor::TICK_NUM),
+        u16_at(fields, descriptor::TICK_DEN),
+    )
+}

@@ -1,6 +1,6 @@
 //! The shared timebase, and cadence as an exact rational.
 
-use core::num::{NonZeroU16, NonZeroU32, NonZeroU64};
+use core::num::{NonZeroU16, NonZeroU32};
 use core::ops::RangeInclusive;
 
 use super::compact::divide;
@@ -16,7 +16,8 @@ const WRAP_WINDOW: u64 = 1 << 40;
 
 /// The ticks from one timestamp to another, negative if `later` is in fact earlier. The wrap
 /// between them, if there is one, makes no difference.
-#[inline]
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline)]
 pub const fn ticks_between(earlier: u64, later: u64) -> i64 {
     let step = (later % TIMESTAMP_MODULUS) as i64 - (earlier % TIMESTAMP_MODULUS) as i64;
     if step.unsigned_abs() <= TIMESTAMP_MODULUS - WRAP_WINDOW {
@@ -78,9 +79,9 @@ impl Cadence {
 
     /// The steps for which `periods` is 1, so that a hot loop need not divide.
     pub(crate) fn one_period(self) -> RangeInclusive<u64> {
-        let num = u64::from(self.tick_num());
-        let den = NonZeroU64::from(self.den);
-        num / 2 / den + 1..=(3 * num - 1) / 2 / den
+        let (num, den) = (self.tick_num(), NonZeroU32::from(self.den));
+        let (longest, _) = divide((3 * u64::from(num) - 1) / 2, den);
+        u64::from(num / 2 / den + 1)..=longest
     }
 }
 

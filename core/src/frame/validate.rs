@@ -1,62 +1,84 @@
 //! The one frame validator. Rules are checked in the order that the published negatives expect.
 
+use core::num::NonZeroUsize;
+
 use super::wire::{self, descriptor, header, tail, u8_at, u16_at, u32_at, u64_at, words_at};
 use super::{Flags, ParseError, Reject, RejectReason, TIMESTAMP_MODULUS};
-use crate::crc;
+use crate::crc::{Crc, RESIDUE, SoftwareCrc};
 
-fn require(holds: bool, reason: RejectReason, offset: usize) -> Result<(), Reject> {
+/// A broken rule, and where in its frame the field at fault begins.
+#[derive(Clone, Copy)]
+pub(crate) struct Fault(pub(crate) RejectReason, pub(crate) usize);
+
+impl Fault {
+    pub(crate) const BAD_LENGTH: Self = Self(RejectReason::BadLength, header::FRAME_WORDS);
+
+    #[inline]
+    pub(crate) fn bad_crc(frame: &[u8]) -> Self {
+        Self(RejectReason::CrcErr, trailer_at(frame))
+    }
+
+    #[inline]
+    pub(crate) fn in_frame_at(self, frame_offset: u64) -> Reject {
+        Reject {
+            reason: self.0,
+            frame_offset,
+            offset: frame_offset + self.1 as u64,
+        }
+    }
+}
+
+fn require(holds: bool, reason: RejectReason, offset: usize) -> Result<(), Fault> {
     if holds {
         Ok(())
     } else {
-        Err(reason.at(offset))
+        Err(Fault(reason, offset))
     }
 }
 
-/// The bytes that the anchor at the start of `bytes` claims, whatever its format.
+/// The frame at the start of `bytes`, if it keeps every rule.
 #[inline]
-pub(crate) fn claimed(bytes: &[u8]) -> Result<&[u8], ParseError> {
+pub(super) fn frame_at_start(bytes: &[u8]) -> Result<&[u8], ParseError> {
+    let rejected = |fault: Fault| ParseError::Rejected(fault.in_frame_at(0));
     if !wire::begins_like_anchor(bytes) {
         return Err(ParseError::NoAnchor);
     }
-    if bytes.len() < wire::PREFIX_BYTES {
-        return Err(ParseError::Incomplete {
-            needed: wire::PREFIX_BYTES,
-        });
-    }
-    let needed = usize::try_from(u64::from(u32_at(bytes, header::FRAME_WORDS)) * 2).unwrap_or(0);
-    if needed < wire::MIN_FRAME_BYTES || !needed.is_multiple_of(wire::ALIGNMENT) {
-        return Err(ParseError::Rejected(bad_length()));
-    }
-    bytes.get(..needed).ok_or(ParseError::Incomplete { needed })
-}
-
-pub(crate) fn bad_length() -> Reject {
-    RejectReason::BadLength.at(header::FRAME_WORDS)
-}
-
-/// Checks the whole of a claimed frame.
-#[inline]
-pub(crate) fn check(frame: &[u8]) -> Result<(), ParseError> {
-    if !crc::holds(&[frame]) {
-        return Err(ParseError::Rejected(
-            RejectReason::CrcErr.at(trailer_at(frame)),
-        ));
+    let needed = claimed_bytes(bytes).ok_or(rejected(Fault::BAD_LENGTH))?;
+    let needed = needed.get();
+    let frame = bytes.get(..needed);
+    let frame = frame.ok_or(ParseError::Incomplete { needed })?;
+    if SoftwareCrc.checksum(frame) != RESIDUE {
+        return Err(rejected(Fault::bad_crc(frame)));
     }
     match u16_at(frame, header::FORMAT) {
-        wire::FORMAT => check_structure(frame).map_err(ParseError::Rejected),
+        wire::FORMAT => check_structure(frame).map(|()| frame).map_err(rejected),
         format => Err(ParseError::UnknownFormat { format }),
     }
 }
 
-pub(super) fn trailer_at(frame: &[u8]) -> usize {
+/// The length that the anchor at the start of `bytes` claims, whatever its format, or the length
+/// that is needed to read the claim. `None` if no frame can have that length.
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline)]
+pub(crate) fn claimed_bytes(bytes: &[u8]) -> Option<NonZeroUsize> {
+    if bytes.len() < wire::PREFIX_BYTES {
+        return NonZeroUsize::new(wire::PREFIX_BYTES);
+    }
+    let claimed = usize::try_from(u64::from(u32_at(bytes, header::FRAME_WORDS)) * 2).ok()?;
+    let is_possible = claimed >= wire::MIN_FRAME_BYTES && claimed.is_multiple_of(wire::ALIGNMENT);
+    NonZeroUsize::new(claimed).filter(|_| is_possible)
+}
+
+#[inline]
+fn trailer_at(frame: &[u8]) -> usize {
     frame.len().saturating_sub(wire::TRAILER_BYTES)
 }
 
 /// Checks every rule that follows the length and the CRC.
-pub(super) fn check_structure(frame: &[u8]) -> Result<(), Reject> {
+pub(crate) fn check_structure(frame: &[u8]) -> Result<(), Fault> {
     use RejectReason::*;
 
-    let fields: &[u8; wire::HEADER_BYTES] = frame.first_chunk().ok_or(bad_length())?;
+    let fields: &[u8; wire::HEADER_BYTES] = frame.first_chunk().ok_or(Fault::BAD_LENGTH)?;
     let timestamp = u64_at(fields, header::TIMESTAMP);
     require(
         timestamp < TIMESTAMP_MODULUS,
@@ -75,37 +97,37 @@ pub(super) fn check_structure(frame: &[u8]) -> Result<(), Reject> {
         header::DESC_WORDS,
     )?;
 
-    // Sums saturate, because two 16-bit counts can pass a 32-bit `usize`.
-    let stride = usize::from(desc_words) * 2;
+    // Counted in words, the product of two 16-bit counts fits a 32-bit `usize`. Once the header is
+    // known to fit, there are too few sections for any sum to pass one.
     let sections = usize::from(u16_at(fields, header::N_SECTIONS));
+    let descriptors_end_words = sections * usize::from(desc_words) + wire::HEADER_BYTES / 2;
     let header_end = words_at(fields, header::HDR_WORDS);
-    let mut ids_end = sections
-        .saturating_mul(stride)
-        .saturating_add(wire::HEADER_BYTES);
     let header_fits = header_end <= trailer_at(frame)
         && header_end.is_multiple_of(wire::ALIGNMENT)
-        && ids_end <= header_end;
+        && descriptors_end_words <= header_end / 2;
     require(header_fits, HdrWordsFits, header::HDR_WORDS)?;
 
+    let stride = usize::from(desc_words) * 2;
+    let mut ids_end = descriptors_end_words * 2;
     let mut bodies_end = header_end;
     let mut overlong = None;
     for index in 0..sections {
         let at = wire::HEADER_BYTES + index * stride;
-        let section = tail(frame, at).first_chunk().ok_or(bad_length())?;
+        let section = tail(frame, at).first_chunk().ok_or(Fault::BAD_LENGTH)?;
         check_descriptor(section, at)?;
         let ids_bytes = words_at(section, descriptor::N_LANES);
         check_lane_ids(frame, ids_end, ids_bytes)?;
-        ids_end = ids_end.saturating_add(ids_bytes);
-        bodies_end = bodies_end.saturating_add(words_at(section, descriptor::SECTION_WORDS));
+        ids_end += ids_bytes;
+        bodies_end += words_at(section, descriptor::SECTION_WORDS);
         if bodies_end > trailer_at(frame) {
-            overlong.get_or_insert(at + descriptor::SECTION_WORDS);
+            overlong = overlong.or(NonZeroUsize::new(at + descriptor::SECTION_WORDS));
         }
     }
     require(ids_end <= header_end, HdrWordsFits, header::HDR_WORDS)?;
-    overlong.map_or(Ok(()), |offset| Err(BodyFitsFrame.at(offset)))
+    overlong.map_or(Ok(()), |offset| Err(Fault(BodyFitsFrame, offset.get())))
 }
 
-fn check_descriptor(fields: &[u8; wire::DESCRIPTOR_BYTES], at: usize) -> Result<(), Reject> {
+fn check_descriptor(fields: &[u8; wire::DESCRIPTOR_BYTES], at: usize) -> Result<(), Fault> {
     use RejectReason::*;
     use descriptor::*;
 
@@ -123,14 +145,14 @@ fn check_descriptor(fields: &[u8; wire::DESCRIPTOR_BYTES], at: usize) -> Result<
     )
 }
 
-fn check_lane_ids(frame: &[u8], at: usize, bytes: usize) -> Result<(), Reject> {
-    let mut previous = None;
+fn check_lane_ids(frame: &[u8], at: usize, bytes: usize) -> Result<(), Fault> {
+    let mut least = 0;
     // Ids that run past the frame's end are still judged as far as they go.
     let (ids, _) = tail(frame, at).as_chunks();
     for (index, id) in ids.iter().take(bytes / 2).enumerate() {
-        let id = Some(u16::from_le_bytes(*id));
-        require(id > previous, RejectReason::LaneIds, at + index * 2)?;
-        previous = id;
+        let id = u32::from(u16::from_le_bytes(*id));
+        require(id >= least, RejectReason::LaneIds, at + index * 2)?;
+        least = id + 1;
     }
     Ok(())
 }

@@ -41,6 +41,7 @@ pub(crate) mod descriptor {
 
     /// The only bits of `dflags` that are not reserved.
     pub const WIDTH_MASK: u8 = 0b110;
+    pub const WIDTH_16: u8 = 0;
 }
 
 #[inline]
@@ -118,15 +119,10 @@ pub(crate) fn begins_like_anchor(bytes: &[u8]) -> bool {
 /// How many bytes of an unfinished magic `bytes` end in.
 #[inline]
 pub(crate) fn anchor_bytes_at_end(bytes: &[u8]) -> usize {
-    const K: u8 = MAGIC[0];
-    const V: u8 = MAGIC[1];
-    const D: u8 = MAGIC[2];
-    match bytes.last_chunk() {
-        Some([_, _, K]) => 1,
-        Some([_, K, V]) => 2,
-        Some([K, V, D]) => 3,
-        _ => 0,
-    }
+    let (end, magic) = (bytes.last_chunk().copied(), u32::from_le_bytes(MAGIC));
+    let end = end.map_or(0, u32::from_le_bytes);
+    let begins_magic = |&count: &usize| (end >> (32 - 8 * count) ^ magic) << (32 - 8 * count) == 0;
+    (1..MAGIC.len()).find(begins_magic).unwrap_or(0)
 }
 
 /// Rounds a length up to the alignment of frames and headers.

@@ -98,7 +98,7 @@ fn aarch64_uses_neon() {
 #[test]
 fn the_clmul_kernels_catch_a_flipped_bit_in_any_byte() {
     use super::clmul::count;
-    use crate::frame::Frame;
+    use crate::frame::{Frame, SoftwareCrc};
     use crate::stream::repeat::Repeats;
 
     let mut rng = Rng::with_seed(2);
@@ -116,7 +116,7 @@ fn the_clmul_kernels_catch_a_flipped_bit_in_any_byte() {
                 limit: 9,
                 one_period,
             };
-            assert_eq!(repeats.count_portably(), expected);
+            assert_eq!(repeats.count_portably(&mut SoftwareCrc), expected);
             let kernels = [
                 count::<true>(&repeats, usize::MAX),
                 count::<false>(&repeats, usize::MAX),

@@ -20,10 +20,10 @@ pub(super) unsafe fn extract<T: Store>(samples: &mut Samples<T>) {
     unsafe {
         match (samples.order, samples.lanes % WIDTH) {
             (Order::ChannelMajor { stride }, _) => match samples.frames {
-                0..2 => channel_major::<T, 1>(samples, stride),
-                2..4 => channel_major::<T, 2>(samples, stride),
-                4..8 => channel_major::<T, 4>(samples, stride),
-                frames if frames < HEIGHT => channel_major::<T, HALF>(samples, stride),
+                0..2 => short_block::<T, 1>(samples, stride),
+                2..4 => short_block::<T, 2>(samples, stride),
+                4..8 => short_block::<T, 4>(samples, stride),
+                frames if frames < HEIGHT => short_block::<T, HALF>(samples, stride),
                 _ => channel_major::<T, HEIGHT>(samples, stride),
             },
             _ if samples.lanes == 1 => one_lane(samples),
@@ -125,6 +125,65 @@ unsafe fn lanes_of_frame<T: Store, const LANES: usize>(
     }
 }
 
+/// Channel-major output of `PIECE` to `2 * PIECE` frames, where `PIECE <= HALF`.
+///
+/// Each channel gets only part of a cache line, so the stores set the pace. In the wire's order,
+/// with a stride that is a power of two, they all fall in one set of the cache and take three times
+/// as long. So the tiles of 8 lanes wait on the stack, and are written in the order of the output.
+#[inline(always)]
+unsafe fn short_block<T: Store, const PIECE: usize>(samples: &mut Samples<T>, stride: usize) {
+    let Samples {
+        lanes,
+        scale,
+        frames,
+        frame_bytes,
+        ..
+    } = *samples;
+    if lanes <= WIDTH {
+        // SAFETY: the caller vouches for the frames. So few channels stay in the cache.
+        return unsafe { channel_major::<T, PIECE>(samples, stride) };
+    }
+    let (rows, out, last) = (
+        samples.rows.as_ptr(),
+        samples.out.as_mut_ptr(),
+        frames - PIECE,
+    );
+    let mut waiting = MaybeUninit::<Aligned<[[T; HEIGHT]; WIDTH * CHANNELS]>>::uninit();
+    let waiting = waiting.as_mut_ptr().cast::<T>();
+    for first_lane in (0..lanes).step_by(WIDTH) {
+        // SAFETY: a run passes the end of its row by less than a row, and two more rows follow.
+        // `waiting` has a tile for each channel of 8 lanes, and only real lanes are written out.
+        unsafe {
+            for row in 0..CHANNELS {
+                let run = rows.add((row * lanes + first_lane) * 2);
+                let columns = columns(|at| run.add((at / HALF * last + at % PIECE) * frame_bytes));
+                for (lane, codes) in columns.into_iter().enumerate() {
+                    T::store(codes, scale, waiting.add((lane * CHANNELS + row) * HEIGHT));
+                }
+            }
+            for channel in 0..WIDTH.min(lanes - first_lane) * CHANNELS {
+                let to = out.add((first_lane * CHANNELS + channel) * stride);
+                write_pieces::<T, PIECE>(waiting.add(channel * HEIGHT), to, last);
+            }
+        }
+    }
+}
+
+#[repr(align(64))]
+struct Aligned<T>(T);
+
+/// Copies a piece from each half of a tile, to `to` and to `last` samples after it.
+#[inline(always)]
+unsafe fn write_pieces<T, const PIECE: usize>(tile: *const T, to: *mut T, last: usize) {
+    // SAFETY: the caller vouches for the tile, and for `last + PIECE` samples.
+    unsafe {
+        tile.copy_to_nonoverlapping(to, PIECE);
+        if PIECE > 1 {
+            tile.add(HALF).copy_to_nonoverlapping(to.add(last), PIECE);
+        }
+    }
+}
+
 /// Writes `PIECE` frames of a channel at a time, and needs at least so many. The last piece overlaps
 /// the one before it to end on the last frame. A short block has two, one in each half of a tile.
 #[inline(always)]
@@ -159,10 +218,7 @@ unsafe fn channel_major<T: Store, const PIECE: usize>(samples: &mut Samples<T>, 
                     let mut tile = MaybeUninit::<[T; HEIGHT]>::uninit();
                     let tile = tile.as_mut_ptr().cast::<T>();
                     T::store(codes, scale, tile);
-                    tile.copy_to_nonoverlapping(out.add(start), PIECE);
-                    if PIECE > 1 {
-                        (tile.add(HALF)).copy_to_nonoverlapping(out.add(start + last), PIECE);
-                    }
+                    write_pieces::<T, PIECE>(tile, out.add(start), last);
                 }
                 continue;
             }

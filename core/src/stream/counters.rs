@@ -6,6 +6,7 @@ use crate::frame::RejectReason;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(all(feature = "defmt", target_os = "none"), derive(defmt::Format))]
 #[non_exhaustive]
+#[repr(C)]
 pub struct Counters {
     /// Frames delivered.
     pub frames: u64,
@@ -26,6 +27,12 @@ pub struct Counters {
     pub words_dropped: u64,
     /// Bytes of an unfinished frame at the end of the input.
     pub tail_bytes: u64,
+    /// Frames with the same timestamp as the one before, within a run.
+    pub stuck_timestamps: u64,
+    /// Frames with an earlier timestamp than the one before, within a run.
+    pub backward_timestamps: u64,
+    /// Frames that came half a period or less after the one before.
+    pub early_timestamps: u64,
 }
 
 impl Counters {
@@ -34,9 +41,10 @@ impl Counters {
         RejectReason::ALL.into_iter().zip(self.rejected)
     }
 
-    /// Whether anything was lost, rejected, passed over as noise or cut short.
+    /// Whether anything was lost, rejected, passed over as noise, cut short or wrongly timed.
     pub fn any_damage(&self) -> bool {
-        let others = self.lost_frames | self.resync_bytes | self.words_dropped | self.tail_bytes;
-        others != 0 || self.rejected.iter().any(|&count| count != 0)
+        let missing = self.lost_frames | self.resync_bytes | self.words_dropped | self.tail_bytes;
+        let mistimed = self.stuck_timestamps | self.backward_timestamps | self.early_timestamps;
+        missing | mistimed != 0 || self.rejected.iter().any(|&count| count != 0)
     }
 }

@@ -11,11 +11,11 @@ mod scan;
 use core::fmt;
 
 pub use block::Block;
-pub use continuity::Continuity;
+pub use continuity::{Continuity, Period};
 pub use counters::Counters;
-use scan::{Room, Scanner, Step};
+use scan::{Caller, Finding, Scanner, Step, Stretch};
 
-use crate::frame::{Frame, Reject, compact, wire};
+use crate::frame::{Crc, Frame, Reject, SoftwareCrc, compact, wire};
 
 /// The carry that hosts use, and so the longest frame that they accept. Today's longest is 2,360
 /// bytes. A false length costs a CRC of up to this many bytes, which is the reason for a limit.
@@ -23,6 +23,9 @@ pub const HOST_CARRY_BYTES: usize = 256 * 1024;
 
 /// The smallest carry, which holds the shortest frame.
 pub const MIN_CARRY_BYTES: usize = wire::MIN_FRAME_BYTES;
+
+/// A read of fewer frames than this is short.
+const SHORT_READ_FRAMES: usize = 16;
 
 /// What the decoder found next. Offsets count bytes from the start of the stream.
 #[derive(Clone, Copy, Debug)]
@@ -57,23 +60,34 @@ pub enum Event<'a> {
 #[cfg_attr(all(feature = "defmt", target_os = "none"), derive(defmt::Format))]
 pub struct CarryTooSmall;
 
-/// Decodes one stream. Frames are verified where they lie; only one that is split between reads is
-/// copied, into the carry buffer `B`.
+/// Decodes one stream. Frames are verified where they lie. One that is split between reads is
+/// copied into the carry buffer `B`, and so are those that join its block from a short read.
 #[derive(Clone)]
-pub struct Decoder<B> {
+pub struct Decoder<B, C = SoftwareCrc> {
     carry: B,
+    crc: C,
     state: State,
 }
 
 impl<B: AsMut<[u8]>> Decoder<B> {
     /// A decoder that accepts frames as long as `carry`. A longer one is rejected at once as
     /// `bad_length`, and counted as `oversized`.
-    pub fn new(mut carry: B) -> Result<Self, CarryTooSmall> {
+    pub fn new(carry: B) -> Result<Self, CarryTooSmall> {
+        Self::with_crc(carry, SoftwareCrc)
+    }
+}
+
+impl<B: AsMut<[u8]>, C: Crc> Decoder<B, C> {
+    /// Like [`new`](Decoder::new), for a chip with a CRC unit. Where the CPU has instructions for
+    /// the job, as x86-64 does, those check the frames of a block after its first.
+    #[inline]
+    pub fn with_crc(mut carry: B, crc: C) -> Result<Self, CarryTooSmall> {
         if carry.as_mut().len() < MIN_CARRY_BYTES {
             return Err(CarryTooSmall);
         }
         Ok(Self {
             carry,
+            crc,
             state: State::default(),
         })
     }
@@ -82,6 +96,23 @@ impl<B: AsMut<[u8]>> Decoder<B> {
     pub fn starting_at(mut self, offset: u64) -> Self {
         self.state.scanner.offset = offset;
         self
+    }
+
+    /// Bounds the work of the calls that follow: the decoder pauses once it has examined `bytes`
+    /// more bytes. `None` lifts the bound.
+    ///
+    /// Damaged bytes can be examined many times, and each step counts as at least 40 bytes. The
+    /// last step may overdraw by the carry's length, or by one block.
+    #[inline]
+    pub fn allow(&mut self, bytes: Option<usize>) {
+        self.state.scanner.allowance = bytes;
+    }
+
+    /// Whether the allowance is spent. Decoding and finishing then give `None`, and lose nothing:
+    /// [`allow`](Self::allow) more, and call again with what is left of the input.
+    #[inline]
+    pub fn is_paused(&self) -> bool {
+        self.state.scanner.allowance == Some(0)
     }
 
     /// The next event, with `input` advanced past what it used. Call it until it gives `None`, by
@@ -102,14 +133,15 @@ impl<B: AsMut<[u8]>> Decoder<B> {
     pub fn decode_with<'event, 'input: 'event>(
         &'event mut self,
         input: &mut &'input [u8],
-        mut room: impl FnMut(Frame, Continuity) -> usize,
+        room: impl FnMut(Frame, Continuity) -> usize,
     ) -> Option<Event<'event>> {
         let (state, carry) = (&mut self.state, self.carry.as_mut());
         // Most short reads only add to the carry, which need not cost a call of the scanner.
         if !compact::FIRMWARE && state.held < state.needed {
             state.top_up(carry, input)?;
         }
-        state.next(carry, input, false, &mut room)
+        let (room, crc) = (&mut by_reference(room), &mut self.crc);
+        state.next(carry, input, false, room, crc)
     }
 
     /// The next event once the input has ended, when a false length may still be hiding frames in
@@ -122,10 +154,11 @@ impl<B: AsMut<[u8]>> Decoder<B> {
     /// Like [`finish`](Self::finish), with the `room` of [`decode_with`](Self::decode_with).
     pub fn finish_with(
         &mut self,
-        mut room: impl FnMut(Frame, Continuity) -> usize,
+        room: impl FnMut(Frame, Continuity) -> usize,
     ) -> Option<Event<'_>> {
+        let (carry, crc) = (self.carry.as_mut(), &mut self.crc);
         self.state
-            .next(self.carry.as_mut(), &mut &[][..], true, &mut room)
+            .next(carry, &mut &[][..], true, &mut by_reference(room), crc)
     }
 
     /// The totals so far.
@@ -133,12 +166,26 @@ impl<B: AsMut<[u8]>> Decoder<B> {
     pub fn counters(&self) -> &Counters {
         &self.state.scanner.counters
     }
+
+    /// The declared and the measured period, once a frame has declared one.
+    #[inline]
+    pub fn period(&self) -> Option<Period> {
+        self.state.scanner.tracker.period()
+    }
 }
 
 /// Room for that many frames, but never for none. Being one type, it costs firmware no call.
 #[inline]
 fn at_most(frames: usize) -> impl FnMut(Frame, Continuity) -> usize {
     move |_, _| frames.max(1)
+}
+
+/// Copying a `Continuity` that was just written stalls the CPU, and most callers never read it.
+#[inline]
+fn by_reference(
+    mut room: impl FnMut(Frame, Continuity) -> usize,
+) -> impl FnMut(Frame, &Continuity) -> usize {
+    move |frame, continuity| room(frame, *continuity)
 }
 
 #[derive(Clone, Debug, Default)]
@@ -158,46 +205,74 @@ impl State {
         carry: &'event mut [u8],
         input: &mut &'input [u8],
         ended: bool,
-        room: Room,
+        room: &mut dyn FnMut(Frame, &Continuity) -> usize,
+        crc: &mut dyn Crc,
     ) -> Option<Event<'event>> {
+        let mut caller = Caller {
+            room,
+            crc,
+            joinable: &[],
+        };
         loop {
+            if self.scanner.allowance == Some(0) {
+                return None;
+            }
             if self.held < self.needed && !ended {
                 self.top_up(carry, input)?;
             }
-            let (start, held, unread) = (self.start, self.held, *input);
+            let (start, mut held, unread) = (self.start, self.held, *input);
+            let offset = self.scanner.offset;
+            if !compact::FIRMWARE {
+                caller.joinable = self.joinable(carry, unread);
+            }
             let window = undecided(carry, start, held, unread);
             let step = match window.is_empty() {
-                true if ended => return self.scanner.report_skipped(),
+                true if ended => Step::Found(Stretch::Noise, 0, Finding::EndOfNoise),
                 true => return None,
-                false => self.scanner.step(window, carry.len(), room),
-            };
-            let step = match step {
-                Step::Need(_) if ended => self.scanner.give_up(window),
-                step => step,
+                false => self.scanner.step(window, carry.len(), ended, &mut caller),
             };
             match step {
                 Step::Declined => return None,
                 Step::Need(needed) => self.needed = needed,
-                Step::Found(stretch, bytes, event) => {
-                    let done = self.scanner.pass(stretch, wire::span(window, 0, bytes));
+                Step::Found(stretch, bytes, finding) => {
+                    let found = if compact::FIRMWARE || bytes <= window.len() {
+                        wire::span(window, 0, bytes)
+                    } else {
+                        (self.needed, held) = (bytes, bytes);
+                        self.top_up(carry, input)?;
+                        wire::span(carry, start, bytes)
+                    };
+                    let done = self.scanner.pass(stretch, found, &finding);
                     match held {
                         0 => {
                             *input = wire::tail(unread, bytes);
-                            self.keep(carry, wire::span(unread, done, bytes - done));
+                            self.keep(carry, bytes - done);
                         }
                         _ => self.release(done),
                     }
-                    if let Some(event) = event {
-                        let window = undecided(carry, start, held, unread);
-                        return Some(event.over(wire::span(window, 0, bytes)));
+                    if !matches!(finding, Finding::Nothing) {
+                        let found = wire::span(undecided(carry, start, held, unread), 0, bytes);
+                        return self.scanner.report(finding, offset, found);
                     }
                 }
             }
         }
     }
 
-    /// Moves input to the carry until it holds what is needed; `None` if the input ends first.
+    /// What may join a frame in the carry. A short read then makes one block in place of two, and
+    /// the copy costs less than a second pass over channel-major output.
     #[inline]
+    fn joinable<'a>(&self, carry: &[u8], input: &'a [u8]) -> &'a [u8] {
+        let spare = carry.len() - self.start - self.held;
+        match input.len() / SHORT_READ_FRAMES < self.held {
+            true => input.get(..spare).unwrap_or(input),
+            false => &[],
+        }
+    }
+
+    /// Moves input to the carry until it holds what is needed; `None` if the input ends first.
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn top_up(&mut self, carry: &mut [u8], input: &mut &[u8]) -> Option<()> {
         if self.start + self.needed > carry.len() {
             compact::move_to_front(carry.get_mut(..self.start + self.held)?, self.start);
@@ -210,12 +285,12 @@ impl State {
         (self.held == self.needed).then_some(())
     }
 
-    /// Puts a frame's end in the empty carry, so that the caller sees the whole frame used.
+    /// Puts a frame's last `bytes`, which begin a magic, in the empty carry, so that the caller sees
+    /// the whole frame used.
     #[inline]
-    fn keep(&mut self, carry: &mut [u8], end: &[u8]) {
-        if !end.is_empty() && compact::copy(end, carry).is_some() {
-            self.held = end.len();
-        }
+    fn keep(&mut self, carry: &mut [u8], bytes: usize) {
+        wire::put(carry, 0, wire::MAGIC);
+        self.held = bytes;
     }
 
     #[inline]
@@ -231,7 +306,8 @@ impl State {
 }
 
 /// The bytes to judge next: those that the carry holds, if any, else the input.
-#[inline]
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline)]
 fn undecided<'a>(carry: &'a [u8], start: usize, held: usize, input: &'a [u8]) -> &'a [u8] {
     match held {
         0 => input,
@@ -239,18 +315,7 @@ fn undecided<'a>(carry: &'a [u8], start: usize, held: usize, input: &'a [u8]) ->
     }
 }
 
-impl Event<'static> {
-    /// Lends a block its bytes, which the scanner cannot do while the carry may yet change.
-    #[inline]
-    fn over(self, bytes: &[u8]) -> Event<'_> {
-        match self {
-            Event::Frames(block) => Event::Frames(Block { bytes, ..block }),
-            other => other,
-        }
-    }
-}
-
-impl<B> fmt::Debug for Decoder<B> {
+impl<B, C> fmt::Debug for Decoder<B, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Decoder")
             .field("state", &self.state)
@@ -259,7 +324,7 @@ impl<B> fmt::Debug for Decoder<B> {
 }
 
 #[cfg(all(feature = "defmt", target_os = "none"))]
-impl<B> defmt::Format for Decoder<B> {
+impl<B, C> defmt::Format for Decoder<B, C> {
     fn format(&self, f: defmt::Formatter<'_>) {
         let Scanner {
             offset, counters, ..

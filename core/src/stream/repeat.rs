@@ -3,7 +3,8 @@
 
 use core::ops::RangeInclusive;
 
-use crate::crc;
+use crate::crc::{Crc, RESIDUE};
+use crate::frame::compact;
 use crate::frame::wire::{self, header};
 use crate::frame::{Frame, TIMESTAMP_MODULUS};
 
@@ -20,15 +21,22 @@ impl Repeats<'_> {
     /// The part of a header that follows the timestamp.
     pub(crate) const LAYOUT_AT: usize = header::FRAME_WORDS;
 
-    pub(super) fn count(&self) -> usize {
-        crate::simd::count_repeats(self).unwrap_or_else(|| self.count_portably())
+    /// A CPU with instructions for the CRC uses those, and any other uses `crc`.
+    pub(super) fn count(&self, crc: &mut dyn Crc) -> usize {
+        crate::simd::count_repeats(self).unwrap_or_else(|| self.count_portably(crc))
     }
 
-    pub(crate) fn count_portably(&self) -> usize {
-        let layout_bytes = self.first.header_bytes() - Self::LAYOUT_AT;
-        let layout = wire::span(self.first.bytes(), Self::LAYOUT_AT, layout_bytes);
+    pub(crate) fn count_portably(&self, crc: &mut dyn Crc) -> usize {
+        let Some(layout) = self
+            .first
+            .bytes()
+            .get(Self::LAYOUT_AT..self.first.header_bytes())
+        else {
+            return 0;
+        };
         self.count_with(|frame| {
-            wire::span(frame, Self::LAYOUT_AT, layout_bytes) == layout && crc::holds(&[frame])
+            compact::starts_with_words(wire::tail(frame, Self::LAYOUT_AT), layout)
+                && crc.checksum(frame) == RESIDUE
         })
     }
 

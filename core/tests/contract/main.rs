@@ -2,6 +2,7 @@
 
 mod codec;
 mod descriptors;
+mod device;
 mod facts;
 mod json;
 mod published;

@@ -325,3 +325,18 @@ fn a_declined_frame_comes_again() {
         decode(&bytes)
     );
 }
+
+#[test]
+fn a_short_read_makes_one_block_and_is_used_only_as_far_as_that_block() {
+    let bytes = steady_frames(8, 1).concat();
+    for (carry, max_frames, expected) in [(8192, 64, 7), (8192, 3, 3), (300, 64, 2), (136, 64, 1)] {
+        let mut decoder = Decoder::new(vec![0; carry]).unwrap();
+        assert!(decoder.decode(&mut &bytes[..100], 64).is_none());
+        let mut read = &bytes[100..1000];
+        let Some(Event::Frames(block)) = decoder.decode(&mut read, max_frames) else {
+            panic!("no frames");
+        };
+        let (taken, left) = bytes[..1000].split_at(expected * 136);
+        assert_eq!((block.bytes(), read), (taken, left));
+    }
+}

@@ -4,4 +4,5 @@ mod continuity;
 mod damage;
 mod extraction;
 mod frames;
+mod rig;
 mod support;

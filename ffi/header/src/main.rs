@@ -15,7 +15,7 @@ use cbindgen::{Builder, Config};
 
 const WIDTH: usize = 100;
 const CORE: &[&str] = &["status", "frame", "stream", "extract", "json"];
-const PROTOCOL: &[&str] = &["encode", "command", "descriptor"];
+const PROTOCOL: &[&str] = &["rig", "encode", "command", "play", "descriptor"];
 const HOST: &[&str] = &[
     "host/error",
     "host/device",
@@ -42,7 +42,7 @@ extern "C" {
 "#;
 
 const BETWEEN: &str = r#"
-// For firmware and test rigs: making frames, the command codec and descriptors.
+// For firmware and test rigs: CRC units, making frames, the command codec and descriptors.
 #include "kdi_protocol.h"
 
 #ifndef KDI_FREESTANDING

@@ -181,7 +181,10 @@ fn totals_agree_with_the_decoder_on_random_damage() {
         for (reason, count) in counters.rejects() {
             assert_eq!(report.rejected.get(reason.token()).unwrap_or(&0), &count);
         }
-        assert_eq!(is_damaged(bytes), counters.any_damage(), "seed {seed}");
+        // The step back from the unknown frame is the decoder's to count, and harms no sample.
+        let mut of_samples = counters;
+        of_samples.backward_timestamps -= 1;
+        assert_eq!(is_damaged(bytes), of_samples.any_damage(), "seed {seed}");
     }
 }
 

@@ -162,6 +162,7 @@ fn cases() -> Vec<Case> {
             Case {
                 output: Output::I16(BY_CHANNEL),
                 read_bytes: 16 << 10,
+                target: Some(12.0),
                 ..case(", channel-major, 16 KiB reads")
             },
             Case {
