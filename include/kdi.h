@@ -410,7 +410,8 @@ uint8_t kdi_last_retryable(void);
 // ==== Devices ====================================================================================
 //
 // A link is "usb3[:SERIAL]", "udp://HOST:PORT", "tcp://HOST:PORT", "sim[:OPTIONS]" for the
-// simulator, or "replay:PATH" for a recording or a capture.
+// simulator, "replay:PATH" for a recording or a capture, or "attach[:DIR]" for the acquisition of
+// another process.
 
 // Bits of kdi_device_info.caps.
 #define KDI_CAP_CLEAN_FRAME 1
@@ -826,6 +827,27 @@ kdi_status kdi_stream_stop(const kdi_stream *stream);
 
 // Ends it too, and drops what is unread.
 void kdi_stream_close(kdi_stream *stream);
+
+// ==== Other processes ============================================================================
+//
+// While a server is open, the same user's other processes can open the link "attach". They join
+// the streams that are running, send commands and add marks. They cannot start a stream or change
+// its rate or lanes, and they cost nobody else a frame.
+
+typedef struct kdi_attach_server kdi_attach_server;
+
+// "attach:DIR" picks a server by recording_folder, which may be NULL.
+kdi_status kdi_attach_serve(const kdi_device *device, const char *recording_folder,
+                            kdi_attach_server **server);
+
+// The link that reaches this server, however many are running. It lasts until that is closed.
+kdi_status kdi_attach_link(const kdi_attach_server *server, const char **text);
+
+// Ends the attached streams, and waits up to 2 s for their last frames to be taken.
+void kdi_attach_close(kdi_attach_server *server);
+
+// 1 if the device was opened by the link "attach", else 0.
+kdi_status kdi_device_is_attached(const kdi_device *device, uint8_t *attached);
 
 // ==== Recording ==================================================================================
 //

@@ -143,6 +143,7 @@ template <class Function> struct Callback {
 struct Close {
     void operator()(kdi_discovery *handle) const { kdi_discovery_close(handle); }
     void operator()(kdi_device *handle) const { kdi_device_close(handle); }
+    void operator()(kdi_attach_server *handle) const { kdi_attach_close(handle); }
     void operator()(kdi_stream *handle) const { kdi_stream_close(handle); }
     void operator()(kdi_recorder *handle) const { kdi_recorder_close(handle, nullptr); }
     void operator()(kdi_recording *handle) const { kdi_recording_close(handle); }
@@ -430,6 +431,9 @@ struct Device : detail::Handle<kdi_device> {
     kdi_device_info info() const {
         return detail::get<kdi_device_info>(kdi_device_describe, get());
     }
+    bool is_attached() const {
+        return detail::get<std::uint8_t>(kdi_device_is_attached, get()) != 0;
+    }
     void set_rate(std::uint32_t rate) const { check(kdi_device_set_rate(get(), rate)); }
     void set_cables(const std::vector<double> &metres) const {
         check(kdi_device_set_cables(get(), metres.data(), metres.size()));
@@ -488,6 +492,16 @@ private:
     struct Supplied {};
     Device(Supplied, const kdi_link &calls, const kdi_options &options)
         : Handle(kdi_device_open_link, &calls, &options) {}
+};
+
+/// While it lives, other processes can open the link "attach".
+struct AttachServer : detail::Handle<kdi_attach_server> {
+    explicit AttachServer(const Device &device, const std::string &recording_folder = {})
+        : Handle(kdi_attach_serve, device.get(),
+                 recording_folder.empty() ? nullptr : recording_folder.c_str()) {}
+    explicit AttachServer(Device &&, const std::string & = {}) = delete;
+
+    std::string link() const { return detail::get<const char *>(kdi_attach_link, get()); }
 };
 
 /// The arrays for a read, each known by its type: codes, microvolts, aux, digital or timestamps.

@@ -6,7 +6,7 @@ use std::{error, fmt, io, iter};
 type Cause = Box<dyn error::Error + Send + Sync>;
 
 /// The few cases that a program may want to handle differently.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum ErrorKind {
     /// Something that the caller passed, or the order of its calls, is wrong.
     Argument,

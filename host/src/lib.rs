@@ -1,6 +1,7 @@
 //! Acquire, record and export from Keyvast's neural acquisition instrument.
 
 pub mod acquire;
+pub mod attach;
 pub mod device;
 #[cfg(all(doctest, feature = "sim", feature = "hdf5"))]
 mod docs;

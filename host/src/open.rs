@@ -12,8 +12,8 @@ const POWER_RETRY: Duration = Duration::from_secs(7);
 const POWER_POLL: Duration = Duration::from_millis(100);
 
 impl Device {
-    /// Opens `usb3[:SERIAL]`, `udp://HOST:PORT`, `tcp://HOST:PORT`, `sim[:OPTIONS]` or
-    /// `replay:PATH`.
+    /// Opens `usb3[:SERIAL]`, `udp://HOST:PORT`, `tcp://HOST:PORT`, `sim[:OPTIONS]`,
+    /// `replay:PATH` or `attach[:DIR]`.
     pub fn open(link: &str) -> Result<Self, Error> {
         Self::open_with(link, &Options::default())
     }
@@ -22,6 +22,7 @@ impl Device {
     pub fn open_with(link: &str, options: &Options) -> Result<Self, Error> {
         match LinkName::parse(link)? {
             LinkName::Replay(path) => crate::recording::replay(path, options),
+            LinkName::Attach(wanted) => crate::attach::open(wanted, options),
             _ => Self::from_link(options.open_link(link)?, options),
         }
     }
@@ -116,7 +117,7 @@ impl Options {
                 None,
             )?),
             LinkName::Net(transport, address) => net::open(transport, address)?,
-            LinkName::Replay(_) => {
+            LinkName::Replay(_) | LinkName::Attach(_) => {
                 let why = format!("`{link}` has no link to drive; open it as a device");
                 return Err(Error::Argument(why));
             }

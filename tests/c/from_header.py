@@ -17,7 +17,15 @@ BEFORE, AFTER = (INCLUDE / "kdi.h").read_text().split('#include "kdi_protocol.h"
 HEADER = re.sub(r"//.*", "", BEFORE + (INCLUDE / "kdi_protocol.h").read_text() + AFTER)
 
 # The pointers that kdi.h allows to be NULL.
-OPTIONAL = {"offset", "options", "settings", "context", "summary", "crc_unit"}
+OPTIONAL = {
+    "offset",
+    "options",
+    "settings",
+    "context",
+    "recording_folder",
+    "summary",
+    "crc_unit",
+}
 # A pointer gets the entry for its name, and otherwise that for its type. nulls.h declares them.
 VALID = {
     "name": '"sys.hello"',
@@ -31,6 +39,7 @@ VALID = {
     "const kdi_decoder *": "&decoder",
     "const kdi_descriptor *": "&descriptor",
     "const kdi_device *": "device",
+    "const kdi_attach_server *": "server",
     "const kdi_stream *": "stream",
     "const kdi_recorder *": "recorder",
     "const kdi_recording *": "recording",

@@ -73,11 +73,29 @@ void a_logger_lasts_as_long_as_its_object() {
     CHECK(bindings == 1 && device.half_scale().size() == 1);
 }
 
+void an_attached_device_reads_and_commands_until_its_server_goes() {
+    kdi::Device device("sim:dead=0xfffffffc");
+    kdi::Stream own(device);
+    auto server = std::make_optional<kdi::AttachServer>(device);
+    kdi::Device attached(server->link());
+    CHECK(attached.is_attached() && !device.is_attached());
+    CHECK(attached.hello().board_id == device.hello().board_id);
+    kdi::Stream stream(attached);
+    std::vector<std::int16_t> codes(64 * 100);
+    CHECK(stream.read(kdi::Buffers(codes), kdi::no_timeout)->frames == 100);
+    stream.stop();
+    server.reset();
+    // A write to the closed connection must not raise SIGPIPE, which C programs do not ignore.
+    kdi_hello hello;
+    FAILS_SAYING(kdi_device_hello(attached.get(), &hello), KDI_ERR_DISCONNECTED, "has ended");
+}
+
 } // namespace
 
 int main() {
     a_link_is_owned_by_its_device_and_its_exception_ends_the_stream();
     a_logger_lasts_as_long_as_its_object();
+    an_attached_device_reads_and_commands_until_its_server_goes();
     const std::vector<std::uint8_t> image(100, 0xff);
     CHECK(kdi::Device::flash_image("usb3", image).info().gateware_sha == 0x0123abcd);
 }

@@ -10,6 +10,7 @@ static const kdi_text json = {"{}", 2};
 static kdi_decoder decoder;
 static kdi_descriptor descriptor;
 static kdi_device *device;
+static kdi_attach_server *server;
 static kdi_stream *stream;
 static kdi_recorder *recorder;
 static kdi_recording *recording;
@@ -65,6 +66,7 @@ int main(int argc, char **argv) {
     OK(kdi_descriptor_built_in(&descriptor));
     OK(kdi_device_open("sim:speed=max", NULL, &device));
     OK(kdi_device_open("sim:speed=max", NULL, &recorded));
+    OK(kdi_attach_serve(device, NULL, &server));
     OK(kdi_stream_start(device, KDI_SAMPLES, &one_frame, &stream));
     OK(kdi_recorder_start(recorded, in_folder(argv[1], "nulls"), &briefly, &recorder));
     OK(kdi_detector_open(&lane, 1, 30000, NULL, &detector));
@@ -76,6 +78,7 @@ int main(int argc, char **argv) {
     kdi_recording_close(recording);
     kdi_detector_close(detector);
     OK(kdi_recorder_close(recorder, NULL));
+    kdi_attach_close(server);
     kdi_stream_close(stream);
     kdi_device_close(recorded);
     kdi_device_close(device);

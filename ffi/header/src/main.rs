@@ -23,6 +23,7 @@ const HOST: &[&str] = &[
     "host/link",
     "host/logging",
     "host/stream",
+    "host/attach",
     "host/recorder",
     "host/recording",
     "host/detector",

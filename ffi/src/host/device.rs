@@ -1,7 +1,8 @@
 //! Devices
 //!
 //! A link is "usb3[:SERIAL]", "udp://HOST:PORT", "tcp://HOST:PORT", "sim[:OPTIONS]" for the
-//! simulator, or "replay:PATH" for a recording or a capture.
+//! simulator, "replay:PATH" for a recording or a capture, or "attach[:DIR]" for the acquisition of
+//! another process.
 
 use std::ffi::{CString, c_char};
 use std::mem::MaybeUninit;

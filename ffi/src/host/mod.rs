@@ -7,6 +7,7 @@ macro_rules! require {
     };
 }
 
+mod attach;
 mod commands;
 mod detector;
 mod device;

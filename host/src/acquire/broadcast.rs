@@ -34,7 +34,6 @@ pub(crate) struct Run {
 pub(crate) enum Role {
     Keeper,
     /// It ends when the last keeper does.
-    #[allow(dead_code)]
     Guest,
 }
 

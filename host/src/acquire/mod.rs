@@ -25,6 +25,7 @@ mod supply;
 use std::time::Duration;
 
 pub use crate::signal::Layout;
+pub(crate) use broadcast::{Role, Subscription};
 pub use chunk::{Chunk, Loss, Totals};
 pub use half_scale::HalfScale;
 pub(crate) use half_scale::ScaleCheck;
@@ -32,7 +33,7 @@ pub use handle::StreamHandle;
 pub use lanes::Lanes;
 pub(crate) use loss::Entry;
 pub use notifier::Notifier;
-pub(crate) use queue::{Aftermath, Demand, End};
+pub(crate) use queue::{Aftermath, Demand, End, Piece, Taken};
 pub use reader::Reader;
 pub use sink::Buffers;
 pub use source::LiveSource;

@@ -8,6 +8,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use super::Totals;
 use super::notifier::Notifier;
 use super::page::{FULL_PAGE_BYTES, Span};
@@ -71,7 +73,7 @@ pub(crate) enum Taken {
 }
 
 /// What a reader asks of the thread that fills its queue.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Demand {
     /// How long bytes may lie on the device.
     pub(crate) max_latency: Duration,
@@ -217,7 +219,8 @@ impl Queue {
     pub(super) fn deliver(&self, span: &Span, elapsed: Duration) {
         let mut guard = lock(&self.state);
         let state = &mut *guard;
-        state.totals.received_bytes += span.len() as u64;
+        let received = &mut state.totals.received_bytes;
+        *received = received.saturating_add(span.len() as u64);
         state.elapsed = elapsed;
         let last = state.pieces.back_mut().filter(|_| state.dropped == 0);
         if span.len() == 0 || last.is_some_and(|last| last.span.absorb(span)) {
@@ -229,7 +232,7 @@ impl Queue {
                 dropped_before: mem::take(&mut state.dropped),
             });
         } else {
-            state.dropped += span.len() as u64;
+            state.dropped = state.dropped.saturating_add(span.len() as u64);
         }
         state.update_notifier();
         if state.awaited_bytes.is_some_and(|bytes| state.holds(bytes)) {

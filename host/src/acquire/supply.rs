@@ -2,6 +2,7 @@
 //!
 //! Each reader of such a stream has a supply of its own, and a thread that pumps it into its queue.
 
+use std::any::Any;
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -12,12 +13,17 @@ use super::page::PageWriter;
 use super::queue::{Demand, End, Queue};
 use super::{Reader, Settings};
 use crate::contract::Stream;
-use crate::device::{Device, Error, Journal, lock};
+use crate::device::{Device, Error, Journal, Streams, lock};
 use crate::link::{LinkError, Pace};
 
 /// Opens a supply for each reader.
 pub(crate) trait Supplier: Send + Sync {
-    fn open(&self, stream: Stream, settings: &Settings) -> Result<Opened, Error>;
+    fn open(
+        &self,
+        stream: Stream,
+        settings: &Settings,
+        journal: &Arc<Journal>,
+    ) -> Result<Opened, Error>;
 
     /// The mask of the samples, if they have one.
     fn lane_mask(&self) -> Result<Option<u32>, Error>;
@@ -49,7 +55,7 @@ pub(crate) struct Batch {
     pub(crate) end: Option<End>,
 }
 
-/// A supplier and its readers, which stop when it is dropped with its device.
+/// A supplier and its readers.
 pub(crate) struct Supplies {
     supplier: Box<dyn Supplier>,
     queues: Mutex<[Vec<Weak<Queue>>; Stream::COUNT]>,
@@ -64,7 +70,7 @@ impl Supplies {
     }
 
     pub(super) fn of(device: &Device) -> Option<&Self> {
-        device.supplied()?.streams.downcast_ref()
+        (&*device.supplied()?.streams as &dyn Any).downcast_ref()
     }
 
     pub(super) fn lane_mask(&self) -> Result<Option<u32>, Error> {
@@ -77,7 +83,7 @@ impl Supplies {
         stream: Stream,
         settings: &Settings,
     ) -> Result<Reader, Error> {
-        let opened = self.supplier.open(stream, settings)?;
+        let opened = self.supplier.open(stream, settings, device.journal())?;
         let (sender, receiver) = mpsc::channel();
         let thread = thread::Builder::new()
             .name("kdi-supply".into())
@@ -112,8 +118,8 @@ impl Supplies {
     }
 }
 
-impl Drop for Supplies {
-    fn drop(&mut self) {
+impl Streams for Supplies {
+    fn close(&self) {
         for queue in lock(&self.queues)
             .iter()
             .flatten()
@@ -170,7 +176,9 @@ impl Pump {
             }
             self.queue.note_dropped(batch.dropped_before);
             let span = self.writer.commit(batch.bytes);
-            self.journal.observe(span.bytes());
+            if self.journal.owner().is_none() {
+                self.journal.observe(span.bytes());
+            }
             self.broadcast.deliver(&span, batch.elapsed);
             if let Some(end) = batch.end {
                 return Ok(end);

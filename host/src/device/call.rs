@@ -55,6 +55,9 @@ impl Device {
     /// that the descriptor declares are checked before anything is sent. Other commands' arguments
     /// need their names on udp and tcp.
     pub fn call(&self, command: &str, args: &[&str]) -> Result<Reply, Error> {
+        if let Some(owner) = self.journal.owner() {
+            return owner.call(command, args);
+        }
         let descriptor = self.options.descriptor()?;
         let args = arguments(command, descriptor.command(command), args)?;
         self.require(Capability::CommandProtocol)?;

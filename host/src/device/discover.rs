@@ -73,7 +73,7 @@ pub fn probe(link: &str, options: &Options) -> Result<Found, Error> {
     let announcement = match LinkName::parse(link)? {
         LinkName::Usb3(serial) => return Ok(board(usb3::find(serial, options.driver_dirs())?)),
         LinkName::Net(transport, address) => net::identify(transport, address)?,
-        LinkName::Sim(_) | LinkName::Replay(_) => {
+        LinkName::Sim(_) | LinkName::Replay(_) | LinkName::Attach(_) => {
             let why = format!("`{link}` exists only once it is opened; try `kdi info`");
             return Err(Error::Argument(why));
         }

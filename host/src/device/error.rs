@@ -183,6 +183,7 @@ impl Error {
             Self::UnsafeArgument(_) => Some(HostErrorToken::UnsafeArg.name()),
             Self::Link(error) => match &**error {
                 LinkError::Refused(token) => Some(token),
+                LinkError::Attach { token, .. } => token.as_deref(),
                 LinkError::Silent(_) => Some(HostErrorToken::Timeout.name()),
                 LinkError::ShortRead => Some(HostErrorToken::ShortRead.name()),
                 _ => None,
@@ -211,6 +212,7 @@ fn link_kind(error: &LinkError) -> ErrorKind {
     match error {
         LinkError::BadName(_) | LinkError::SeveralBoards(_) => ErrorKind::Argument,
         LinkError::Refused(_) => ErrorKind::Refused,
+        LinkError::Attach { kind, .. } => *kind,
         LinkError::Disconnected(_)
         | LinkError::ConnectionLost { .. }
         | LinkError::Closed

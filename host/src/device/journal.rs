@@ -1,12 +1,14 @@
 //! What a device shares with all who use it, besides its streams: the time, and marks.
 
 use std::collections::VecDeque;
-use std::io;
 use std::sync::{Arc, Mutex, Weak};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
+use std::{io, mem};
+
+use serde::{Deserialize, Serialize};
 
 use super::clock::{Arrival, ClockTracker};
-use super::{Device, Error, lock};
+use super::{Device, Error, Owner, lock};
 use crate::contract::Command;
 use crate::frame::Frame;
 use crate::link::{Pace, Reply};
@@ -14,6 +16,10 @@ use crate::signal::{ClockPair, MAX_MARK_BYTES, Mark};
 
 /// The newest marks stay in memory up to this size, for pre-rolls and for readers that come late.
 const KEPT_BYTES: usize = 16 << 20;
+/// A page of marks ends with the one that takes it past this size.
+const PAGE_BYTES: usize = 32 << 10;
+/// The year 9000. Recordings spell a year with four digits.
+const LATEST_TIME: Duration = Duration::from_secs(221_845_392_000);
 /// A read's last whole frame begins within this many bytes of its end.
 const SEARCHED_BYTES: usize = 8 << 10;
 
@@ -32,6 +38,15 @@ pub(crate) struct Journal {
     clock: Mutex<Option<ClockTracker>>,
     marks: Mutex<RecentMarks>,
     scribes: Mutex<Vec<Weak<dyn Scribe>>>,
+    /// With one, the clock and the marks here are copies of its own.
+    owner: Option<Arc<dyn Owner>>,
+}
+
+/// Consecutive marks, and the number of the first among all that the device has had.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct MarkPage {
+    first: u64,
+    marks: Vec<Mark>,
 }
 
 #[derive(Default)]
@@ -41,14 +56,44 @@ struct RecentMarks {
     forgotten: u64,
 }
 
+impl RecentMarks {
+    fn count(&self) -> u64 {
+        self.forgotten.saturating_add(self.kept.len() as u64)
+    }
+
+    fn push(&mut self, mark: Mark) {
+        self.bytes += size(&mark);
+        self.kept.push_back(mark);
+        while let Some(oldest) = self.kept.pop_front_if(|_| self.bytes > KEPT_BYTES) {
+            self.bytes -= size(&oldest);
+            self.forgotten = self.forgotten.saturating_add(1);
+        }
+    }
+
+    /// The marks that are kept from number `from` on, and the number of the first.
+    fn since(&self, from: u64) -> (u64, impl Iterator<Item = &Mark>) {
+        let first = from.clamp(self.forgotten, self.count());
+        (first, self.kept.range((first - self.forgotten) as usize..))
+    }
+}
+
+fn size(mark: &Mark) -> usize {
+    size_of::<Mark>() + mark.text.len()
+}
+
 impl Journal {
-    pub(super) fn new(pace: Pace) -> Self {
+    pub(super) fn new(pace: Pace, owner: Option<Arc<dyn Owner>>) -> Self {
         Self {
             is_real_time: !matches!(pace, Pace::Virtual | Pace::Recorded),
             clock: Mutex::default(),
             marks: Mutex::default(),
             scribes: Mutex::default(),
+            owner,
         }
+    }
+
+    pub(crate) fn owner(&self) -> Option<&dyn Owner> {
+        self.owner.as_deref()
     }
 
     /// Learns the device's time from the bytes that a read of either stream has just brought.
@@ -77,6 +122,7 @@ impl Journal {
     }
 
     pub(crate) fn clock(&self) -> Option<ClockPair> {
+        self.fetch_clock();
         let estimate = lock(&self.clock).as_ref()?.estimate();
         let (now, time) = both_clocks();
         let instant = if self.is_real_time {
@@ -92,9 +138,28 @@ impl Journal {
         })
     }
 
+    /// If the owner has gone, its last estimate stays.
+    fn fetch_clock(&self) {
+        let Some((tick, run_id, then)) = self.owner().and_then(|owner| owner.clock().ok()?) else {
+            return;
+        };
+        let (now, time) = both_clocks();
+        let instant = now
+            .checked_sub(time.duration_since(then).unwrap_or_default())
+            .unwrap_or(now);
+        *lock(&self.clock) = Some(ClockTracker::new(Arrival {
+            tick,
+            run_id,
+            instant,
+        }));
+    }
+
     pub(crate) fn mark_at(&self, text: &str, time: SystemTime) -> Result<Mark, Error> {
-        let mark = self.stamp(text, time)?;
-        self.relay(mark.clone());
+        check_mark(text, time)?;
+        let mark = match self.owner() {
+            Some(owner) => owner.mark_at(text, time)?,
+            None => self.add_mark(text, time)?,
+        };
         let written = self.scribes().into_iter().map(|one| one.write_marks());
         let failures: Vec<_> = written.filter_map(Result::err).collect();
         failures
@@ -103,15 +168,11 @@ impl Journal {
             .map_or(Ok(mark), |failure| Err(Error::Write(failure)))
     }
 
-    fn stamp(&self, text: &str, time: SystemTime) -> Result<Mark, Error> {
-        if text.len() > MAX_MARK_BYTES {
-            let why = format!("a mark can hold at most {MAX_MARK_BYTES} bytes of text");
-            return Err(Error::Argument(why));
-        }
+    fn add_mark(&self, text: &str, time: SystemTime) -> Result<Mark, Error> {
         let clock = self.clock().ok_or_else(|| {
             Error::Argument("the device has no time to mark until a stream is started".into())
         })?;
-        Ok(Mark {
+        let mark = Mark {
             tick: match self.is_real_time {
                 true => clock.tick_at_time(time),
                 false => clock.tick,
@@ -119,7 +180,9 @@ impl Journal {
             run_id: clock.run_id,
             time,
             text: text.into(),
-        })
+        };
+        lock(&self.marks).push(mark.clone());
+        Ok(mark)
     }
 
     /// Marks a command that drove pins, whose own lines read 0. Recorders write the mark in their
@@ -137,29 +200,62 @@ impl Journal {
         });
         // The pins moved between the request and its reply.
         let time = sent + sent.elapsed().unwrap_or_default() / 2;
-        if let Ok(mark) = self.stamp(&format!("{command}: {first}, {second}"), time) {
-            self.relay(mark);
-        }
-    }
-
-    /// Adds a mark that has its time already.
-    pub(crate) fn relay(&self, mark: Mark) {
-        let size = |mark: &Mark| size_of::<Mark>() + mark.text.len();
-        let marks = &mut *lock(&self.marks);
-        marks.bytes += size(&mark);
-        marks.kept.push_back(mark);
-        while let Some(oldest) = marks.kept.pop_front_if(|_| marks.bytes > KEPT_BYTES) {
-            marks.bytes -= size(&oldest);
-            marks.forgotten += 1;
-        }
+        // Before the first stream there is no time to mark.
+        let _ = self.add_mark(&format!("{command}: {first}, {second}"), time);
     }
 
     pub(crate) fn marks_since(&self, cursor: &mut u64) -> Vec<Mark> {
+        self.fetch_marks();
         let marks = lock(&self.marks);
-        let count = marks.kept.len() as u64;
-        let seen = cursor.saturating_sub(marks.forgotten).min(count);
-        *cursor = marks.forgotten + count;
-        marks.kept.range(seen as usize..).cloned().collect()
+        let (_, new) = marks.since(mem::replace(cursor, marks.count()));
+        new.cloned().collect()
+    }
+
+    pub(crate) fn mark_count(&self) -> u64 {
+        lock(&self.marks).count()
+    }
+
+    pub(crate) fn mark_page(&self, from: u64) -> MarkPage {
+        let marks = lock(&self.marks);
+        let (first, rest) = marks.since(from);
+        let mut bytes = 0;
+        let fitting = rest.take_while(|mark| {
+            let fits = bytes < PAGE_BYTES;
+            bytes += size(mark);
+            fits
+        });
+        MarkPage {
+            first,
+            marks: fitting.cloned().collect(),
+        }
+    }
+
+    /// Copies the owner's new marks, if it still runs.
+    pub(crate) fn fetch_marks(&self) {
+        let Some(owner) = self.owner() else { return };
+        loop {
+            let from = self.mark_count();
+            self.adopt(owner.marks(from).unwrap_or_default());
+            if self.mark_count() == from {
+                return;
+            }
+        }
+    }
+
+    /// Copies those of the owner's marks that are new here.
+    pub(crate) fn adopt(&self, page: MarkPage) {
+        let mut marks = lock(&self.marks);
+        if page.first > marks.count() {
+            *marks = RecentMarks {
+                forgotten: page.first,
+                ..RecentMarks::default()
+            };
+        }
+        let known = usize::try_from(marks.count() - page.first).unwrap_or(usize::MAX);
+        page.marks
+            .into_iter()
+            .skip(known)
+            .for_each(|mark| marks.push(mark));
     }
 
     pub(crate) fn enlist(&self, scribe: Weak<dyn Scribe>) {
@@ -168,10 +264,30 @@ impl Journal {
         scribes.push(scribe);
     }
 
+    /// Ends this process's recordings, and counts them.
+    pub(crate) fn stop_recorders(&self) -> usize {
+        self.scribes()
+            .iter()
+            .filter(|one| one.stop_and_wait())
+            .count()
+    }
+
     fn scribes(&self) -> Vec<Arc<dyn Scribe>> {
         let scribes = lock(&self.scribes);
         scribes.iter().filter_map(Weak::upgrade).collect()
     }
+}
+
+fn check_mark(text: &str, time: SystemTime) -> Result<(), Error> {
+    let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH);
+    let why = if text.len() > MAX_MARK_BYTES {
+        format!("a mark can hold at most {MAX_MARK_BYTES} bytes of text")
+    } else if !since_1970.is_ok_and(|time| time < LATEST_TIME) {
+        "a mark's time must lie between the years 1970 and 9000".into()
+    } else {
+        return Ok(());
+    };
+    Err(Error::Argument(why))
 }
 
 /// Reads both of the host's clocks at one moment, even if the thread is preempted in between.
@@ -211,9 +327,11 @@ impl Device {
     }
 
     /// Ends every recording of this device, waits until their folders are closed, and counts them.
+    /// On an attached device, that includes those of the program that it is attached to.
     pub fn stop_recorders(&self) -> Result<usize, Error> {
-        let scribes = self.journal.scribes();
-        Ok(scribes.iter().filter(|one| one.stop_and_wait()).count())
+        let own = self.journal.stop_recorders();
+        let owners = self.journal.owner().map_or(Ok(0), Owner::stop_recorders)?;
+        Ok(own.saturating_add(owners))
     }
 
     pub(crate) fn journal(&self) -> &Arc<Journal> {

@@ -33,11 +33,11 @@ pub(crate) use drain::Drain;
 pub(crate) use error::SharedError;
 pub use error::{Error, Refusal};
 pub use identity::Identity;
-pub(crate) use journal::{Journal, Scribe};
+pub(crate) use journal::{Journal, MarkPage, Scribe};
 pub use options::Options;
 pub use setup::MisoDelay;
 pub(crate) use setup::{FLUSH, Setup};
-pub(crate) use supplied::Supplied;
+pub(crate) use supplied::{Owner, Streams, Supplied, Tuning};
 use worker::Worker;
 
 /// A bound instrument, which this handle holds the lease of.
@@ -45,14 +45,16 @@ use worker::Worker;
 /// Any number of threads may share it. Dropping it stops its streams, whose readers still get what
 /// had arrived and then [`Error::Closed`], and releases the lease.
 pub struct Device {
-    supplied: Option<Supplied>,
-    worker: Worker,
+    supplied: Option<Arc<Supplied>>,
+    worker: Arc<Worker>,
     identity: Identity,
     journal: Arc<Journal>,
     options: Options,
-    caller: Mutex<Caller>,
-    setup: Mutex<Setup>,
-    is_released: AtomicBool,
+    caller: Arc<Mutex<Caller>>,
+    setup: Arc<Mutex<Setup>>,
+    is_released: Arc<AtomicBool>,
+    /// It came from [`share`](Self::share), so dropping it closes nothing.
+    is_shared: bool,
 }
 
 impl Device {
@@ -77,7 +79,7 @@ impl Device {
         // Only now are the capabilities final: `ddr3` waits for calibration.
         let (caps, sha) = (read(Register::Caps)?, read(Register::GatewareSha)?);
         let identity = Identity::new(name, serial, version, caps, sha, &descriptor);
-        let device = Self::assemble(worker, identity, options);
+        let device = Self::assemble(worker, identity, options, None);
         device.claim_if_leased()?;
         log::info!(
             "{}: bound to contract {version}, gateware {sha:08x}",
@@ -86,16 +88,40 @@ impl Device {
         Ok(device)
     }
 
-    fn assemble(worker: Worker, identity: Identity, options: &Options) -> Self {
+    fn assemble(
+        worker: Worker,
+        identity: Identity,
+        options: &Options,
+        supplied: Option<Supplied>,
+    ) -> Self {
+        let owner = supplied
+            .as_ref()
+            .and_then(|supplied| supplied.owner.clone());
         Self {
-            supplied: None,
+            supplied: supplied.map(Arc::new),
             identity,
-            journal: Arc::new(Journal::new(worker.pace())),
-            worker,
+            journal: Arc::new(Journal::new(worker.pace(), owner)),
+            worker: Arc::new(worker),
             options: options.clone(),
-            caller: Mutex::new(Caller::new()),
-            setup: Mutex::default(),
-            is_released: AtomicBool::new(false),
+            caller: Arc::new(Mutex::new(Caller::new())),
+            setup: Arc::default(),
+            is_released: Arc::default(),
+            is_shared: false,
+        }
+    }
+
+    /// A handle for a thread of the library's own. It does not keep the device open.
+    pub(crate) fn share(&self) -> Self {
+        Self {
+            supplied: self.supplied.clone(),
+            worker: self.worker.clone(),
+            identity: self.identity.clone(),
+            journal: self.journal.clone(),
+            options: self.options.clone(),
+            caller: self.caller.clone(),
+            setup: self.setup.clone(),
+            is_released: self.is_released.clone(),
+            is_shared: true,
         }
     }
 
@@ -136,12 +162,19 @@ impl Device {
 
 impl Drop for Device {
     fn drop(&mut self) {
+        if self.is_shared {
+            return;
+        }
+        if let Some(supplied) = &self.supplied {
+            supplied.streams.close();
+        }
         // If the device has gone there is nothing left to stop, and no lease to release.
         let stopped = self.shut_down(&mut lock(&self.setup));
         match stopped.and_then(|()| self.release_if_claimed()) {
             Ok(()) => log::info!("{}: closed", self.identity.link),
             Err(error) => log::info!("{}: closed, after an error: {error}", self.identity.link),
         }
+        self.worker.close();
     }
 }
 

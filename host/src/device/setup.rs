@@ -3,7 +3,7 @@
 use std::sync::MutexGuard;
 use std::time::Duration;
 
-use super::{Device, Error, lock};
+use super::{Device, Error, Tuning, lock};
 use crate::contract::{
     Capability, DEFAULT_CABLE_METRES, ErrorToken, RATES, Rate, Register, Stream, StreamStatus,
     miso_delay_word,
@@ -84,7 +84,7 @@ impl Device {
         })?;
         if self
             .supplied()
-            .is_some_and(|given| given.nominal_rate == Some(samples_per_second))
+            .is_some_and(|given| given.tuning().nominal_rate == Some(samples_per_second))
         {
             return Ok(());
         }
@@ -96,8 +96,7 @@ impl Device {
 
     /// The nominal sample rate, unless the device's rate is fixed.
     pub fn nominal_rate(&self) -> Option<u32> {
-        let own = || Some(lock(&self.setup).rate.nominal());
-        let rate = self.supplied().map_or_else(own, |given| given.nominal_rate);
+        let rate = self.tuning().nominal_rate;
         rate.filter(|_| self.has(Capability::RateControl))
     }
 
@@ -119,12 +118,19 @@ impl Device {
     /// The taps of ports A to H, unless the device has turned out to have none. A board cannot be
     /// asked, so these are what this handle writes.
     pub fn miso_delay(&self) -> Option<[u8; 8]> {
+        self.tuning().miso_delay
+    }
+
+    pub(crate) fn tuning(&self) -> Tuning {
         if let Some(supplied) = self.supplied() {
-            return supplied.miso_delay;
+            return supplied.tuning();
         }
         let setup = lock(&self.setup);
         let taps = setup.miso_delay.taps(setup.rate).ok();
-        taps.filter(|_| !setup.lacks_miso_delay)
+        Tuning {
+            nominal_rate: Some(setup.rate.nominal()),
+            miso_delay: taps.filter(|_| !setup.lacks_miso_delay),
+        }
     }
 
     /// Makes the device ready for `stream` to start, and keeps it so while the guard lives.

@@ -1,18 +1,58 @@
 //! A device whose engine this handle does not run: a replay, or another process's acquisition.
 
 use std::any::Any;
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use super::{Device, Error, Identity, Options};
+use serde::{Deserialize, Serialize};
+
+use super::{Device, Error, Identity, MarkPage, Options};
 use crate::contract::{Register, Stream};
 use crate::link::{Link, LinkError, Pace, Reply, Request};
-use crate::signal::Scale;
+use crate::signal::{Mark, Scale};
 
 pub(crate) struct Supplied {
-    /// Where its streams come from. The type belongs to `acquire`, which is built on this module.
-    pub(crate) streams: Box<dyn Any + Send + Sync>,
+    pub(crate) streams: Box<dyn Streams>,
     pub(crate) scale: Scale,
+    /// It holds unless there is an owner to ask.
+    pub(crate) tuning: Tuning,
+    pub(crate) owner: Option<Arc<dyn Owner>>,
+}
+
+/// Where the streams come from. The type belongs to `acquire`, which is built on this module.
+pub(crate) trait Streams: Any + Send + Sync {
+    /// Ends every reader, because the device is being closed.
+    fn close(&self);
+}
+
+/// How the engine is set up.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Tuning {
     pub(crate) nominal_rate: Option<u32>,
     pub(crate) miso_delay: Option<[u8; 8]>,
+}
+
+/// The process that has the device, as an attached handle sees it.
+pub(crate) trait Owner: Send + Sync {
+    fn call(&self, command: &str, args: &[&str]) -> Result<Reply, Error>;
+
+    fn mark_at(&self, text: &str, time: SystemTime) -> Result<Mark, Error>;
+
+    fn marks(&self, from: u64) -> Result<MarkPage, Error>;
+
+    /// A tick, its run, and the host's time then.
+    fn clock(&self) -> Result<Option<(u64, u16, SystemTime)>, Error>;
+
+    fn tuning(&self) -> Result<Tuning, Error>;
+
+    fn stop_recorders(&self) -> Result<usize, Error>;
+}
+
+impl Supplied {
+    pub(super) fn tuning(&self) -> Tuning {
+        let current = self.owner.as_ref().and_then(|owner| owner.tuning().ok());
+        current.unwrap_or(self.tuning)
+    }
 }
 
 impl Device {
@@ -23,13 +63,17 @@ impl Device {
         options: &Options,
     ) -> Result<Self, Error> {
         let link = NoEngine(identity.link.clone(), pace);
-        let mut device = Self::assemble(super::Worker::spawn(Box::new(link))?, identity, options);
-        device.supplied = Some(supplied);
-        Ok(device)
+        let worker = super::Worker::spawn(Box::new(link))?;
+        Ok(Self::assemble(worker, identity, options, Some(supplied)))
     }
 
     pub(crate) fn supplied(&self) -> Option<&Supplied> {
-        self.supplied.as_ref()
+        self.supplied.as_deref()
+    }
+
+    /// Whether this handle came from the link `attach`, so that another program runs the streams.
+    pub fn is_attached(&self) -> bool {
+        self.journal.owner().is_some()
     }
 
     /// What one code is worth. A replay has the scale of its recording.

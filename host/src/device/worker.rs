@@ -4,12 +4,12 @@
 //! caller waits for. A command also gets a step before the reads, to reach the device sooner.
 //! A task never blocks, so whatever takes long is spread over many cycles.
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-use super::{Drain, Error, SharedError};
+use super::{Drain, Error, SharedError, lock};
 use crate::contract::{Register, Stream};
 use crate::link::{Link, LinkError, Pace};
 
@@ -37,7 +37,7 @@ pub(crate) struct Worker {
     /// `None` tells the thread to end.
     tasks: Sender<Option<Task>>,
     thread: Thread,
-    joiner: Option<JoinHandle<()>>,
+    joiner: Mutex<Option<JoinHandle<()>>>,
     pace: Pace,
 }
 
@@ -55,7 +55,7 @@ impl Worker {
         Ok(Self {
             tasks,
             thread: joiner.thread().clone(),
-            joiner: Some(joiner),
+            joiner: Mutex::new(Some(joiner)),
             pace,
         })
     }
@@ -124,14 +124,19 @@ impl Worker {
             Ok((is_set || waited > timeout).then_some(is_set))
         })
     }
+
+    /// Ends the thread, and with it the link.
+    pub(super) fn close(&self) {
+        // Either fails only if the thread has panicked, which its callers have been told.
+        let _ = self.tasks.send(None);
+        self.thread.unpark();
+        let _ = lock(&self.joiner).take().map(JoinHandle::join);
+    }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        // Either fails only if the thread has panicked, which its callers have been told.
-        let _ = self.tasks.send(None);
-        self.thread.unpark();
-        let _ = self.joiner.take().map(JoinHandle::join);
+        self.close();
     }
 }
 

@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::contract::ErrorToken;
+use crate::error::ErrorKind;
 
 /// A link could not be opened, or failed while in use.
 #[derive(Debug, thiserror::Error)]
@@ -107,6 +108,16 @@ pub enum LinkError {
         call: &'static str,
         /// Its error code.
         code: i32,
+    },
+    /// The link `attach` failed, or something failed in the program that it reaches.
+    #[error("{message}")]
+    Attach {
+        /// Which kind of failure it is.
+        kind: ErrorKind,
+        /// Its cause and remedy.
+        message: String,
+        /// The contract's token for it.
+        token: Option<String>,
     },
     /// A file or socket failed.
     #[error("{action}")]

@@ -13,6 +13,8 @@ pub(crate) enum LinkName<'a> {
     Net(Transport, &'a str),
     Sim(&'a str),
     Replay(&'a Path),
+    /// With a folder or a server's name, or with none for the only server.
+    Attach(&'a str),
 }
 
 impl<'a> LinkName<'a> {
@@ -24,11 +26,12 @@ impl<'a> LinkName<'a> {
                 ("", _) if text.is_empty() => Self::Usb3(""),
                 ("udp", Some(address)) => Self::Net(Transport::Udp, address),
                 ("tcp", Some(address)) => Self::Net(Transport::Tcp, address),
+                ("attach", _) => Self::Attach(rest),
                 ("sim", _) => Self::Sim(rest),
                 ("replay", _) if !rest.is_empty() => Self::Replay(Path::new(rest)),
                 _ => {
                     return Err(LinkError::BadName(format!(
-                        "`{text}` names no link; use usb3[:SERIAL], udp://HOST:PORT, tcp://HOST:PORT, sim or replay:PATH"
+                        "`{text}` names no link; use usb3[:SERIAL], udp://HOST:PORT, tcp://HOST:PORT, sim, replay:PATH or attach[:DIR]"
                     )));
                 }
             },

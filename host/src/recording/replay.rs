@@ -10,7 +10,7 @@ use crate::acquire::{
     Aftermath, Batch, Demand, End, Entry, Opened, Settings, Supplier, Supplies, Supply,
 };
 use crate::contract::{Capability, RATES, Stream, Version};
-use crate::device::{self, Device, Identity, Options, Supplied};
+use crate::device::{self, Device, Identity, Journal, Options, Supplied, Tuning};
 use crate::error::Error;
 use crate::frame::Cadence;
 use crate::link::{LinkError, Pace};
@@ -46,8 +46,11 @@ pub(crate) fn replay(path: &Path, options: &Options) -> Result<Device, device::E
     let rate = hertz.and_then(|hertz| RATES.into_iter().find(|rate| rate.matches(hertz)));
     let supplied = Supplied {
         scale: input.scale(),
-        nominal_rate: rate.map(|rate| rate.nominal()),
-        miso_delay: None,
+        tuning: Tuning {
+            nominal_rate: rate.map(|rate| rate.nominal()),
+            miso_delay: None,
+        },
+        owner: None,
         streams: Box::new(Supplies::new(Replay { input, files })),
     };
     Device::from_supplied(supplied, identity, Pace::Recorded, options)
@@ -81,7 +84,12 @@ struct Replay {
 }
 
 impl Supplier for Replay {
-    fn open(&self, stream: Stream, _: &Settings) -> Result<Opened, device::Error> {
+    fn open(
+        &self,
+        stream: Stream,
+        _: &Settings,
+        _: &Arc<Journal>,
+    ) -> Result<Opened, device::Error> {
         let totals = self.input.totals(stream).unwrap_or_default();
         Ok(Opened {
             supply: Box::new(Playback {

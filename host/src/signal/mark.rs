@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::frame::{TICKS_PER_SECOND, TIMESTAMP_MODULUS, ticks_between};
 
@@ -10,7 +10,7 @@ use crate::frame::{TICKS_PER_SECOND, TIMESTAMP_MODULUS, ticks_between};
 pub const MAX_MARK_BYTES: usize = 64 << 10;
 
 /// A note on the device's clock.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
     /// The device's time, as a frame's timestamp would give it.
     pub tick: u64,

@@ -1,6 +1,7 @@
 //! Links, the device handle, acquisition and their subcommands.
 #![cfg(feature = "sim")]
 
+mod attach;
 mod binding;
 #[cfg(all(feature = "cli", unix))]
 mod cli;

@@ -18,6 +18,8 @@ use kdi::{Device, Lanes, Reader, Settings, Stream};
 use libloading::Library;
 use tempfile::TempDir;
 
+use crate::spy::PERIOD;
+
 /// No test waits this long unless it has failed.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -36,6 +38,8 @@ pub enum Via {
     Tcp,
     Usb5,
     Usb6,
+    /// Through another handle, which has the simulator and runs no stream.
+    Attach,
 }
 
 pub struct Rig {
@@ -44,6 +48,7 @@ pub struct Rig {
     pub simulator: Simulator,
     server: Option<Server>,
     standin: Option<StandIn>,
+    owner: Option<(kdi::attach::Server, Device)>,
 }
 
 impl Rig {
@@ -57,7 +62,13 @@ impl Rig {
             _ => None,
         };
         let standin = matches!(via, Via::Usb5 | Via::Usb6).then(|| StandIn::new(via, options));
+        let owner = (via == Via::Attach).then(|| {
+            let device =
+                Device::from_link(Box::new(simulator.link()), &Options::default()).unwrap();
+            (kdi::attach::Server::start(&device, None).unwrap(), device)
+        });
         Self {
+            owner,
             via,
             simulator,
             server,
@@ -66,6 +77,9 @@ impl Rig {
     }
 
     pub fn link(&self) -> String {
+        if let Some((server, _)) = &self.owner {
+            return server.link();
+        }
         match (&self.server, self.via) {
             (Some(server), _) => server.link_name(),
             (None, Via::Sim) => self.simulator.link().name(),
@@ -127,6 +141,61 @@ pub fn verify(simulator: &Simulator, reader: &mut Reader, mask: u32) -> Result<V
         chunks.push(chunk);
     }
     Ok(chunks)
+}
+
+/// A reader, and the numbers in the run of its first frame and its next.
+pub struct Follower {
+    pub reader: Reader,
+    mask: u32,
+    pub numbers: Option<(u64, u64)>,
+}
+
+impl Follower {
+    pub fn new(device: &Device, settings: Settings) -> Self {
+        let reader = device.start(Stream::Samples, &settings).unwrap();
+        Self {
+            reader,
+            mask: device.running_lanes().unwrap(),
+            numbers: None,
+        }
+    }
+
+    /// Checks the next chunk against the truth. False at the end.
+    pub fn read(&mut self, rig: &Rig, frames: usize) -> bool {
+        let mut codes = vec![0; frames * self.reader.layout().channels];
+        let Some(chunk) = self.reader.read_i16(&mut codes, PATIENCE).unwrap() else {
+            return false;
+        };
+        let (first, next) = self.numbers.get_or_insert_with(|| {
+            let run = rig.simulator.runs(Stream::Samples).pop().unwrap();
+            let number = (chunk.timestamp - run.first_tick) / PERIOD;
+            (number, number)
+        });
+        let from = *next + chunk.lost.total();
+        *next = from + chunk.frames as u64;
+        let truth = rig.simulator.truth().amplifiers(self.mask, from..*next);
+        assert!(codes[..truth.len()] == truth, "frames {from}..{next}");
+        let totals = self.reader.totals();
+        assert_eq!(*next - *first, totals.frames + totals.lost.total());
+        true
+    }
+
+    pub fn read_until(&mut self, rig: &Rig, frames: u64) {
+        while self.reader.totals().frames < frames {
+            assert!(self.read(rig, 200));
+        }
+    }
+
+    /// Stops, reads to the end, and gives the number after the last frame.
+    pub fn finish(&mut self, rig: &Rig) -> u64 {
+        self.reader.handle().stop();
+        while self.read(rig, 200) {}
+        self.numbers.unwrap().1
+    }
+}
+
+pub fn made(rig: &Rig) -> u64 {
+    rig.simulator.runs(Stream::Samples).pop().unwrap().made
 }
 
 pub fn settings(mask: u32, frames: impl Into<Option<u64>>) -> Settings {

@@ -6,65 +6,10 @@ use std::time::Duration;
 use kdi::acquire::{Buffers, Loss};
 use kdi::contract::Register;
 use kdi::device::{Error, ErrorKind};
-use kdi::{Device, Lanes, Reader, Settings, Stream};
+use kdi::{Lanes, Settings, Stream};
 
-use crate::rig::{PATIENCE, Rig, Via, samples, settings};
+use crate::rig::{Follower, PATIENCE, Rig, Via, made, samples, settings};
 use crate::spy::{FRAME_BYTES, PERIOD, Spy, frames};
-
-/// A reader, and the numbers in the run of its first frame and its next.
-struct Follower {
-    reader: Reader,
-    mask: u32,
-    numbers: Option<(u64, u64)>,
-}
-
-impl Follower {
-    fn new(device: &Device, settings: Settings) -> Self {
-        let reader = device.start(Stream::Samples, &settings).unwrap();
-        Self {
-            reader,
-            mask: device.running_lanes().unwrap(),
-            numbers: None,
-        }
-    }
-
-    /// Checks the next chunk against the truth. False at the end.
-    fn read(&mut self, rig: &Rig, frames: usize) -> bool {
-        let mut codes = vec![0; frames * self.reader.layout().channels];
-        let Some(chunk) = self.reader.read_i16(&mut codes, PATIENCE).unwrap() else {
-            return false;
-        };
-        let (first, next) = self.numbers.get_or_insert_with(|| {
-            let run = rig.simulator.runs(Stream::Samples).pop().unwrap();
-            let number = (chunk.timestamp - run.first_tick) / PERIOD;
-            (number, number)
-        });
-        let from = *next + chunk.lost.total();
-        *next = from + chunk.frames as u64;
-        let truth = rig.simulator.truth().amplifiers(self.mask, from..*next);
-        assert!(codes[..truth.len()] == truth, "frames {from}..{next}");
-        let totals = self.reader.totals();
-        assert_eq!(*next - *first, totals.frames + totals.lost.total());
-        true
-    }
-
-    fn read_until(&mut self, rig: &Rig, frames: u64) {
-        while self.reader.totals().frames < frames {
-            assert!(self.read(rig, 200));
-        }
-    }
-
-    /// Stops, reads to the end, and gives the number after the last frame.
-    fn finish(&mut self, rig: &Rig) -> u64 {
-        self.reader.handle().stop();
-        while self.read(rig, 200) {}
-        self.numbers.unwrap().1
-    }
-}
-
-fn made(rig: &Rig) -> u64 {
-    rig.simulator.runs(Stream::Samples).pop().unwrap().made
-}
 
 #[test]
 fn readers_come_and_go_in_any_order_within_one_run() {

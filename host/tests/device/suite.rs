@@ -8,9 +8,9 @@ use kdi::acquire::{Buffers, Loss};
 use kdi::contract::{Capability, Rate, Register};
 use kdi::device::{ChannelMode, Error, ErrorKind, I2cSegment, MisoDelay, Tier};
 use kdi::sim::sign_grant;
-use kdi::{Settings, Stream};
+use kdi::{Device, Settings, Stream};
 
-use crate::rig::{PATIENCE, Rig, Via, digital, samples, settings};
+use crate::rig::{PATIENCE, Rig, Via, digital, samples, settings, wait_until};
 
 macro_rules! on_every_link {
     ($($test:ident,)*) => {
@@ -43,6 +43,53 @@ on_every_link! {
     dropping_the_handle_stops_the_engine,
     older_and_newer_minors_work,
     foreign_devices_are_refused,
+    an_attached_program_reads_both_streams_and_commands,
+}
+
+/// An attached handle starts no stream, so of the tests above only those of commands apply to it.
+#[test]
+fn commands_work_through_attach() {
+    every_published_command_has_a_typed_call(Via::Attach);
+    a_refusal_keeps_its_token(Via::Attach);
+}
+
+fn an_attached_program_reads_both_streams_and_commands(via: Via) {
+    let rig = Rig::new(via, "speed=1");
+    let device = rig.open();
+    let history = Duration::from_secs(100);
+    let keeping = Settings {
+        history,
+        ..settings(0b101, None)
+    };
+    let _own = Stream::ALL.map(|stream| device.start(stream, &keeping).unwrap());
+    let server = kdi::attach::Server::start(&device, None).unwrap();
+    let attached = Device::open(&server.link()).unwrap();
+    assert_eq!(attached.identity().serial, device.identity().serial);
+    assert_eq!(
+        attached.identity().capabilities,
+        device.identity().capabilities
+    );
+
+    let from_the_start = Settings {
+        rewind: history,
+        frames: Some(4000),
+        ..Settings::default()
+    };
+    let mut amplifier = attached.start(Stream::Samples, &from_the_start).unwrap();
+    attached
+        .adio_mode(0, ChannelMode::In, ChannelMode::In)
+        .unwrap();
+    rig.verify(&mut amplifier, 0b101).unwrap();
+    assert!(amplifier.totals().frames == 4000 && amplifier.totals().is_clean());
+    let mut lines = digital(&attached, None);
+    wait_until(|| {
+        let mut words = [0; 1000];
+        lines.read_digital(&mut words, PATIENCE).unwrap();
+        words.contains(&3)
+    });
+    lines.handle().stop();
+    while lines.read(Buffers::default(), PATIENCE).unwrap().is_some() {}
+    assert!(lines.totals().is_clean() && rig.register(Register::RunDigital) == Some(1));
 }
 
 fn every_published_command_has_a_typed_call(via: Via) {
@@ -84,6 +131,7 @@ fn every_published_command_has_a_typed_call(via: Via) {
         Via::Usb5 | Via::Usb6 => {
             assert_eq!(device.claim().unwrap_err().token(), Some("unknown_cmd"))
         }
+        Via::Attach => assert_eq!(device.release().unwrap_err().kind(), ErrorKind::Argument),
         _ => {
             device.release().unwrap();
             assert_eq!(device.power_up().unwrap_err().token(), Some("not_claimed"));

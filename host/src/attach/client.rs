@@ -1,0 +1,186 @@
+//! The attached process's side: a device whose calls and streams go to a server.
+
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use serde::de::DeserializeOwned;
+
+use super::find::{Address, Found, PROMPT, find};
+use super::message::{Answer, Channel, Clock, Delivery, Fetch, Join, Request, Time};
+use super::system::Connection;
+use crate::acquire::{Batch, Demand, End, Entry, Opened, Settings, Supplier, Supplies, Supply};
+use crate::contract::{Stream, Version};
+use crate::device::{
+    Device, Error, Identity, Journal, MarkPage, Options, Owner, Supplied, Tuning, lock,
+};
+use crate::link::{LinkError, Pace, Reply};
+use crate::signal::Mark;
+
+/// How long a server may take over what needs its device or its disk.
+const SLOW: Duration = Duration::from_secs(120);
+const IDLE_CONNECTIONS: usize = 2;
+
+/// Opens `attach[:WANTED]`.
+pub(crate) fn open(wanted: &str, options: &Options) -> Result<Device, Error> {
+    let Found { address, greeted } = find(wanted)?;
+    let (channel, offer) = greeted?;
+    let identity = Identity::new(
+        address.link(),
+        offer.serial,
+        Version::from_register(offer.contract).ok_or(Error::NotKdi)?,
+        offer.caps,
+        offer.gateware_sha,
+        &*options.descriptor()?,
+    );
+    log::info!("{}: attached to {}", identity.link, offer.link);
+    let client = Arc::new(Client {
+        address,
+        idle: Mutex::new(vec![channel]),
+    });
+    let supplied = Supplied {
+        streams: Box::new(Supplies::new(client.clone())),
+        scale: offer.scale,
+        tuning: Tuning::default(),
+        owner: Some(client),
+    };
+    let pace = if offer.is_real_time {
+        Pace::Live
+    } else {
+        Pace::Recorded
+    };
+    Device::from_supplied(supplied, identity, pace, options)
+}
+
+/// Each request has a connection to itself, so a mark never waits for a slow command.
+struct Client {
+    address: Address,
+    idle: Mutex<Vec<Channel<Connection>>>,
+}
+
+impl Client {
+    fn ask<T: DeserializeOwned>(&self, request: &Request, timeout: Duration) -> Result<T, Error> {
+        let idle = lock(&self.idle).pop();
+        let mut channel = idle.map_or_else(|| self.connect(), Ok)?;
+        let answer = self.exchange(&mut channel, request, timeout)?;
+        let mut idle = lock(&self.idle);
+        idle.push(channel);
+        idle.truncate(IDLE_CONNECTIONS);
+        Ok(answer?)
+    }
+
+    fn connect(&self) -> Result<Channel<Connection>, Error> {
+        Ok(self.address.connect()?.0)
+    }
+
+    fn exchange<T: DeserializeOwned>(
+        &self,
+        channel: &mut Channel<Connection>,
+        request: &Request,
+        timeout: Duration,
+    ) -> Result<Answer<T>, LinkError> {
+        let sent = channel
+            .connection
+            .set_timeout(timeout)
+            .and_then(|()| channel.send(request));
+        sent.and_then(|()| channel.receive())
+            .map_err(|error| self.address.broken(error))
+    }
+}
+
+impl Owner for Client {
+    fn call(&self, command: &str, args: &[&str]) -> Result<Reply, Error> {
+        let (command, args) = (command.into(), args.iter().map(|&arg| arg.into()).collect());
+        self.ask(&Request::Call { command, args }, SLOW)
+    }
+
+    fn mark_at(&self, text: &str, time: SystemTime) -> Result<Mark, Error> {
+        let (text, time) = (text.into(), Time(time));
+        self.ask(&Request::Mark { text, time }, SLOW)
+    }
+
+    fn marks(&self, from: u64) -> Result<MarkPage, Error> {
+        self.ask(&Request::Marks { from }, PROMPT)
+    }
+
+    fn clock(&self) -> Result<Option<(u64, u16, SystemTime)>, Error> {
+        let clock: Option<Clock> = self.ask(&Request::Clock, PROMPT)?;
+        Ok(clock.map(|(tick, run_id, time)| (tick, run_id, time.0)))
+    }
+
+    fn tuning(&self) -> Result<Tuning, Error> {
+        self.ask(&Request::Tuning, SLOW)
+    }
+
+    fn stop_recorders(&self) -> Result<usize, Error> {
+        self.ask(&Request::StopRecorders, SLOW)
+    }
+}
+
+impl Supplier for Arc<Client> {
+    fn open(
+        &self,
+        stream: Stream,
+        settings: &Settings,
+        journal: &Arc<Journal>,
+    ) -> Result<Opened, Error> {
+        let request = Request::Join(Join {
+            stream: stream.name().into(),
+            lane_mask: settings.lanes.mask(),
+            buffer: settings.buffer,
+            history: settings.history,
+            rewind: settings.rewind,
+        });
+        let mut channel = self.connect()?;
+        let run_timestamp = self.exchange(&mut channel, &request, PROMPT)??;
+        Ok(Opened {
+            supply: Box::new(RemoteStream {
+                channel,
+                address: self.address.clone(),
+                journal: journal.clone(),
+            }),
+            entry: Entry::Midway { run_timestamp },
+            // The server's buffer is for when this whole process is away.
+            buffer: settings.buffer,
+        })
+    }
+
+    fn lane_mask(&self) -> Result<Option<u32>, Error> {
+        self.ask(&Request::Lanes, PROMPT).map(Some)
+    }
+}
+
+struct RemoteStream {
+    channel: Channel<Connection>,
+    address: Address,
+    journal: Arc<Journal>,
+}
+
+impl RemoteStream {
+    fn receive(&mut self, room: &mut [u8], demand: Demand) -> io::Result<Batch> {
+        self.channel.send(&Fetch {
+            room: room.len(),
+            demand,
+            marks_from: self.journal.mark_count(),
+        })?;
+        let delivery: Delivery = self.channel.receive()?;
+        let too_long = || io::Error::new(io::ErrorKind::InvalidData, "it has too many bytes");
+        let bytes = room.get_mut(..delivery.bytes).ok_or_else(too_long)?;
+        self.channel.connection.read_exact(bytes)?;
+        self.journal.adopt(delivery.marks);
+        Ok(Batch {
+            bytes: delivery.bytes,
+            dropped_before: delivery.dropped_before,
+            overrun: delivery.overrun,
+            elapsed: delivery.elapsed,
+            end: delivery.end.map(End::from),
+        })
+    }
+}
+
+impl Supply for RemoteStream {
+    fn fetch(&mut self, room: &mut [u8], demand: Demand) -> Result<Batch, LinkError> {
+        self.receive(room, demand)
+            .map_err(|error| self.address.broken(error))
+    }
+}

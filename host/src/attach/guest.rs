@@ -1,0 +1,113 @@
+//! Sends a running stream to one attached reader.
+//!
+//! It is a reader like any other, so when its process is frozen, only its own queue overflows.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use super::message::{Channel, Delivery, Fetch, Join, failure};
+use super::system::Connection;
+use crate::acquire::{Lanes, Piece, Role, Settings, Subscription, Taken};
+use crate::contract::Stream;
+use crate::device::{Device, Error};
+use crate::error::ErrorKind;
+
+/// A fetch is answered after this long even without bytes, so that the reader can ask for a stop.
+const LONGEST_WAIT: Duration = Duration::from_millis(20);
+
+pub(super) struct Guest {
+    /// A piece that did not fit one delivery, and how much of it has been sent.
+    unsent: Option<(Piece, usize)>,
+    subscription: Subscription,
+    pub(super) run_timestamp: u64,
+}
+
+impl Guest {
+    pub(super) fn join(device: &Device, join: &Join) -> Result<Self, Error> {
+        let stream = Stream::from_name(&join.stream);
+        let stream = stream.ok_or_else(|| Error::Argument("there is no such stream".into()))?;
+        let settings = Settings {
+            lanes: join.lane_mask.map_or(Lanes::Auto, Lanes::Mask),
+            frames: None,
+            buffer: join.buffer,
+            history: join.history,
+            rewind: join.rewind,
+        };
+        let joined = device.join(stream, &settings, Role::Guest)?;
+        let (subscription, run) = joined.ok_or_else(|| not_running(device, stream))?;
+        Ok(Self {
+            unsent: None,
+            subscription,
+            run_timestamp: run.first_timestamp,
+        })
+    }
+
+    /// Answers fetches until the stream's end has been sent.
+    pub(super) fn serve(
+        mut self,
+        device: &Device,
+        channel: &mut Channel<Connection>,
+        is_closing: impl Fn() -> bool,
+    ) -> io::Result<()> {
+        loop {
+            let Fetch {
+                room,
+                demand,
+                marks_from,
+            } = channel.receive()?;
+            let queue = &self.subscription.queue;
+            queue
+                .begin_read(demand.max_latency)
+                .map_err(io::Error::other)?;
+            if let Some(length) = demand.capture {
+                queue.expect_capture(length);
+            }
+            if demand.stop || is_closing() {
+                queue.stop();
+            }
+            let mut delivery = Delivery::default();
+            if self.unsent.is_none() && room > 0 {
+                match queue.take(1, Some(Instant::now() + LONGEST_WAIT)) {
+                    Taken::Bytes(piece, _) => {
+                        delivery.dropped_before = piece.dropped_before;
+                        self.unsent = Some((piece, 0));
+                    }
+                    Taken::End(end, dropped) => {
+                        (delivery.end, delivery.dropped_before) = (Some(end.into()), dropped);
+                    }
+                    Taken::TimedOut | Taken::Cancelled => {}
+                }
+            }
+            let rest = self
+                .unsent
+                .as_ref()
+                .map_or(&[][..], |(piece, sent)| &piece.span.bytes()[*sent..]);
+            delivery.bytes = rest.len().min(room);
+            delivery.overrun = queue.totals().overrun;
+            delivery.elapsed = queue.elapsed();
+            delivery.marks = device.journal().mark_page(marks_from);
+            channel.send(&delivery)?;
+            channel.connection.write_all(&rest[..delivery.bytes])?;
+            if delivery.end.is_some() {
+                return Ok(());
+            }
+            self.unsent.take_if(|(piece, sent)| {
+                *sent += delivery.bytes;
+                *sent == piece.span.bytes().len()
+            });
+        }
+    }
+}
+
+pub(super) fn not_running(device: &Device, stream: Stream) -> Error {
+    let why = match device.supplied() {
+        Some(_) => format!(
+            "that program reads the link `{}`; open that link instead",
+            device.identity().link
+        ),
+        None => format!(
+            "that program is not running the {stream} stream, and an attached one cannot start it"
+        ),
+    };
+    failure(ErrorKind::NotFound, why).into()
+}

@@ -1,0 +1,275 @@
+//! What an attached process and its server say to each other.
+//!
+//! A message is JSON after its length. The server begins with a [`Greeting`], and then gives one
+//! answer to each [`Request`]. After [`Request::Join`] a connection carries only that stream: each
+//! [`Fetch`] gets a [`Delivery`], and then the bytes that it announces.
+
+use std::io::{self, Read, Write};
+use std::time::{Duration, SystemTime};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::find::Folder;
+use crate::acquire::{Demand, End};
+use crate::device::{Error, MarkPage, Refusal};
+use crate::error::{ErrorKind, explain};
+use crate::link::wire::read_message;
+use crate::link::{LinkError, Reply};
+use crate::signal::{Scale, rfc3339};
+
+/// It changes with any message, so that two releases refuse each other instead of guessing.
+pub(super) const PROTOCOL: u32 = 1;
+/// The longest mark fits, even if JSON has to escape every byte of it.
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
+
+pub(super) type Answer<T> = Result<T, Failure>;
+
+/// The protocol's number, and then who is there.
+pub(super) type Greeting<T = Answer<Offer>> = (u32, T);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Offer {
+    pub(super) folder: Option<Folder>,
+    pub(super) link: String,
+    pub(super) serial: Option<String>,
+    pub(super) contract: u32,
+    pub(super) caps: u32,
+    pub(super) gateware_sha: u32,
+    pub(super) scale: Scale,
+    pub(super) is_real_time: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Request {
+    Call { command: String, args: Vec<String> },
+    Mark { text: String, time: Time },
+    Marks { from: u64 },
+    Clock,
+    Tuning,
+    Lanes,
+    StopRecorders,
+    Join(Join),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Time(#[serde(with = "rfc3339")] pub(super) SystemTime);
+
+/// A tick, its run, and the host's time then.
+pub(super) type Clock = (u64, u16, Time);
+
+/// Its answer is the timestamp at which the run began.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Join {
+    pub(super) stream: String,
+    pub(super) lane_mask: Option<u32>,
+    pub(super) buffer: Duration,
+    pub(super) history: Duration,
+    pub(super) rewind: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Fetch {
+    pub(super) room: usize,
+    pub(super) demand: Demand,
+    pub(super) marks_from: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Delivery {
+    pub(super) bytes: usize,
+    pub(super) dropped_before: u64,
+    pub(super) overrun: bool,
+    pub(super) elapsed: Duration,
+    /// They travel with the stream, so that a reader has the last ones when the server has gone.
+    pub(super) marks: MarkPage,
+    pub(super) end: Option<Ending>,
+}
+
+/// An [`End`] that can travel.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Ending {
+    Stopped,
+    Stalled(Duration),
+    Behind { asked: Duration, is_own_fault: bool },
+    WentQuiet,
+    Failed(Cause),
+}
+
+impl From<End> for Ending {
+    fn from(end: End) -> Self {
+        match end {
+            End::Stopped | End::Replayed(_) => Self::Stopped,
+            End::Stalled(time) => Self::Stalled(time),
+            End::Behind {
+                asked,
+                is_own_fault,
+            } => Self::Behind {
+                asked,
+                is_own_fault,
+            },
+            End::WentQuiet => Self::WentQuiet,
+            End::Failed(error) => Self::Failed(Cause::of(&Error::Link(error))),
+        }
+    }
+}
+
+impl From<Ending> for End {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Stopped => Self::Stopped,
+            Ending::Stalled(time) => Self::Stalled(time),
+            Ending::Behind {
+                asked,
+                is_own_fault,
+            } => Self::Behind {
+                asked,
+                is_own_fault,
+            },
+            Ending::WentQuiet => Self::WentQuiet,
+            Ending::Failed(cause) => Self::Failed(LinkError::from(cause).into()),
+        }
+    }
+}
+
+/// An [`Error`] that can travel. Those whose fields a caller may use keep them.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Failure {
+    Refused {
+        command: String,
+        token: String,
+        retryable: bool,
+        reply: Reply,
+    },
+    OtherLanes {
+        running: u32,
+        asked: u32,
+    },
+    Other(Cause),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Cause {
+    kind: ErrorKind,
+    message: String,
+    token: Option<String>,
+}
+
+impl Cause {
+    fn of(error: &Error) -> Self {
+        Self {
+            kind: error.kind(),
+            message: explain(error),
+            token: error.token().map(String::from),
+        }
+    }
+}
+
+impl From<Cause> for LinkError {
+    fn from(
+        Cause {
+            kind,
+            message,
+            token,
+        }: Cause,
+    ) -> Self {
+        Self::Attach {
+            kind,
+            message,
+            token,
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(Refusal {
+                command,
+                token,
+                retryable,
+                reply,
+            }) => Self::Refused {
+                command,
+                token,
+                retryable,
+                reply,
+            },
+            Error::OtherLanes { running, asked } => Self::OtherLanes { running, asked },
+            other => Self::Other(Cause::of(&other)),
+        }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Refused {
+                command,
+                token,
+                retryable,
+                reply,
+            } => Self::Refused(Refusal {
+                command,
+                token,
+                retryable,
+                reply,
+            }),
+            Failure::OtherLanes { running, asked } => Self::OtherLanes { running, asked },
+            Failure::Other(cause) => LinkError::from(cause).into(),
+        }
+    }
+}
+
+pub(super) fn failure(kind: ErrorKind, message: impl Into<String>) -> LinkError {
+    LinkError::Attach {
+        kind,
+        message: message.into(),
+        token: None,
+    }
+}
+
+/// A connection, and a buffer for its messages.
+pub(super) struct Channel<C> {
+    pub(super) connection: C,
+    buffer: Vec<u8>,
+}
+
+impl<C: Read + Write> Channel<C> {
+    pub(super) fn new(connection: C) -> Self {
+        Self {
+            connection,
+            buffer: Vec::new(),
+        }
+    }
+
+    /// A message that cannot be sent is `InvalidInput`, and leaves the connection as it was.
+    pub(super) fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        let invalid = |why: String| io::Error::new(io::ErrorKind::InvalidInput, why);
+        // The length goes in the same write, which wakes the other side once.
+        self.buffer.clear();
+        self.buffer.extend([0; 4]);
+        serde_json::to_writer(&mut self.buffer, message).map_err(|why| invalid(why.to_string()))?;
+        let length = self.buffer.len() - 4;
+        if length > MAX_MESSAGE_BYTES {
+            return Err(invalid(format!(
+                "it is over the limit of {MAX_MESSAGE_BYTES} bytes"
+            )));
+        }
+        self.buffer[..4].copy_from_slice(&(length as u32).to_be_bytes());
+        self.connection.write_all(&self.buffer)
+    }
+
+    pub(super) fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        read_message(&mut self.connection, &mut self.buffer, MAX_MESSAGE_BYTES)?;
+        self.last_received()
+    }
+
+    pub(super) fn last_received<T: DeserializeOwned>(&self) -> io::Result<T> {
+        serde_json::from_slice(&self.buffer)
+            .map_err(|why| io::Error::new(io::ErrorKind::InvalidData, why))
+    }
+}
