@@ -6,6 +6,7 @@ pub mod device;
 #[cfg(all(doctest, feature = "sim", feature = "hdf5"))]
 mod docs;
 pub mod doctor;
+pub mod dsp;
 mod error;
 pub mod export;
 #[cfg(feature = "hdf5")]

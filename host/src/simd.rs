@@ -7,7 +7,7 @@
 pub(crate) const GROUP: usize = 32;
 
 /// One value for each channel of a group, on cache lines of its own.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 pub(crate) struct Group<T>(pub [T; GROUP]);
 
@@ -37,4 +37,16 @@ pub(crate) fn prefetch(address: *const i16) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
+}
+
+impl<T: Copy + Default> Group<T> {
+    /// Unlike `array::from_fn`, this is always inlined, and so gets the caller's vectors.
+    #[inline(always)]
+    pub(crate) fn from_fn(value: impl Fn(usize) -> T) -> Self {
+        let mut group = Self::default();
+        for at in 0..GROUP {
+            group.0[at] = value(at);
+        }
+        group
+    }
 }

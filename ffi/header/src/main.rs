@@ -26,6 +26,7 @@ const HOST: &[&str] = &[
     "host/attach",
     "host/recorder",
     "host/recording",
+    "host/source",
     "host/detector",
 ];
 

@@ -17,6 +17,7 @@ mod link;
 mod logging;
 mod recorder;
 mod recording;
+mod source;
 mod stream;
 
 use std::ffi::CString;

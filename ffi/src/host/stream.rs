@@ -370,7 +370,7 @@ impl kdi_stream {
 }
 
 impl kdi_stream_settings {
-    fn get(&self) -> Result<Settings> {
+    pub(super) fn get(&self) -> Result<Settings> {
         unused(&self.reserved)?;
         let buffer = given(self.buffer_ms).map(|ms| Duration::from_millis(ms.into()));
         Ok(Settings {

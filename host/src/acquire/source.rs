@@ -110,6 +110,10 @@ impl LiveSource {
 }
 
 impl Source for LiveSource {
+    fn is_live(&self) -> bool {
+        true
+    }
+
     fn read(&mut self, samples: &mut Samples, timeout: Duration) -> Result<bool, Error> {
         let began = Instant::now();
         samples.clear();

@@ -34,6 +34,12 @@ pub(super) fn write(
         text: Vec::new(),
     };
     let exported = job.run(&mut csv, progress)?;
+    if let Some(done) = job.filtering() {
+        for segment in &exported.summary.segments {
+            let facts = serde_json::json!({"filtering": done, "sample_rate": segment.rate_hz()});
+            (csv.destination).beside(segment, "json", |mut file| writeln!(file, "{facts:#}"))?;
+        }
+    }
     csv.destination.commit(exported)
 }
 

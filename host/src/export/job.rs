@@ -103,12 +103,13 @@ impl<'a> Job<'a> {
 
     /// What was done to the samples, in words, if anything.
     pub(super) fn filtering(&self) -> Option<String> {
-        None
+        let filters = self.options.part.filters;
+        (!filters.is_empty()).then(|| filters.to_string())
     }
 
     #[cfg(feature = "hdf5")]
     pub(super) fn is_decimated(&self) -> bool {
-        false
+        self.options.part.filters.factor() > 1
     }
 }
 

@@ -6,6 +6,7 @@
 mod backlog;
 mod beginning;
 mod cursor;
+mod decimated;
 mod disk;
 mod findings;
 mod folder;
@@ -36,8 +37,8 @@ pub use random::{Recording, Slice};
 pub use recorder::{MAX_PRE_ROLL, RecordOptions, Recorder};
 pub(crate) use replay::replay;
 pub use report::{
-    BadTimestamps, ChannelReport, ListedDamage, ListedGap, ListedSegment, MAX_LISTED, MovedLine,
-    Report, StreamReport,
+    BadTimestamps, ListedDamage, ListedGap, ListedSegment, MAX_LISTED, MovedLine, Report,
+    StreamReport,
 };
 pub use status::Status;
 

@@ -9,6 +9,7 @@ use super::findings::{self, Findings};
 use super::scan::{Scan, Step};
 use super::{Ending, Input};
 use crate::contract::Stream;
+use crate::dsp::{Filters, Pipeline};
 use crate::error::Error;
 use crate::frame::TICKS_PER_SECOND;
 use crate::progress::Progress;
@@ -30,6 +31,9 @@ pub struct Part {
     pub from_end: bool,
     /// The length, or `None` to go on to the end.
     pub duration: Option<Duration>,
+    /// What is done to the amplifier channels. The samples around the part are read too, so its
+    /// rows are just those of the whole recording after the same filters.
+    pub filters: Filters,
 }
 
 impl Part {
@@ -47,6 +51,9 @@ impl Part {
     }
 }
 
+/// For a rate, how many samples to give before a part and how many after it.
+pub(crate) type Surroundings = Box<dyn Fn(f64) -> [u64; 2] + Send + Sync>;
+
 /// The samples of a [`Part`], from [`Input::read`]. Every frame is verified as it is read.
 pub struct PartReader<P> {
     input: Input,
@@ -60,6 +67,11 @@ pub struct PartReader<P> {
     /// The current segment as in the whole recording, and its samples that are in the part.
     whole: Option<Segment>,
     wanted: Range<u64>,
+    /// Those of them that are not only the filters' margin.
+    kept: Range<u64>,
+    filters: Filters,
+    pipeline: Option<Pipeline>,
+    surroundings: Surroundings,
     /// What its rows are, once it has given one.
     signal: Option<Arc<Signal>>,
     picker: Picker,
@@ -72,7 +84,20 @@ impl Input {
     /// a late start is found by seeking.
     ///
     /// `progress` is as a [`Progress`].
-    pub fn read<P>(&self, part: &Part, mut progress: P) -> Result<PartReader<P>, Error>
+    pub fn read<P>(&self, part: &Part, progress: P) -> Result<PartReader<P>, Error>
+    where
+        P: FnMut(u64) -> ControlFlow<()>,
+    {
+        self.read_around(part, Box::new(|_| [0; 2]), progress)
+    }
+
+    /// As [`Self::read`], with further samples of the part's first and last segment.
+    pub(crate) fn read_around<P>(
+        &self,
+        part: &Part,
+        surroundings: Surroundings,
+        mut progress: P,
+    ) -> Result<PartReader<P>, Error>
     where
         P: FnMut(u64) -> ControlFlow<()>,
     {
@@ -83,7 +108,7 @@ impl Input {
             (false, true) if !part.start.is_zero() => load_index(&*self.file(Stream::Samples)?),
             (false, _) => None,
         };
-        PartReader::new(self, part, index.as_ref(), progress)
+        PartReader::new(self, part, surroundings, index.as_ref(), progress)
     }
 
     /// Reads all of a capture that is a file, for its index and that of its digital lines.
@@ -104,6 +129,7 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
     pub(super) fn new(
         input: &Input,
         part: &Part,
+        surroundings: Surroundings,
         index: Option<&Index>,
         mut progress: P,
     ) -> Result<Self, Error> {
@@ -125,7 +151,8 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
             let begun =
                 (index.segments).partition_point(|one| one.start_ticks <= window.ticks.start);
             if let Some(position) = begun.checked_sub(1) {
-                let sample = window.wanted(&index.segments[position]).start;
+                let segment = &index.segments[position];
+                let sample = spans(&window, segment, &part.filters, &surroundings)[0].start;
                 cursor.seek(index, (position, sample), 0)?;
             }
         }
@@ -139,6 +166,10 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
             cursor,
             whole: None,
             wanted: 0..0,
+            kept: 0..0,
+            filters: part.filters,
+            pipeline: (!part.filters.is_empty()).then(|| Pipeline::new(part.filters)),
+            surroundings,
             signal: None,
             picker: Picker::default(),
             segments: 0,
@@ -166,7 +197,13 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
             }
             (digital, _) => digital.or(lines),
         };
-        Ok(Findings::of(&self.input, samples, digital).summary(self.window.ticks))
+        let summary = Findings::of(&self.input, samples, digital).summary(self.window.ticks);
+        super::decimated::summary(summary, &self.filters)
+    }
+
+    /// The part's ticks, from the recording's first sample.
+    pub(crate) fn ticks(&self) -> Range<i64> {
+        self.window.ticks.clone()
     }
 
     /// Gives `samples` some rows, or passes over them. It gives `false` at the end of the part.
@@ -196,7 +233,8 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
 
     fn enter_segment(&mut self) {
         self.whole = self.cursor.newest_segment().cloned();
-        self.wanted = (self.whole.as_ref()).map_or(0..0, |whole| self.window.wanted(whole));
+        let spans = |whole| spans(&self.window, whole, &self.filters, &self.surroundings);
+        [self.wanted, self.kept] = self.whole.as_ref().map(spans).unwrap_or_default();
         if self.cursor.scan.own.timeline.layout().misshapen.is_some() {
             self.wanted.start = self.wanted.end;
         }
@@ -301,6 +339,41 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
 impl<P: FnMut(u64) -> ControlFlow<()>> Source for PartReader<P> {
     fn read(&mut self, samples: &mut Samples, _timeout: Duration) -> Result<bool, Error> {
         samples.clear();
-        self.advance(Some(samples))
+        let Some(mut pipeline) = self.pipeline.take() else {
+            return self.advance(Some(samples));
+        };
+        let goes_on = pipeline.read(samples, &mut |samples| {
+            let (goes_on, first) = (self.advance(Some(samples))?, self.wanted.start);
+            Ok(goes_on.then(|| self.kept.start.saturating_sub(first)..self.kept.end - first))
+        });
+        if self.pipeline.insert(pipeline).given == 0 && matches!(goes_on, Ok(false)) {
+            self.segments = 0;
+            self.check_not_empty()?;
+        }
+        goes_on
     }
+}
+
+/// The samples of `segment` that are read, and those of them that are given.
+fn spans(
+    window: &Window,
+    segment: &Segment,
+    filters: &Filters,
+    surroundings: &Surroundings,
+) -> [Range<u64>; 2] {
+    let whole = Window {
+        ticks: Window::WHOLE,
+        ..*window
+    };
+    let (rate_hz, end) = (segment.rate_hz(), whole.wanted(segment).end);
+    let widen = |span: Range<u64>, [before, after]: [u64; 2]| match span.end {
+        0 => span,
+        _ => span.start.saturating_sub(before)..span.end.saturating_add(after).min(end),
+    };
+    let given = widen(window.wanted(segment), surroundings(rate_hz));
+    // Filters that do not suit the segment are refused when its first rows come.
+    [
+        widen(given.clone(), [filters.margin(rate_hz).unwrap_or(0); 2]),
+        given,
+    ]
 }

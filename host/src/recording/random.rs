@@ -169,7 +169,13 @@ impl Recording {
     where
         P: FnMut(u64) -> ControlFlow<()>,
     {
-        PartReader::new(&self.input, part, Some(&self.samples), progress)
+        PartReader::new(
+            &self.input,
+            part,
+            Box::new(|_| [0; 2]),
+            Some(&self.samples),
+            progress,
+        )
     }
 
     /// Fills the start of `out` with codes (`i16`) or microvolts (`f32`). Every frame is verified.

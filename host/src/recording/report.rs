@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 
 use super::{Ending, Meta, Metadata};
+use crate::dsp::ChannelReport;
 use crate::signal::{PlacedMark, Verdict};
 
 /// The most segments, gaps and damaged stretches that a report lists. The counts are exact.
@@ -201,34 +202,6 @@ pub struct BadTimestamps {
     pub start_seconds: f64,
     /// How many they are.
     pub frames: u64,
-}
-
-/// What one amplifier channel held, over every valid frame.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct ChannelReport {
-    /// Its name in exports and plots.
-    pub name: String,
-    /// The id of its lane.
-    pub lane_id: u16,
-    /// Its number within the lane.
-    pub channel: u8,
-    /// Its samples.
-    pub samples: u64,
-    /// The root mean square about the mean, so that an offset does not pass for signal.
-    pub rms_microvolts: f64,
-    /// The mean.
-    pub mean_microvolts: f64,
-    /// The lowest sample.
-    pub min_microvolts: f64,
-    /// The highest sample.
-    pub max_microvolts: f64,
-    /// The samples at either end of the amplifier's range.
-    pub saturated_samples: u64,
-    /// Whether it never changed, or held one value for a second or more.
-    pub flat: bool,
-    /// Whether at least 0.1% of its samples are at an end of the range.
-    pub saturated: bool,
 }
 
 /// A digital line that changed level.

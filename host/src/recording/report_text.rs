@@ -3,9 +3,10 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{
-    BadTimestamps, ChannelReport, DIGITAL_FILE, Ending, ListedDamage, ListedGap, ListedSegment,
-    Metadata, MovedLine, Report, SAMPLES_FILE, StreamReport,
+    BadTimestamps, DIGITAL_FILE, Ending, ListedDamage, ListedGap, ListedSegment, Metadata,
+    MovedLine, Report, SAMPLES_FILE, StreamReport,
 };
+use crate::dsp::channel_table;
 use crate::frame::{LaneId, RhdMatrix};
 use crate::signal::lane_names;
 
@@ -26,7 +27,7 @@ impl Display for Report {
             page.stream(digital);
         }
         if let Some(channels) = &self.samples().channels {
-            page.channels(channels);
+            page.heading(&channel_table(channels));
         }
         f.write_str(&page.0.join("\n"))
     }
@@ -197,38 +198,6 @@ impl Page {
         }
         self.row("damage", totals.join(", "));
         self.list(&stream.damage, stream.damage_count, damage);
-    }
-
-    fn channels(&mut self, channels: &[ChannelReport]) {
-        if channels.is_empty() {
-            return self
-                .heading("No frame has a single amplifier section, so no channel was measured.");
-        }
-        let width = channels
-            .iter()
-            .map(|one| one.name.len())
-            .fold(7, usize::max);
-        let titles = ["RMS µV", "mean µV", "min µV", "max µV"].map(|title| format!("{title:>10}"));
-        self.heading(&format!("{:width$}{}", "channel", titles.concat()));
-        for one in channels {
-            let values = [
-                one.rms_microvolts,
-                one.mean_microvolts,
-                one.min_microvolts,
-                one.max_microvolts,
-            ];
-            let values = values.map(|value| format!("{value:10.2}")).concat();
-            let flat = if one.flat { "  flat" } else { "" };
-            let saturated = if one.saturated { "  saturated" } else { "" };
-            self.0
-                .push(format!("{:width$}{values}{flat}{saturated}", one.name));
-        }
-        let flat = channels.iter().filter(|one| one.flat).count();
-        let saturated = channels.iter().filter(|one| one.saturated).count();
-        let total = channels.len();
-        self.heading(&format!(
-            "{total} channels: {flat} flat, {saturated} saturated"
-        ));
     }
 }
 

@@ -41,16 +41,29 @@ pub trait Source {
     ///
     /// A live source waits at most `timeout`, so `true` may come with no rows. A file ignores it.
     fn read(&mut self, samples: &mut Samples, timeout: Duration) -> Result<bool, Error>;
+
+    /// Whether its rows come as they are made, so that a filter must not wait for later ones.
+    fn is_live(&self) -> bool {
+        false
+    }
 }
 
 impl<S: Source + ?Sized> Source for &mut S {
     fn read(&mut self, samples: &mut Samples, timeout: Duration) -> Result<bool, Error> {
         (**self).read(samples, timeout)
     }
+
+    fn is_live(&self) -> bool {
+        (**self).is_live()
+    }
 }
 
 impl<S: Source + ?Sized> Source for Box<S> {
     fn read(&mut self, samples: &mut Samples, timeout: Duration) -> Result<bool, Error> {
         (**self).read(samples, timeout)
+    }
+
+    fn is_live(&self) -> bool {
+        (**self).is_live()
     }
 }

@@ -3,7 +3,6 @@
 //! A [`SpikeTrain`] is a list of spikes with its units. It comes from a [`SpikeFile`], or from the
 //! [`Detection`] of a recording. A [`Detector`] takes live chunks.
 
-mod detect;
 mod file;
 mod nodes;
 #[cfg(feature = "plot")]
@@ -12,7 +11,9 @@ mod recording;
 mod steps;
 mod train;
 
-pub use detect::{Crossing, DetectError, Detector, Settings, node_id, node_ids};
+pub use crate::dsp::detect::{
+    Crossing, DetectError, Detector, Settings, Sign, amplifier_ids, node_id, node_ids,
+};
 pub use file::{Columns, FileError, Format, ReadOptions, SpikeFile};
 pub use nodes::NodeMap;
 pub use recording::Detection;

@@ -1,15 +1,17 @@
 //! Spike detection over a whole recording.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Detector, FileError, Settings, Sorting, Spike, SpikeTrain, Units, node_id, node_ids};
-use crate::error::{Error, ErrorKind};
+use super::{FileError, Settings, Sorting, Spike, SpikeTrain, Units, node_id};
+use crate::dsp::detect::{Detectors, bridged_frames};
+use crate::error::Error;
 use crate::frame::TICKS_PER_SECOND;
 use crate::progress::Progress;
 use crate::recording::{Input, Part};
-use crate::signal::{Samples, Segment, Source};
+use crate::signal::{Samples, Segment, Signal, Source};
 use crate::timeline::{LineEvent, Summary};
 
 /// The spikes of a recording.
@@ -22,32 +24,63 @@ pub struct Detection {
     pub summary: Summary,
     /// How many of the spikes are rising digital edges.
     pub edges: u64,
+    /// Every node that was searched, in order, whether it fired or not.
+    pub nodes: Vec<u64>,
+    /// The time that lay in gaps too long to bridge, and so could not be searched.
+    pub unsearched_seconds: f64,
 }
 
 impl Detection {
-    /// Streams `input` through a [`Detector`]. With `ttl`, each rising digital edge is a spike too.
+    /// Streams `input` through a [`Detector`](super::Detector). With `ttl`, each rising digital edge is a spike too.
     pub fn run(
         input: &Input,
         settings: &Settings,
         ttl: bool,
         progress: Progress<'_>,
     ) -> Result<Self, Error> {
-        let mut runs = Runs::new();
-        let mut feeder: Option<Feeder> = None;
-        let mut source = input.read(&Part::default(), progress)?;
-        let mut samples = Samples::default();
+        Self::of_part(input, &Part::default(), settings, ttl, progress)
+    }
+
+    /// As [`Self::run`], for a part after its filters.
+    ///
+    /// It also reads the ten seconds before the part, so it finds just what it would find there in
+    /// the whole recording.
+    pub fn of_part(
+        input: &Input,
+        part: &Part,
+        settings: &Settings,
+        ttl: bool,
+        progress: Progress<'_>,
+    ) -> Result<Self, Error> {
+        let (copy, factor) = (*settings, part.filters.factor() as u64);
+        let reach = move |rate_hz| {
+            copy.reach(rate_hz / factor as f64)
+                .map(|rows| rows * factor)
+        };
+        let mut source = input.read_around(part, Box::new(reach), progress)?;
+        let (mut runs, mut nodes) = (Runs::new(), BTreeSet::<u64>::new());
+        let (mut feeder, mut samples) = (None::<Feeder>, Samples::default());
         while source.read(&mut samples, Duration::MAX)? {
-            if let Some(ended) = feeder.take_if(|_| samples.first() == 0) {
-                ended.finish(&mut runs);
+            if samples.first() == 0 {
+                let next = Feeder::new(samples.signal(), settings, source.ticks())?;
+                nodes.extend(&next.detectors.node_ids);
+                feeder
+                    .replace(next)
+                    .into_iter()
+                    .for_each(|ended| ended.finish(&mut runs));
             }
-            match &mut feeder {
-                Some(feeder) => feeder,
-                None => feeder.insert(Feeder::new(&samples.signal().segment, settings)?),
-            }
-            .feed(&samples, &mut runs)?;
+            feeder
+                .iter_mut()
+                .for_each(|feeder| feeder.feed(&samples, &mut runs));
         }
         feeder.into_iter().for_each(|last| last.finish(&mut runs));
         let summary = source.finish()?;
+        if summary.segments.is_empty() {
+            return Err(Error::argument(
+                "the chosen part holds no sample: choose another start or duration",
+            ));
+        }
+        runs.retain(|&run, _| summary.segments.iter().any(|segment| segment.run == run));
 
         let mut edges = 0;
         for (segment, events) in summary.segments.iter().zip(&summary.lines).filter(|_| ttl) {
@@ -61,6 +94,7 @@ impl Detection {
                 } = event
                 {
                     edges += 1;
+                    nodes.insert(node_id(lane, 0));
                     let spike = spike_at(node_id(lane, 0), segment, tick);
                     runs.entry(segment.run).or_default().push(spike);
                 }
@@ -75,8 +109,10 @@ impl Detection {
         runs.iter_mut().for_each(|run| run.sort(Sorting::ByTime));
         Ok(Self {
             runs,
+            unsearched_seconds: unsearched_seconds(&summary),
             summary,
             edges,
+            nodes: nodes.into_iter().collect(),
         })
     }
 
@@ -86,6 +122,16 @@ impl Detection {
     pub fn save(&mut self, path: &Path, sorting: Sorting) -> Result<Vec<PathBuf>, FileError> {
         SpikeTrain::save_all(&mut self.runs, path, sorting, None)
     }
+}
+
+fn unsearched_seconds(summary: &Summary) -> f64 {
+    let of_segment = |segment: &Segment| {
+        let gaps = summary.gaps_of(segment.index).iter().map(|gap| gap.frames);
+        let long = gaps.filter(|&frames| frames > bridged_frames(segment.rate_hz()) as u64);
+        (long.sum::<u64>() as f64 + segment.lost_before as f64 + segment.lost_after as f64)
+            / segment.rate_hz()
+    };
+    summary.segments.iter().map(of_segment).sum()
 }
 
 /// The spikes of each run.
@@ -98,43 +144,38 @@ fn spike_at(node_id: u64, segment: &Segment, tick: i64) -> Spike {
 
 /// Hands one segment's samples to a detector.
 struct Feeder {
-    detector: Detector,
+    detectors: Detectors,
     segment: Segment,
+    /// The ticks from the recording's first sample whose spikes are wanted.
+    part: Range<i64>,
 }
 
 impl Feeder {
-    fn new(segment: &Segment, settings: &Settings) -> Result<Self, Error> {
-        let detector = Detector::new(&node_ids(&segment.lanes), segment.rate_hz(), settings);
+    fn new(signal: &Signal, settings: &Settings, part: Range<i64>) -> Result<Self, Error> {
         Ok(Self {
-            detector: detector.map_err(|error| Error::wrap(ErrorKind::Argument, error))?,
-            segment: segment.clone(),
+            detectors: Detectors::of(signal, settings)?,
+            segment: signal.segment.clone(),
+            part,
         })
     }
 
-    fn feed(&mut self, samples: &Samples, runs: &mut Runs) -> Result<(), Error> {
-        let width = samples.signal().channels.len();
-        for rows in samples.intact() {
-            let codes = &samples.codes()[rows.start * width..rows.end * width];
-            let pushed = (self.detector).push(codes, bytemuck::cast_slice(&samples.ticks()[rows]));
-            pushed.map_err(|error| Error::wrap(ErrorKind::Argument, error))?;
-        }
+    fn feed(&mut self, samples: &Samples, runs: &mut Runs) {
+        self.detectors.push(samples);
         self.drain(runs);
-        Ok(())
     }
 
     fn finish(mut self, runs: &mut Runs) {
-        self.detector.finish();
+        self.detectors.finish();
         self.drain(runs);
     }
 
     fn drain(&mut self, runs: &mut Runs) {
         let spikes = runs.entry(self.segment.run).or_default();
-        while let Some(crossing) = self.detector.pop() {
-            spikes.push(spike_at(
-                crossing.node_id,
-                &self.segment,
-                crossing.timestamp as i64,
-            ));
+        for crossing in self.detectors.drain() {
+            let tick = crossing.timestamp as i64;
+            if self.part.contains(&self.segment.elapsed_at(tick)) {
+                spikes.push(spike_at(crossing.node_id, &self.segment, tick));
+            }
         }
     }
 }

@@ -237,9 +237,10 @@ fn a_wild_timestamp_gives_spike_detection_no_second_edge_and_no_second_run() {
         let (mut samples, mut digital) = (Stream::at(MS), Stream::at(MS));
         let flat = |_, _| 0;
         samples
-            .signal(before, flat)
+            .cadence(MS as u32 / 10, 1)
+            .signal(10 * before, flat)
             .wild(wild, |stream| stream.signal(1, flat))
-            .signal(15, flat);
+            .signal(150, flat);
         digital.levels(9, 0).levels(2, 1).levels(20, 0);
         let saved = Saved::recording(&samples, &digital);
         let found =

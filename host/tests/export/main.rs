@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 mod command;
 mod edges;
+mod filters;
 mod formats;
 mod model;
 mod notes;

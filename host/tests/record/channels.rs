@@ -1,7 +1,8 @@
 //! Each channel's statistics.
 
+use kdi::dsp::ChannelReport;
 use kdi::inspect::inspect;
-use kdi::recording::{ChannelReport, Input};
+use kdi::recording::Input;
 
 use crate::support::{Capture, saved};
 

@@ -2,7 +2,7 @@ use std::f64::consts::TAU;
 use std::iter;
 use std::time::Duration;
 
-use kdi::spikes::{Crossing, DetectError, Detector, Settings};
+use kdi::spikes::{Crossing, DetectError, Detector, Settings, Sign};
 
 const PERIOD: u64 = 3375;
 const RATE: f64 = 1e8 / PERIOD as f64;
@@ -47,6 +47,16 @@ impl Signal {
             };
             let shape = 0.25 * bump(16.0, 8.0) - bump(0.0, 2.5);
             self.samples[at * self.channels + channel] += (depth * shape) as i16;
+        }
+    }
+
+    /// Adds a trough and its rebound, of which a `width` of 1 is a wide spike's.
+    fn add_wide_spike(&mut self, frame: usize, channel: usize, microvolts: f64, width: f64) {
+        for at in frame - 60..frame + 120 {
+            let ms = (at as f64 - frame as f64) / RATE * 1e3 / width;
+            let bump = |delay: f64, width: f64| (-((ms - delay) / width).powi(2) / 2.0).exp();
+            let shape = (0.4 * bump(0.8, 0.45) - bump(0.0, 0.25)) / 0.92;
+            self.samples[at * self.channels + channel] += (microvolts / 0.195 * shape) as i16;
         }
     }
 
@@ -128,12 +138,17 @@ fn the_result_does_not_depend_on_chunk_size() {
         );
     }
     signal.lose(|_| random.u32(..400) == 0);
-    let settings = Settings::default();
-    let whole = signal.crossings(&settings, || 15_000);
-    assert!(whole.len() > 300);
-    assert!(whole.is_sorted_by_key(|found| (found.timestamp, found.node_id)));
-    assert_eq!(signal.crossings(&settings, || 1), whole);
-    assert_eq!(signal.crossings(&settings, || random.usize(..300)), whole);
+    for live in [false, true] {
+        let settings = Settings {
+            live,
+            ..Settings::default()
+        };
+        let whole = signal.crossings(&settings, || 15_000);
+        assert!(whole.len() > 300);
+        assert!(whole.is_sorted_by_key(|found| (found.timestamp, found.node_id)));
+        assert_eq!(signal.crossings(&settings, || 1), whole);
+        assert_eq!(signal.crossings(&settings, || random.usize(..300)), whole);
+    }
 }
 
 #[test]
@@ -157,7 +172,18 @@ fn an_amplifier_that_settles_at_the_start_or_after_a_gap_makes_no_spikes() {
         let frames = 4.0 * 1.35f64.powi(channel as i32 / 4);
         noise + (height * (-((frame % 3000) as f64) / frames).exp()) as i16
     });
-    signal.lose(|frame| frame == 2999);
+    signal.lose(|frame| (2900..3000).contains(&frame));
+    assert_eq!(signal.spikes(), []);
+}
+
+#[test]
+fn a_jump_in_the_offset_makes_no_spikes() {
+    let mut signal = Signal::noise(32, 12_000, 16);
+    signal.map(|frame, channel, noise| {
+        let height = 30_000.0 * (-0.8f64).powi(channel as i32 / 2);
+        let has_jumped = frame > 9000 + 7 * channel;
+        noise + if has_jumped { height as i16 } else { 0 }
+    });
     assert_eq!(signal.spikes(), []);
 }
 
@@ -272,21 +298,155 @@ fn a_live_spike_is_out_within_20_ms() {
     }
 }
 
+/// Bursts of `count` spikes, `apart` frames apart, from 0.4 s on.
+fn bursts(count: usize, apart: usize) -> Vec<usize> {
+    let starts = (12_000..60_000 - count * apart).step_by(count * apart + 3001);
+    starts
+        .flat_map(|start| (0..count).map(move |spike| start + spike * apart))
+        .collect()
+}
+
+/// How many of the `placed` frames have a spike within 0.4 ms on `channel`, and how many others.
+fn score(found: &[(usize, usize)], channel: usize, placed: &[usize]) -> (usize, usize) {
+    let found = Vec::from_iter(found.iter().filter(|spike| spike.1 == channel));
+    let is_hit = |frame: &&usize| found.iter().any(|spike| spike.0.abs_diff(**frame) < 12);
+    let hits = placed.iter().filter(is_hit).count();
+    (hits, found.len() - hits)
+}
+
+#[test]
+fn each_kind_of_spike_is_found_once_also_live_and_with_lost_frames() {
+    // Microvolts, width, the frames, and the frequency of 2 mV of hum.
+    let kinds = [
+        (100.0, 0.6, bursts(1, 100), 0.0),
+        (60.0, 0.6, bursts(2, 900), 50.0),
+        (60.0, 0.6, bursts(2, 900), 60.0),
+        (500.0, 1.0, bursts(3, 900), 0.0),
+        (500.0, 1.5, bursts(3, 900), 60.0),
+        (400.0, 1.0, bursts(5, 119), 0.0),
+        (200.0, 1.0, bursts(350, 119), 0.0),
+        (400.0, 1.0, bursts(10, 75), 0.0),
+        (60.0, 0.6, bursts(20, 89), 0.0),
+    ];
+    let mut signal = Signal::noise(kinds.len(), 61_000, 13);
+    signal.map(|frame, channel, noise| {
+        noise + (10_256.0 * (TAU * kinds[channel].3 * frame as f64 / RATE).sin()) as i16
+    });
+    for (channel, (microvolts, width, frames, _)) in kinds.iter().enumerate() {
+        (frames.iter())
+            .for_each(|&frame| signal.add_wide_spike(frame, channel, *microvolts, *width));
+    }
+    let (mut lossy, mut random) = (signal.clone(), fastrand::Rng::with_seed(13));
+    lossy.lose(|_| random.u8(..100) == 0);
+    let default = Settings::default();
+    let (live, both) = (
+        Settings {
+            live: true,
+            ..default
+        },
+        Settings {
+            sign: Sign::Both,
+            ..default
+        },
+    );
+    for (signal, settings) in [
+        (&signal, default),
+        (&lossy, default),
+        (&signal, live),
+        (&signal, both),
+    ] {
+        let found = signal.spikes_with(&settings);
+        for (channel, (.., placed, _)) in kinds.iter().enumerate() {
+            let (hits, others) = score(&found, channel, placed);
+            assert!(
+                hits * 100 >= 97 * placed.len() && others <= placed.len().div_ceil(20),
+                "kind {channel}: {hits} of {}, {others} others, {settings:?}",
+                placed.len()
+            );
+        }
+    }
+}
+
+#[test]
+fn the_sign_chooses_the_spikes() {
+    let (mut signal, placed) = (Signal::noise(2, 61_000, 14), bursts(1, 100));
+    for &frame in &placed {
+        signal.add_wide_spike(frame, 0, 300.0, 0.5);
+        signal.add_spike(frame, 1, -1500.0);
+    }
+    let with = |sign| {
+        signal.spikes_with(&Settings {
+            sign,
+            ..Settings::default()
+        })
+    };
+    assert_eq!(score(&with(Sign::Negative), 1, &placed), (0, 0));
+    for (sign, channel) in [(Sign::Positive, 1), (Sign::Both, 0), (Sign::Both, 1)] {
+        assert_eq!(score(&with(sign), channel, &placed), (placed.len(), 0));
+    }
+}
+
+#[test]
+fn the_live_setting_gives_a_spike_within_1_ms() {
+    let settings = Settings {
+        live: true,
+        ..Settings::default()
+    };
+    for frame in (900..9300).step_by(701) {
+        let mut signal = Signal::noise(1, frame + 1 + (0.001 * RATE) as usize, 10);
+        signal.add_spike(frame, 0, 1500.0);
+        let mut detector = signal.detector(&settings);
+        detector.push(&signal.samples, &signal.timestamps).unwrap();
+        assert_eq!(detector.pop().unwrap().timestamp, frame as u64 * PERIOD);
+    }
+}
+
+#[test]
+fn a_spike_has_its_amplitude_and_waveform_and_a_channel_its_noise() {
+    let mut signal = Signal::noise(2, 20_000, 15);
+    signal.add_spike(9000, 1, 1500.0);
+    signal.lose(|frame| (100..105).contains(&frame) || (5000..5100).contains(&frame));
+    let mut detector = signal.detector(&Settings {
+        waveforms: true,
+        ..Settings::default()
+    });
+    assert_eq!(detector.noise(0), None);
+    detector.push(&signal.samples, &signal.timestamps).unwrap();
+    let spike = detector.pop().unwrap();
+    assert!(spike.channel == 1 && (-1400.0..-1200.0).contains(&spike.amplitude));
+    let (waveform, peak) = (detector.waveform(), detector.waveform_peak());
+    assert_eq!(
+        (waveform.len(), peak, waveform[peak]),
+        (90, 30, spike.amplitude)
+    );
+    assert!(waveform[peak + 16] > 300.0);
+    // The band holds 0.6 of white noise's deviation.
+    assert!((14.0..16.0).contains(&detector.noise(0).unwrap()));
+    assert!((70.0..85.0).contains(&detector.threshold(0).unwrap()));
+    assert_eq!(
+        (detector.noise(2), detector.unsearched_frames()),
+        (None, 100)
+    );
+}
+
 #[test]
 fn any_settings_and_samples_are_refused_or_run() {
     let mut random = fastrand::Rng::with_seed(11);
     let mut ran = 0;
-    for _ in 0..300 {
+    for _ in 0..500 {
         let mut number = |most: f64| match random.u8(..20) {
             0 => random.choice([0.0, -1.0, f64::NAN, f64::INFINITY]).unwrap(),
             _ => most.powf(random.f64()),
         };
-        let rate = number(300.0) * 100.0;
+        let rate = number(100.0) * 3000.0;
         let settings = Settings {
             low_hz: rate / number(600.0),
             high_hz: number(100.0) * 300.0,
             threshold: number(100.0) / 10.0,
             dead_time: Duration::from_secs(random.u64(..) >> random.u32(..64)),
+            sign: Sign::Negative,
+            live: random.bool(),
+            waveforms: random.bool(),
         };
         let Ok(mut detector) = Detector::new(&[5], rate, &settings) else {
             continue;
@@ -318,7 +478,11 @@ fn misuse_is_named() {
         new(&vec![0; 65_537], RATE).err(),
         Some(DetectError::Channels(65_537))
     );
-    assert!(matches!(new(&[0], 500.0), Err(DetectError::Band { .. })));
-    let uneven = new(&[0, 1], 987.0).unwrap().push(&[0; 3], &[0, 1]);
+    assert_eq!(new(&[0], 987.0).err(), Some(DetectError::Rate(987.0)));
+    assert!(matches!(
+        new(&[0], 200_000.0),
+        Err(DetectError::Band { .. })
+    ));
+    let uneven = new(&[0, 1], RATE).unwrap().push(&[0; 3], &[0, 1]);
     assert!(matches!(uneven, Err(DetectError::Chunk { .. })));
 }

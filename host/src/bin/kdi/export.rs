@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use kdi::export::{self, Exported, Format, Options};
 use kdi::recording::Input;
 
-use crate::part::{self, PartArgs};
+use crate::part::{self, BandedPartArgs};
 use crate::{Outcome, terminal};
 
 /// More segments than this are counted, not listed.
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<FormatName>,
     #[command(flatten)]
-    part: PartArgs,
+    part: BandedPartArgs,
     /// Add each lane's auxiliary ADC, temperature and supply rows as further channels.
     #[arg(long)]
     aux: bool,

@@ -14,7 +14,7 @@ pub struct Args {
     /// A recording folder, a capture file, or - for standard input.
     #[arg(value_name = "FILE")]
     input: PathBuf,
-    /// List each channel's RMS, and flag the flat and the saturated ones.
+    /// Measure each channel's noise, hum and spike rate, and flag those that need a look.
     #[arg(long)]
     channels: bool,
     /// Print one JSON object.

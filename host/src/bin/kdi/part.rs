@@ -4,13 +4,16 @@ use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use kdi::dsp::{Band, Filters, Reference};
 use kdi::recording::{Input, Part};
 use kdi::signal::{Channels, Verdict};
 
 use crate::{Outcome, terminal};
 
-/// Which channels and which stretch of time to take.
-#[derive(clap::Args)]
+const FILTERS: &str = "Filters";
+
+/// Which channels and which stretch of time to take, and how to clean them.
+#[derive(Clone, clap::Args)]
 pub struct PartArgs {
     /// Channels by index or name, such as 0-15,40 or s0u1c05, or a whole lane, such as s0u1.
     #[arg(long, value_name = "LIST")]
@@ -22,6 +25,36 @@ pub struct PartArgs {
     /// How much to take, in seconds or with a unit.
     #[arg(long, value_name = "TIME", value_parser = parse_time, allow_negative_numbers = true)]
     duration: Option<Duration>,
+    /// Remove mains hum at 50 or 60 Hz, with its harmonics below 1 kHz.
+    #[arg(long, value_name = "50|60", help_heading = FILTERS)]
+    notch: Option<f64>,
+    /// Subtract the mean or the median of the chosen channels, apart from the flat ones.
+    #[arg(long, value_name = "mean|median", help_heading = FILTERS)]
+    reference: Option<Reference>,
+    /// Give each lane a reference of its own.
+    #[arg(long, requires = "reference", help_heading = FILTERS)]
+    per_lane: bool,
+}
+
+/// The same with the filters that change the band, for what has no band of its own.
+#[derive(clap::Args)]
+pub struct BandedPartArgs {
+    #[command(flatten)]
+    part: PartArgs,
+    /// Pass only this band in Hz, with zero phase: 300-6000, or one side alone, 300- or -300.
+    #[arg(long, value_name = "LOW-HIGH", allow_hyphen_values = true, help_heading = FILTERS)]
+    band: Option<Band>,
+    /// Keep one sample in N, after an anti-alias filter. The other filters follow, at the new rate.
+    #[arg(long, value_name = "N", help_heading = FILTERS)]
+    decimate: Option<u32>,
+}
+
+impl From<BandedPartArgs> for Part {
+    fn from(args: BandedPartArgs) -> Self {
+        let mut part = Self::from(args.part);
+        (part.filters.band, part.filters.decimate) = (args.band, args.decimate);
+        part
+    }
 }
 
 impl From<PartArgs> for Part {
@@ -32,6 +65,12 @@ impl From<PartArgs> for Part {
             start,
             from_end,
             duration: args.duration,
+            filters: Filters {
+                notch_hz: args.notch,
+                reference: args.reference,
+                per_lane: args.per_lane,
+                ..Filters::default()
+            },
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kdi::recording::Input;
 
 use crate::Outcome;
-use crate::part::{self, PartArgs};
+use crate::part::{self, BandedPartArgs};
 
 /// Draw a recording's traces, TTL lines and gaps as a picture.
 ///
@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(value_name = "OUT")]
     output: PathBuf,
     #[command(flatten)]
-    part: PartArgs,
+    part: BandedPartArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kdi::recording::Input;
-use kdi::spikes::{Detection, Settings};
+use kdi::spikes::{Detection, Settings, Sign};
 
 use super::duration;
 use super::files::Destination;
+use crate::part::PartArgs;
 use crate::{Outcome, part, terminal};
 
 #[derive(clap::Args)]
@@ -20,7 +21,7 @@ pub struct Detect {
     /// Add each digital line's rising edges as a further node.
     #[arg(long)]
     ttl: bool,
-    /// How deep a trough must be, in standard deviations of its channel's noise.
+    /// How far from zero a peak must reach, in standard deviations of its channel's noise.
     #[arg(long, value_name = "SD", default_value_t = Settings::default().threshold)]
     threshold: f64,
     /// Where the pass band starts.
@@ -29,9 +30,14 @@ pub struct Detect {
     /// Where the pass band ends.
     #[arg(long, value_name = "HZ", default_value_t = Settings::default().high_hz)]
     high: f64,
-    /// Of a channel's troughs this close together, only the deepest counts [default: 1ms].
+    /// Of a channel's peaks this close together, only the largest counts [default: 1ms].
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     dead_time: Option<Duration>,
+    /// Which way a spike points. With both, a spike is one event, at its larger peak.
+    #[arg(long, value_name = "neg|pos|both", default_value = "neg")]
+    sign: Sign,
+    #[command(flatten)]
+    part: PartArgs,
 }
 
 pub fn run(args: &Detect) -> anyhow::Result<Outcome> {
@@ -42,12 +48,25 @@ pub fn run(args: &Detect) -> anyhow::Result<Outcome> {
         high_hz: args.high,
         threshold: args.threshold,
         dead_time: args.dead_time.unwrap_or(Settings::default().dead_time),
+        sign: args.sign,
+        ..Settings::default()
     };
     let input = Input::open(&args.input)?;
-    let mut detection =
-        Detection::run(&input, &settings, args.ttl, &mut part::progress_bar(&input))?;
+    let mut detection = Detection::of_part(
+        &input,
+        &args.part.clone().into(),
+        &settings,
+        args.ttl,
+        &mut part::progress_bar(&input),
+    )?;
 
-    to.write(&mut detection.runs, &[])?;
+    to.write(&mut detection.runs, &detection.nodes)?;
+    if detection.unsearched_seconds > 0.0 {
+        let milliseconds = detection.unsearched_seconds * 1e3;
+        terminal::tell(format_args!(
+            "{milliseconds:.1} ms lay in gaps, and could not be searched."
+        ));
+    }
     if args.ttl {
         let edges = detection.edges;
         terminal::print(format_args!(

@@ -1,0 +1,64 @@
+//! What a capture or a recording holds, and where its gaps and damage are.
+
+use crate::dsp::Health;
+use crate::error::Error;
+use crate::extract::{self, Order};
+use crate::progress::Progress;
+use crate::recording::{Input, Report};
+use crate::signal::{Channel, Scale};
+use crate::stream::Block;
+
+/// So few samples at a time that they are still in cache when they are measured.
+const PIECE_SAMPLES: usize = 1 << 15;
+
+/// Reads and verifies all of `input`. With `channels`, it measures each amplifier channel too.
+pub fn inspect(input: &Input, channels: bool, progress: Progress) -> Result<Report, Error> {
+    let mut feeder = channels.then(Feeder::default);
+    let mut report = input.survey(progress, &mut |block| {
+        (feeder.iter_mut()).try_for_each(|feeder| feeder.feed(*block, input.scale()))
+    })?;
+    report.samples.channels = feeder.map(|feeder| feeder.health.finish());
+    Ok(report)
+}
+
+/// Hands every valid frame to a [`Health`].
+#[derive(Default)]
+struct Feeder {
+    health: Health,
+    channels: Vec<Channel>,
+    codes: Vec<i16>,
+    timestamps: Vec<u64>,
+}
+
+impl Feeder {
+    /// Passes over frames that do not have exactly one amplifier section.
+    fn feed(&mut self, block: Block, scale: Scale) -> Result<(), Error> {
+        let Some(matrix) = block
+            .first()
+            .rhd_matrix()
+            .ok()
+            .filter(|one| one.lanes() > 0)
+        else {
+            return Ok(());
+        };
+        let lanes = self.channels.chunks(matrix.channels() / matrix.lanes());
+        if !matrix.lane_ids().eq(lanes.map(|lane| lane[0].lane)) {
+            self.channels = Channel::amplifiers(&Vec::from_iter(matrix.lane_ids()), scale);
+        }
+        self.health
+            .expect(&self.channels, matrix.cadence().rate_hz())?;
+        let frames = PIECE_SAMPLES.div_ceil(matrix.channels());
+        let mut rest = Some(block);
+        while let Some((Some(piece), later)) = rest.map(|rest| rest.split_at(frames)) {
+            self.codes.resize(piece.len() * matrix.channels(), 0);
+            self.timestamps.resize(piece.len(), 0);
+            extract::amplifier_i16(&piece, Order::Interleaved, &mut self.codes)
+                .and_then(|()| extract::timestamps(&piece, &mut self.timestamps))
+                .expect("the shape and the room were checked");
+            self.health
+                .add(&self.codes, matrix.channels(), &self.timestamps);
+            rest = later;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,447 @@
+//! Filters, on tones and noise. `tests/readers/filters.py` compares them with SciPy.
+
+use std::f64::consts::TAU;
+use std::time::Duration;
+
+use kdi::dsp::{Filtered, Filters, Reference};
+use kdi::recording::Part;
+use kdi::signal::{Samples, Segment, Source};
+
+use crate::support::*;
+
+/// 30 kS/s, at which a period is no whole number of ticks.
+fn stream() -> Stream {
+    let mut stream = Stream::at(12_345);
+    stream.cadence(10_000, 3);
+    stream
+}
+
+fn seconds(tick: u64) -> f64 {
+    (tick - 12_345) as f64 / 1e8
+}
+
+fn tone(hz: f64, amplitude: f64, seconds: f64) -> f64 {
+    amplitude * (TAU * hz * seconds + 1.0).sin()
+}
+
+fn noise(tick: u64, channel: usize) -> i16 {
+    fastrand::Rng::with_seed(tick * 100 + channel as u64).i16(-500..500)
+}
+
+fn band(text: &str) -> Filters {
+    Filters {
+        band: Some(text.parse().unwrap()),
+        ..Filters::default()
+    }
+}
+
+fn notch(hz: f64) -> Filters {
+    Filters {
+        notch_hz: Some(hz),
+        ..Filters::default()
+    }
+}
+
+fn decimate(factor: u32) -> Filters {
+    Filters {
+        decimate: Some(factor),
+        ..Filters::default()
+    }
+}
+
+fn reference(kind: Reference, per_lane: bool) -> Filters {
+    Filters {
+        reference: Some(kind),
+        per_lane,
+        ..Filters::default()
+    }
+}
+
+fn filtered(filters: Filters) -> Part {
+    Part { filters, ..all() }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Row {
+    tick: i64,
+    is_gap: bool,
+    codes: Vec<i16>,
+}
+
+/// Each segment with its rows, read in chunks of at most `size`.
+fn read(source: &mut impl Source, size: usize) -> Vec<(Segment, Vec<Row>)> {
+    let (mut samples, mut segments) = (Samples::with_rows(size), Vec::<(_, Vec<_>)>::new());
+    while source.read(&mut samples, Duration::MAX).unwrap() {
+        if samples.first() == 0 {
+            segments.push((samples.signal().segment.clone(), Vec::new()));
+        }
+        let rows = &mut segments.last_mut().unwrap().1;
+        assert_eq!(samples.first(), rows.len() as u64);
+        assert!((1..=size).contains(&samples.rows()));
+        let codes = samples.codes().chunks(samples.signal().channels.len());
+        rows.extend(codes.enumerate().map(|(row, codes)| Row {
+            tick: samples.ticks()[row],
+            is_gap: samples.gaps().iter().any(|gap| gap.contains(&row)),
+            codes: codes.to_vec(),
+        }));
+    }
+    segments
+}
+
+fn rows_of(saved: &Saved, part: &Part) -> Vec<Row> {
+    read(&mut saved.input.read(part, unwatched).unwrap(), 500)
+        .remove(0)
+        .1
+}
+
+/// How far any of `rows` is from a tone, on one channel.
+fn error(rows: &[Row], channel: usize, hz: f64, amplitude: f64) -> f64 {
+    let error =
+        |row: &Row| f64::from(row.codes[channel]) - tone(hz, amplitude, seconds(row.tick as u64));
+    rows.iter()
+        .filter(|row| !row.is_gap)
+        .map(error)
+        .fold(0.0, |most, one| one.abs().max(most))
+}
+
+/// One second in which channel n holds tone n, on an offset.
+fn tones(frequencies: &[f64], offset: f64) -> Saved {
+    let signal = |tick, channel: usize| {
+        let hz = frequencies[channel % frequencies.len()];
+        (offset + tone(hz, 10_000.0, seconds(tick))).round() as i16
+    };
+    Saved::capture(stream().signal(30_000, signal))
+}
+
+#[test]
+fn a_band_has_the_gain_of_a_butterworth_filter_run_both_ways_and_no_phase() {
+    let frequencies = [30.0, 150.0, 300.0, 500.0, 2000.0, 6000.0, 9000.0];
+    let (saved, warp) = (tones(&frequencies, 0.0), |hz: f64| {
+        (TAU * hz / 60_000.0).tan()
+    });
+    for (channel, &hz) in frequencies.iter().enumerate() {
+        let (at, low, high) = (warp(hz), warp(300.0), warp(6000.0));
+        let inside = (at * at - low * high) / (at * (high - low));
+        for (text, ratio) in [("300-6000", inside), ("300-", low / at), ("-300", at / low)] {
+            let rows = rows_of(
+                &saved,
+                &choosing(&channel.to_string(), filtered(band(text))),
+            );
+            let error = error(
+                &rows[1000..29_000],
+                0,
+                hz,
+                10_000.0 / (1.0 + ratio.powi(10)),
+            );
+            assert!(error < 2.0, "{text} at {hz} Hz: {error}");
+        }
+    }
+}
+
+#[test]
+fn a_notch_removes_hum_and_its_harmonics_to_the_ends_and_leaves_the_rest() {
+    for mains in [50.0, 60.0] {
+        let frequencies = [mains, 3.0 * mains, 15.0 * mains, 8.0, 1.5 * mains, 1000.0];
+        let saved = tones(&frequencies, 0.0);
+        for causal in [false, true] {
+            let rows = rows_of(
+                &saved,
+                &filtered(Filters {
+                    causal,
+                    ..notch(mains)
+                }),
+            );
+            for (channel, &hz) in frequencies.iter().enumerate() {
+                let error = match (channel < 3, causal) {
+                    (true, false) => error(&rows, channel, hz, 0.0),
+                    (true, true) => error(&rows[2500..], channel, hz, 0.0),
+                    (false, _) => error(&rows[14_000..16_000], channel, hz, 10_000.0) / 200.0,
+                };
+                assert!(error <= 3.0, "{mains} Hz, {causal}, at {hz} Hz: {error}");
+            }
+        }
+    }
+}
+
+#[test]
+fn decimation_keeps_slow_waves_in_place_and_stops_what_would_fold() {
+    for factor in [2, 7, 30] {
+        let rate = 30_000.0 / f64::from(factor);
+        let frequencies = [0.01, 0.39, 0.51, 0.9].map(|share| share * rate);
+        let saved = tones(&frequencies, 0.0);
+        let mut source = saved
+            .input
+            .read(&filtered(decimate(factor)), unwatched)
+            .unwrap();
+        let (segment, rows) = read(&mut source, 100).remove(0);
+        assert_eq!(
+            (segment.rate_hz(), rows.len()),
+            (rate, rate.ceil() as usize)
+        );
+        for (channel, &hz) in frequencies.iter().enumerate() {
+            let amplitude = if hz < rate / 2.0 { 10_000.0 } else { 0.0 };
+            let error = error(&rows[30..rows.len() - 30], channel, hz, amplitude);
+            assert!(error < 6.0, "by {factor} at {hz} Hz: {error}");
+        }
+    }
+}
+
+#[test]
+fn a_reference_is_the_mean_or_the_median_of_the_channels_that_are_not_flat() {
+    let is_flat = |channel: usize| channel % 13 == 4;
+    let signal = |tick, channel| {
+        if is_flat(channel) {
+            i16::MAX
+        } else {
+            20 * noise(tick, channel)
+        }
+    };
+    let saved = Saved::capture(stream().lanes([0, 1, 5]).signal(600, signal));
+    for channels in ["0-95", "70-80,0-6,81-83", "1-3"] {
+        let raw = rows_of(&saved, &choosing(channels, all()));
+        let ids = channels.parse::<kdi::signal::Channels>().unwrap();
+        let ids = ids
+            .resolve(&saved.summary(&all()).unwrap().segments[0].lanes)
+            .unwrap();
+        for (kind, per_lane) in [Reference::Mean, Reference::Median]
+            .map(|kind| [(kind, false), (kind, true)])
+            .concat()
+        {
+            let rows = rows_of(
+                &saved,
+                &choosing(channels, filtered(reference(kind, per_lane))),
+            );
+            for (row, raw) in rows.iter().zip(&raw).step_by(7) {
+                for (column, &id) in ids.iter().enumerate() {
+                    let shares =
+                        |other: usize| !is_flat(other) && (!per_lane || other / 32 == id / 32);
+                    let set = raw
+                        .codes
+                        .iter()
+                        .zip(&ids)
+                        .filter(|(_, other)| shares(**other));
+                    let mut set = Vec::from_iter(set.map(|(&code, _)| f64::from(code)));
+                    set.sort_by(f64::total_cmp);
+                    let level = match kind {
+                        _ if is_flat(id) => 0.0,
+                        Reference::Mean => set.iter().sum::<f64>() / set.len() as f64,
+                        Reference::Median => (set[set.len() / 2] + set[(set.len() - 1) / 2]) / 2.0,
+                    };
+                    assert_eq!(
+                        row.codes[column],
+                        raw.codes[column] - level.round_ties_even() as i16
+                    );
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_gap_does_not_ring() {
+    // An offset, a slow wave of 1 mV and 0.2 mV of hum, none of which is in the band.
+    let signal = |tick, _| {
+        (9000.0 + tone(8.0, 5000.0, seconds(tick)) + tone(60.0, 1000.0, seconds(tick))) as i16
+    };
+    let mut stream = stream();
+    for lost in [1, 5, 12, 13, 100, 3000] {
+        stream.signal(4100, signal).lose(lost);
+    }
+    let saved = Saved::capture(stream.signal(4000, signal));
+    let rows = rows_of(&saved, &filtered(band("300-6000")));
+    assert_eq!(rows.iter().filter(|row| row.is_gap).count(), 3131);
+    assert!(error(&rows[500..rows.len() - 500], 0, 0.0, 0.0) < 20.0);
+    let rows = rows_of(&saved, &filtered(notch(60.0)));
+    let left =
+        |row: &Row| f64::from(row.codes[0]) - 9000.0 - tone(8.0, 5000.0, seconds(row.tick as u64));
+    // Beside a long gap the hum is measured from one side, and 1% of the slow wave may pass for it.
+    let errors = rows.iter().filter(|row| !row.is_gap).map(left);
+    let most = errors.map(f64::abs).fold(0.0, f64::max);
+    assert!(most < 50.0, "{most}");
+}
+
+#[test]
+fn no_result_depends_on_the_size_of_a_chunk_or_on_where_a_part_begins() {
+    for seed in 0..24 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut stream = stream();
+        let signal = |tick, channel| {
+            if channel == 2 && tick % 50_000_000 < 9_000_000 {
+                0
+            } else {
+                noise(tick, channel)
+            }
+        };
+        for _ in 0..8 {
+            let (frames, lost) = (
+                random.usize(2..12_000) >> random.u32(..3).pow(3),
+                random.u64(..2000) >> random.u32(..11),
+            );
+            stream.signal(frames.max(2), signal).lose(lost);
+            if random.u8(..8) == 0 {
+                stream.new_run(12_345);
+            }
+        }
+        let saved = Saved::capture(stream.signal(6000, signal));
+        let bands = [None, Some("100-400"), Some("200-"), Some("-90")];
+        let filters = Filters {
+            decimate: random.choice([None, None, Some(3), Some(30)]).unwrap(),
+            notch_hz: random.choice([None, None, Some(50.0)]).unwrap(),
+            band: random
+                .choice(bands)
+                .unwrap()
+                .map(|text| text.parse().unwrap()),
+            reference: random
+                .choice([None, Some(Reference::Median), Some(Reference::Mean)])
+                .unwrap(),
+            causal: seed % 4 == 3,
+            per_lane: false,
+        };
+        let open = |part: Part| {
+            saved
+                .input
+                .read(&choosing("0-4", part), unwatched)
+                .unwrap()
+                .with_auxiliaries(seed % 2 == 0)
+        };
+        let whole = read(&mut open(filtered(filters)), 4000);
+        let size = random.usize(1..40);
+        assert!(
+            read(&mut Filtered::new(open(all()), filters), size) == whole,
+            "{seed}: {filters}"
+        );
+        if filters.causal {
+            continue;
+        }
+
+        let (start, duration) = (random.u64(..200), random.u64(100..300));
+        let mut source = open(Part {
+            filters,
+            ..during(start, duration)
+        });
+        let (part, summary) = (read(&mut source, 300), source.finish().unwrap());
+        let timed = |segments: &[(Segment, Vec<Row>)]| -> Vec<_> {
+            let timed = |(segment, rows): &(Segment, Vec<Row>)| {
+                Vec::from_iter(
+                    rows.iter()
+                        .map(|row| (segment.seconds_at(row.tick), row.codes.clone())),
+                )
+            };
+            segments.iter().flat_map(timed).collect()
+        };
+        let wanted = start as f64 / 1e3 - 1e-6..(start + duration) as f64 / 1e3 - 1e-6;
+        let mut expected = timed(&whole);
+        expected.retain(|row| wanted.contains(&row.0));
+        assert!(timed(&part) == expected, "{seed}: {filters}");
+
+        assert_eq!(summary.segments.len(), part.len());
+        for (segment, (given, rows)) in summary.segments.iter().zip(&part) {
+            assert_eq!(
+                (segment.index, segment.cadence, segment.samples),
+                (given.index, given.cadence, rows.len() as u64)
+            );
+            assert!(segment.first_tick.abs_diff(given.first_tick) <= 1);
+            let listed = summary
+                .gaps_of(segment.index)
+                .iter()
+                .flat_map(|gap| gap.sample..gap.sample + gap.frames);
+            assert!(
+                listed.eq((0..rows.len() as u64).filter(|&row| rows[row as usize].is_gap)),
+                "{seed}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_causal_filter_gives_each_row_without_reading_further() {
+    struct Counted<S>(S, usize);
+    impl<S: Source> Source for Counted<S> {
+        fn read(&mut self, samples: &mut Samples, timeout: Duration) -> Result<bool, kdi::Error> {
+            self.0
+                .read(samples, timeout)
+                .inspect(|_| self.1 += samples.rows())
+        }
+    }
+    let saved = Saved::capture(stream().signal(3000, noise));
+    let filters = Filters {
+        causal: true,
+        notch_hz: Some(50.0),
+        reference: Some(Reference::Median),
+        ..band("300-6000")
+    };
+    let mut source = Filtered::new(
+        Counted(saved.input.read(&all(), unwatched).unwrap(), 0),
+        filters,
+    );
+    let mut samples = Samples::with_rows(10);
+    while source.read(&mut samples, Duration::MAX).unwrap() {
+        // At the start the reference waits to see which channels are flat.
+        assert_eq!(
+            source.get_mut().1,
+            (samples.first() as usize + samples.rows()).max(260)
+        );
+    }
+}
+
+#[test]
+fn a_recording_of_any_length_is_filtered() {
+    let everything = Filters {
+        decimate: Some(6),
+        notch_hz: Some(60.0),
+        reference: Some(Reference::Median),
+        ..band("1-300")
+    };
+    for frames in [1, 2, 3, 7, 33, 34, 35, 700] {
+        let saved = Saved::capture(stream().signal(frames, |_, channel| 100 * channel as i16));
+        for filters in [band("300-6000"), everything] {
+            let rows = rows_of(&saved, &filtered(filters));
+            assert_eq!(rows.len(), frames.div_ceil(filters.factor()));
+            assert!(rows.iter().all(|row| row.codes == [0; 32]));
+        }
+    }
+}
+
+#[test]
+fn filters_that_cannot_be_are_refused_with_the_reason() {
+    let saved = Saved::capture(stream().lanes(0..32).samples(10));
+    let refused = |part: Part, words| {
+        let mut source = saved.input.read(&part, unwatched).unwrap();
+        assert_refused(source.read(&mut Samples::default(), Duration::MAX), words);
+    };
+    refused(filtered(band("300-15000")), "half the rate");
+    refused(
+        filtered(Filters {
+            decimate: Some(30),
+            ..band("300-6000")
+        }),
+        "1000.0 S/s cannot hold",
+    );
+    refused(filtered(band("0.1-")), "decimate, or take fewer channels");
+    refused(filtered(notch(1000.0)), "50 or 60 Hz");
+    refused(
+        filtered(Filters {
+            decimate: Some(300),
+            ..notch(50.0)
+        }),
+        "decimate less",
+    );
+    refused(filtered(decimate(0)), "from 1 to 1000");
+    refused(filtered(decimate(u32::MAX)), "from 1 to 1000");
+    refused(
+        choosing("5", filtered(reference(Reference::Mean, false))),
+        "its own reference",
+    );
+    refused(
+        Part {
+            filters: band("300-"),
+            ..during(1, 1)
+        },
+        "holds no sample",
+    );
+    for text in [
+        "", "-", "300", "6000-300", "300-300", "0-300", "a-b", "1-2-3", "nan-", "-inf",
+    ] {
+        assert_refused(text.parse::<kdi::dsp::Band>(), "300-6000, 300- or -300");
+    }
+}
