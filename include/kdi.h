@@ -864,7 +864,13 @@ typedef struct {
     uint32_t buffer_ms;
     // Bit n makes both channels of slot n digital inputs. No other pin's mode is touched.
     uint8_t ttl_slots;
-    uint8_t reserved[31];
+    // Waits for a rising edge on this line, from 1. It must be an input: line n is in slot (n - 1) / 2.
+    uint8_t trigger_line;
+    uint8_t spare[2];
+    // Begins so long before that edge, or else before the call. The latter needs running streams
+    // with a history_ms.
+    uint32_t pre_roll_ms;
+    uint8_t reserved[24];
 } kdi_recorder_settings;
 
 typedef struct {
@@ -878,7 +884,13 @@ typedef struct {
     double buffer_fill;
     // 1 if anything was lost or damaged. That is not an error.
     uint32_t any_damage;
-    uint32_t reserved[9];
+    // 1 until its trigger has come.
+    uint32_t waiting;
+    // How much longer the disk can take it, or -1 if that is unknown.
+    double disk_seconds_left;
+    uint64_t ttl_edges;
+    uint64_t marks;
+    uint32_t reserved[2];
 } kdi_progress;
 
 // The folder must be new or empty. It returns once frames arrive.
@@ -886,6 +898,14 @@ kdi_status kdi_recorder_start(const kdi_device *device, const char *folder,
                               const kdi_recorder_settings *settings, kdi_recorder **recorder);
 
 kdi_status kdi_recorder_progress(const kdi_recorder *recorder, kdi_progress *progress);
+
+// What the user should know, such as that a lane reads at half scale. The list only grows, and its
+// strings last until the recorder is closed.
+kdi_status kdi_recorder_warnings(const kdi_recorder *recorder, const char **out, size_t capacity,
+                                 size_t *count);
+
+// Where the recording is now, since a folder that is renamed is followed. It lasts as those do.
+kdi_status kdi_recorder_folder(const kdi_recorder *recorder, const char **folder);
 
 // KDI_OK once it has ended, else KDI_TIMEOUT. Whether it ended well, kdi_recorder_close tells.
 kdi_status kdi_recorder_wait(const kdi_recorder *recorder, uint32_t timeout_ms);
@@ -909,7 +929,10 @@ typedef struct {
     double microvolts_per_code;
     // 1 while it is still being recorded.
     uint32_t growing;
-    uint32_t reserved[9];
+    // The line that triggered it, or 0, and the time of that edge.
+    uint32_t trigger_line;
+    double trigger_seconds;
+    uint32_t reserved[6];
 } kdi_recording_info;
 
 // Evenly spaced samples of one set of lanes. Most recordings have one segment.
@@ -1006,6 +1029,78 @@ kdi_status kdi_recording_read_f32(const kdi_recording *recording, const kdi_slic
                                   float *out, size_t capacity, size_t *gap_count);
 
 void kdi_recording_close(kdi_recording *recording);
+
+// ==== Marks, the host's clock, metadata and probes ===============================================
+//
+// A host time is in seconds since 1970 (UTC), as timespec_get and Python's time.time give it. The
+// strings from a recording last until it is closed.
+
+typedef struct {
+    // From the recording's first sample.
+    double seconds;
+    uint64_t timestamp;
+    double host_time;
+    const char *text;
+    uint64_t reserved[2];
+} kdi_mark;
+
+typedef struct {
+    const char *key;
+    const char *value;
+} kdi_meta;
+
+// A contact of a probe, and the channel that it is wired to.
+typedef struct {
+    // x, y and z in micrometres.
+    double position[3];
+    const char *shank;
+    const char *contact_id;
+    // Which of the file's probes it is on, from 0.
+    uint32_t probe;
+    uint16_t lane_id;
+    // Within the lane, from 0 to 31.
+    uint16_t channel;
+    uint64_t reserved[2];
+} kdi_site;
+
+// Puts text on the device's clock at this moment. A stream must have been started. When it returns,
+// every recording of the device holds the mark, even if the process is then killed.
+kdi_status kdi_device_mark(const kdi_device *device, const char *text);
+
+// The same for something that happened at a recent host time.
+kdi_status kdi_device_mark_at(const kdi_device *device, const char *text, double host_time);
+
+// The host's time at a recent timestamp of a running stream.
+kdi_status kdi_device_host_time(const kdi_device *device, uint64_t timestamp, double *host_time);
+
+// The other way: the device's timestamp at a recent host time.
+kdi_status kdi_device_timestamp(const kdi_device *device, double host_time, uint64_t *timestamp);
+
+// Sets one key of the recording in a folder, which may still be running. "" removes the key.
+kdi_status kdi_meta_set(const char *folder, const char *key, const char *value);
+
+// Gives a recording, which may still be running, the probeinterface file at `path`. any_unrecorded
+// is 1 if its wiring names a channel that the recording lacks.
+kdi_status kdi_probe_set(const char *folder, const char *path, uint32_t *any_unrecorded);
+
+// In order of time.
+kdi_status kdi_recording_marks(const kdi_recording *recording, kdi_mark *out, size_t capacity,
+                               size_t *count);
+
+kdi_status kdi_recording_meta(const kdi_recording *recording, kdi_meta *out, size_t capacity,
+                              size_t *count);
+
+// The probe's wired contacts, in the order of their channels. There are none without a probe.
+kdi_status kdi_recording_sites(const kdi_recording *recording, kdi_site *out, size_t capacity,
+                               size_t *count);
+
+// The host's time at so many seconds from the first sample, corrected for drift. It is
+// KDI_ERR_NOT_FOUND if the recording did not keep the host's clock.
+kdi_status kdi_recording_host_time(const kdi_recording *recording, double seconds,
+                                   double *host_time);
+
+// The other way: the seconds from the first sample at a host time.
+kdi_status kdi_recording_seconds(const kdi_recording *recording, double host_time, double *seconds);
 
 // ==== Detecting spikes as they come ==============================================================
 

@@ -484,6 +484,17 @@ struct Device : detail::Handle<kdi_device> {
         check(kdi_device_adio_adc(get(), slot, channel, out.data, out.size));
     }
 
+    void mark(const std::string &text) const { check(kdi_device_mark(get(), text.c_str())); }
+    void mark(const std::string &text, double time) const {
+        check(kdi_device_mark_at(get(), text.c_str(), time));
+    }
+    double host_time(std::uint64_t tick) const {
+        return detail::get<double>(kdi_device_host_time, get(), tick);
+    }
+    std::uint64_t timestamp(double time) const {
+        return detail::get<std::uint64_t>(kdi_device_timestamp, get(), time);
+    }
+
 private:
     Device(const std::string &link, const kdi_release &release, const kdi_options &options)
         : Handle(kdi_device_flash, link.c_str(), &release, &options) {}
@@ -582,6 +593,11 @@ struct Recorder : detail::Handle<kdi_recorder> {
     kdi_progress progress() const {
         return detail::get<kdi_progress>(kdi_recorder_progress, get());
     }
+    std::vector<std::string> warnings() const {
+        auto texts = detail::list<const char *>(kdi_recorder_warnings, get());
+        return {texts.begin(), texts.end()};
+    }
+    std::string folder() const { return detail::get<const char *>(kdi_recorder_folder, get()); }
     /// Whether it has ended.
     bool wait(Timeout timeout = no_timeout) const {
         return check(kdi_recorder_wait(get(), detail::milliseconds(timeout))) == KDI_OK;
@@ -591,6 +607,14 @@ struct Recorder : detail::Handle<kdi_recorder> {
         return detail::get<kdi_progress>(kdi_recorder_close, handle_.release());
     }
 };
+
+inline void set_meta(const std::string &folder, const std::string &key, const std::string &value) {
+    check(kdi_meta_set(folder.c_str(), key.c_str(), value.c_str()));
+}
+/// Gives false if the wiring names a channel that the recording lacks.
+inline bool set_probe(const std::string &folder, const std::string &path) {
+    return !detail::get<std::uint32_t>(kdi_probe_set, folder.c_str(), path.c_str());
+}
 
 struct Detector : detail::Handle<kdi_detector> {
     Detector(const std::vector<kdi_lane> &lanes, double rate_hz,
@@ -645,6 +669,26 @@ public:
     }
     std::vector<kdi_line_event> edges(std::size_t segment = 0) const {
         return detail::list<kdi_line_event>(kdi_recording_edges, get(), segment);
+    }
+
+    /// The strings of these three last as long as the recording, which so cannot be a temporary.
+    std::vector<kdi_mark> marks() const & {
+        return detail::list<kdi_mark>(kdi_recording_marks, get());
+    }
+    std::vector<kdi_meta> meta() const & {
+        return detail::list<kdi_meta>(kdi_recording_meta, get());
+    }
+    std::vector<kdi_site> sites() const & {
+        return detail::list<kdi_site>(kdi_recording_sites, get());
+    }
+    void marks() const && = delete;
+    void meta() const && = delete;
+    void sites() const && = delete;
+    double host_time(double from_start) const {
+        return detail::get<double>(kdi_recording_host_time, get(), from_start);
+    }
+    double seconds(double time) const {
+        return detail::get<double>(kdi_recording_seconds, get(), time);
     }
 
     /// Reads codes or microvolts, and gives the gaps among them.

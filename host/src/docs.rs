@@ -18,6 +18,9 @@ struct Recording;
 #[doc = include_str!("../../docs/reading.md")]
 struct Reading;
 
+#[doc = include_str!("../../docs/experiments.md")]
+struct Experiments;
+
 #[doc = include_str!("../../docs/export.md")]
 struct Export;
 

@@ -69,6 +69,9 @@ def check_refusals(kdi: Path, folder: Path) -> None:
     refused("conform long", "long/golden_frame.json", b"{", "16777216", ENDLESS)
     refused("inspect long", "long/recording.json", b"{", "1048576", ENDLESS)
     refused("inspect deep", "deep/recording.json", deep, "cannot use")
+    probe = "record out --device sim --probe {}"
+    refused(probe, "long-probe.json", b"{", "16777216", ENDLESS)
+    refused(probe, "deep-probe.json", b'{"probes":[' + deep, "recursion limit")
     refused("spikes info {}", "deep.json", deep, "deeper than 64")
     refused("spikes info {}", "string.json", b'{"a":"' + b"x" * 10**6, "65536", ENDLESS)
     refused("spikes info {}", "line.csv", b"x" * 10**6, "65536", ENDLESS)

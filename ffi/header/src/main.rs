@@ -26,6 +26,7 @@ const HOST: &[&str] = &[
     "host/attach",
     "host/recorder",
     "host/recording",
+    "host/notes",
     "host/source",
     "host/detector",
 ];

@@ -15,14 +15,17 @@ pub(crate) mod error;
 mod fork;
 mod link;
 mod logging;
+mod notes;
 mod recorder;
 mod recording;
 mod source;
 mod stream;
 
-use std::ffi::CString;
+use std::collections::HashSet;
+use std::ffi::{CString, c_char};
 use std::mem::MaybeUninit;
 use std::ptr;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::failure::{Failure, Result, call};
@@ -69,4 +72,21 @@ fn given<T: Default + PartialEq>(setting: T) -> Option<T> {
 
 fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "\\0")).unwrap_or_default()
+}
+
+/// The strings that a handle has given out, each kept once until it is closed.
+#[derive(Default)]
+struct Strings(Mutex<HashSet<CString>>);
+
+impl Strings {
+    fn keep(&self, text: &str) -> *const c_char {
+        let (mut kept, text) = (
+            self.0.lock().unwrap_or_else(PoisonError::into_inner),
+            c_string(text),
+        );
+        if !kept.contains(&text) {
+            kept.insert(text.clone());
+        }
+        kept.get(&text).map_or(ptr::null(), |text| text.as_ptr())
+    }
 }

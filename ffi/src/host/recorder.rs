@@ -7,16 +7,16 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
-use kdi::recording::{RecordOptions, Recorder, Status};
+use kdi::recording::{RecordOptions, Recorder};
 
 use super::device::kdi_device;
 use super::stream::{kdi_loss, lanes};
-use super::{given, open, timeout};
-use crate::boundary::{string, unused};
+use super::{Strings, given, open, timeout};
+use crate::boundary::{fill, output, string, unused};
 use crate::failure::{Failure, Result, call};
 use crate::status::*;
 
-pub struct kdi_recorder(Recorder);
+pub struct kdi_recorder(Recorder, Strings);
 
 #[repr(C)]
 #[derive(Default)]
@@ -28,7 +28,13 @@ pub struct kdi_recorder_settings {
     pub buffer_ms: u32,
     /// Bit n makes both channels of slot n digital inputs. No other pin's mode is touched.
     pub ttl_slots: u8,
-    pub reserved: [u8; 31],
+    /// Waits for a rising edge on this line, from 1. It must be an input: line n is in slot (n - 1) / 2.
+    pub trigger_line: u8,
+    pub spare: [u8; 2],
+    /// Begins so long before that edge, or else before the call. The latter needs running streams
+    /// with a history_ms.
+    pub pre_roll_ms: u32,
+    pub reserved: [u8; 24],
 }
 
 #[repr(C)]
@@ -43,7 +49,13 @@ pub struct kdi_progress {
     pub buffer_fill: f64,
     /// 1 if anything was lost or damaged. That is not an error.
     pub any_damage: u32,
-    pub reserved: [u32; 9],
+    /// 1 until its trigger has come.
+    pub waiting: u32,
+    /// How much longer the disk can take it, or -1 if that is unknown.
+    pub disk_seconds_left: f64,
+    pub ttl_edges: u64,
+    pub marks: u64,
+    pub reserved: [u32; 2],
 }
 
 /// The folder must be new or empty. It returns once frames arrive.
@@ -59,11 +71,8 @@ pub unsafe extern "C" fn kdi_recorder_start(
         // SAFETY: a string ends in a NUL.
         let folder = unsafe { string(folder, "folder") }?;
         let options = settings.unwrap_or(&Default::default()).get()?;
-        Ok(kdi_recorder(Recorder::start(
-            &device.device,
-            folder,
-            &options,
-        )?))
+        let started = Recorder::start(&device.device, folder, &options)?;
+        Ok(kdi_recorder(started, Strings::default()))
     })
 }
 
@@ -75,6 +84,44 @@ pub extern "C" fn kdi_recorder_progress(
     call(|| {
         require!(recorder, progress);
         progress.write(recorder.progress());
+        Ok(())
+    })
+}
+
+/// What the user should know, such as that a lane reads at half scale. The list only grows, and its
+/// strings last until the recorder is closed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kdi_recorder_warnings(
+    recorder: Option<&kdi_recorder>,
+    out: *mut *const c_char,
+    capacity: usize,
+    count: Option<&mut MaybeUninit<usize>>,
+) -> kdi_status {
+    call(|| {
+        require!(recorder, count);
+        // SAFETY: a buffer comes with its size.
+        let out = unsafe { output(out, capacity, "out") }?;
+        fill(
+            recorder
+                .0
+                .warnings()
+                .iter()
+                .map(|text| recorder.1.keep(text)),
+            out,
+            count,
+        )
+    })
+}
+
+/// Where the recording is now, since a folder that is renamed is followed. It lasts as those do.
+#[unsafe(no_mangle)]
+pub extern "C" fn kdi_recorder_folder(
+    recorder: Option<&kdi_recorder>,
+    folder: Option<&mut MaybeUninit<*const c_char>>,
+) -> kdi_status {
+    call(|| {
+        require!(recorder, folder);
+        folder.write(recorder.1.keep(&recorder.0.folder().to_string_lossy()));
         Ok(())
     })
 }
@@ -132,23 +179,19 @@ pub extern "C" fn kdi_recorder_close(
 
 impl kdi_recorder {
     fn progress(&self) -> kdi_progress {
-        let Status {
-            seconds,
-            frames,
-            bytes,
-            buffer_fill,
-            lost,
-            is_clean,
-            ..
-        } = self.0.status();
+        let status = self.0.status();
         kdi_progress {
-            seconds,
-            frames,
+            seconds: status.seconds,
+            frames: status.frames,
             channels: self.0.layout().channels,
-            bytes,
-            lost: lost.into(),
-            buffer_fill,
-            any_damage: (!is_clean).into(),
+            bytes: status.bytes,
+            lost: status.lost.into(),
+            buffer_fill: status.buffer_fill,
+            any_damage: (!status.is_clean).into(),
+            waiting: status.is_waiting.into(),
+            disk_seconds_left: status.disk_seconds_left.unwrap_or(-1.0),
+            ttl_edges: status.ttl_edges,
+            marks: status.marks,
             reserved: [0; _],
         }
     }
@@ -156,7 +199,7 @@ impl kdi_recorder {
 
 impl kdi_recorder_settings {
     fn get(&self) -> Result<RecordOptions> {
-        unused(&self.reserved)?;
+        unused(&self.spare).and(unused(&self.reserved))?;
         let buffer = given(self.buffer_ms).map(|ms| Duration::from_millis(ms.into()));
         Ok(RecordOptions {
             seconds: given(self.seconds),
@@ -165,6 +208,8 @@ impl kdi_recorder_settings {
                 .filter(|slot| self.ttl_slots >> slot & 1 == 1)
                 .collect(),
             buffer: buffer.unwrap_or(RecordOptions::default().buffer),
+            trigger: given(self.trigger_line),
+            pre_roll: Duration::from_millis(self.pre_roll_ms.into()),
             ..RecordOptions::default()
         })
     }

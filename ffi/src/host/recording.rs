@@ -11,14 +11,19 @@ use kdi::recording::{Ending, Recording, Slice};
 use kdi::signal::{Sample, Segment};
 use kdi::timeline::LineEvent;
 
-use super::{close, open};
+use super::notes::CachedClock;
+use super::{Strings, close, open};
 use crate::boundary::{fill, input, output, string, unused};
 use crate::extract::order;
 use crate::failure::{Failure, Result, call};
 use crate::frame::{kdi_cadence, kdi_lane};
 use crate::status::*;
 
-pub struct kdi_recording(RwLock<Recording>);
+pub struct kdi_recording {
+    recording: RwLock<Recording>,
+    pub(super) clock: CachedClock,
+    pub(super) strings: Strings,
+}
 
 #[repr(C)]
 pub struct kdi_recording_info {
@@ -26,7 +31,10 @@ pub struct kdi_recording_info {
     pub microvolts_per_code: f64,
     /// 1 while it is still being recorded.
     pub growing: u32,
-    pub reserved: [u32; 9],
+    /// The line that triggered it, or 0, and the time of that edge.
+    pub trigger_line: u32,
+    pub trigger_seconds: f64,
+    pub reserved: [u32; 6],
 }
 
 /// Evenly spaced samples of one set of lanes. Most recordings have one segment.
@@ -104,7 +112,11 @@ pub unsafe extern "C" fn kdi_recording_open(
     open(recording, "recording", || {
         // SAFETY: a string ends in a NUL.
         let path = unsafe { string(path, "path") }?;
-        Ok(kdi_recording(Recording::open(path)?.into()))
+        Ok(kdi_recording {
+            recording: Recording::open(path)?.into(),
+            clock: CachedClock::default(),
+            strings: Strings::default(),
+        })
     })
 }
 
@@ -116,10 +128,16 @@ pub extern "C" fn kdi_recording_describe(
     call(|| {
         require!(recording, info);
         let recording = recording.get();
+        let facts = recording.input().metadata();
+        let trigger =
+            facts.and_then(|facts| facts.settings.trigger_line.zip(facts.trigger_seconds));
+        let (line, trigger_seconds) = trigger.unwrap_or_default();
         info.write(kdi_recording_info {
             segments: recording.segments().len(),
             microvolts_per_code: recording.input().scale().amplifier_microvolts,
             growing: (recording.input().ending() == Ending::Growing).into(),
+            trigger_line: line.into(),
+            trigger_seconds,
             reserved: [0; _],
         });
         Ok(())
@@ -131,8 +149,12 @@ pub extern "C" fn kdi_recording_describe(
 pub extern "C" fn kdi_recording_refresh(recording: Option<&kdi_recording>) -> kdi_status {
     call(|| {
         require!(recording);
-        let mut recording = recording.0.write().unwrap_or_else(PoisonError::into_inner);
-        Ok(recording.refresh().map(drop)?)
+        let mut writing = recording
+            .recording
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
+        recording.clock.forget();
+        Ok(writing.refresh().map(drop)?)
     })
 }
 
@@ -310,7 +332,9 @@ fn line_event(segment: &Segment, event: &LineEvent) -> kdi_line_event {
 
 impl kdi_recording {
     pub(super) fn get(&self) -> RwLockReadGuard<'_, Recording> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        self.recording
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
