@@ -1102,7 +1102,79 @@ kdi_status kdi_recording_host_time(const kdi_recording *recording, double second
 // The other way: the seconds from the first sample at a host time.
 kdi_status kdi_recording_seconds(const kdi_recording *recording, double host_time, double *seconds);
 
+// ==== Filtered samples, live or from a recording =================================================
+//
+// A source gives the chosen amplifier channels after its filters. On a recording the filters have
+// zero phase. Live, the band and the notch are causal, so that each row comes out at once. Filters
+// that the rate cannot hold are KDI_ERR_ARGUMENT from the read that meets it.
+
+// What is subtracted from each channel. Flat channels take no part.
+#define KDI_REFERENCE_MEAN 1
+#define KDI_REFERENCE_MEDIAN 2
+
+typedef struct kdi_source kdi_source;
+
+typedef struct {
+    // A list such as "0-15,s1u0c07". The default is every channel.
+    const char *channels;
+    // The most rows that a read gives. Live, this sets the latency. The default fills 128 KiB.
+    size_t rows;
+    // The part of a recording. The default is all of it.
+    double start_seconds;
+    double duration_seconds;
+    // The filters, in the order in which they run. By default each is off.
+    uint32_t decimate;
+    // 50 or 60.
+    uint32_t notch_hz;
+    // A Butterworth band of order 5. Either edge may be given alone.
+    double low_hz;
+    double high_hz;
+    // A KDI_REFERENCE_*, and 1 to give each lane a reference of its own.
+    uint32_t reference;
+    uint32_t per_lane;
+    uint64_t reserved[4];
+} kdi_source_options;
+
+// Consecutive rows of one segment. The arrays last until the source is read again or closed.
+typedef struct {
+    size_t rows;
+    size_t channels;
+    // Interleaved.
+    const int16_t *codes;
+    // For each row: its time on the device's clock, and 1 if it only stands in for a lost frame.
+    const int64_t *ticks;
+    const uint8_t *lost;
+    // For each channel: its lane's id * 32 + its number in the lane.
+    const uint64_t *node_ids;
+    // The first row's number in its segment. Where it is 0, the rate and channels may be new.
+    uint64_t first;
+    // The first row's time from the first sample.
+    double seconds;
+    // The true rate of the rows, after decimation.
+    double rate_hz;
+    double microvolts_per_code;
+    uint64_t reserved[4];
+} kdi_samples;
+
+// Opens a recording's folder or a capture.
+kdi_status kdi_source_open(const char *path, const kdi_source_options *options,
+                           kdi_source **source);
+
+// Starts or joins the stream of samples, as kdi_stream_start does.
+kdi_status kdi_source_start(const kdi_device *device, const kdi_stream_settings *settings,
+                            const kdi_source_options *options, kdi_source **source);
+
+// Gives KDI_TIMEOUT if no row came in time, and KDI_END after the last.
+kdi_status kdi_source_read(kdi_source *source, uint32_t timeout_ms, kdi_samples *samples);
+
+void kdi_source_close(kdi_source *source);
+
 // ==== Detecting spikes as they come ==============================================================
+
+// Which way a spike points. With both, a spike is one event, at its larger peak.
+#define KDI_SIGN_NEG 0
+#define KDI_SIGN_POS 1
+#define KDI_SIGN_BOTH 2
 
 typedef struct kdi_detector kdi_detector;
 
@@ -1110,36 +1182,62 @@ typedef struct {
     // The pass band. The default is 300 to 6000.
     double low_hz;
     double high_hz;
-    // How far below zero a trough must reach, in standard deviations of the noise: 5.
+    // How far from zero a peak must reach, in standard deviations of the noise: 5.
     double threshold;
-    // Of a channel's troughs this close together, only the deepest counts: 1000.
+    // Of a channel's peaks this close together, only the largest counts: 1000.
     uint64_t dead_time_us;
-    uint64_t reserved[4];
+    // A KDI_SIGN_*.
+    uint32_t sign;
+    // 1 gives each spike within 1 ms of its peak, and not within 20 ms.
+    uint32_t live;
+    // 1 keeps each spike's waveform.
+    uint32_t waveforms;
+    uint32_t reserved[5];
 } kdi_detector_settings;
 
 typedef struct {
     uint64_t timestamp;
     // The lane's id * 32 + the channel in the lane.
     uint64_t node_id;
-    // The filtered signal at the trough, in codes.
+    // The filtered signal at the peak, in codes.
     float amplitude;
-    uint32_t reserved[3];
+    // The channel's place in a frame.
+    uint32_t channel;
+    // The place of the peak in its waveform.
+    uint32_t waveform_peak;
+    uint32_t reserved[1];
 } kdi_spike;
 
 // Takes a stream's lanes and its true rate.
 kdi_status kdi_detector_open(const kdi_lane *lanes, size_t lane_count, double rate_hz,
                              const kdi_detector_settings *settings, kdi_detector **detector);
 
+// The same for any channels, such as those of a kdi_source.
+kdi_status kdi_detector_open_nodes(const uint64_t *node_ids, size_t channels, double rate_hz,
+                                   const kdi_detector_settings *settings, kdi_detector **detector);
+
 // Takes interleaved codes and each frame's timestamp, by which it sees gaps. The spikes do not
 // depend on how the frames are divided into calls.
 kdi_status kdi_detector_push(kdi_detector *detector, const int16_t *codes, size_t code_count,
                              const uint64_t *timestamps, size_t frames);
 
-// Judges the troughs that still wait for later frames. Call it at the end of the stream.
+// Takes the rows that a source gave last, apart from the lost ones. Their ticks become the spikes'
+// timestamps. Each segment needs a detector of its own.
+kdi_status kdi_detector_push_source(kdi_detector *detector, const kdi_source *source);
+
+// Judges the peaks that still wait for later frames. Call it at the end of the stream.
 kdi_status kdi_detector_finish(kdi_detector *detector);
 
 // The earliest spike not yet taken, or KDI_END.
 kdi_status kdi_detector_next(kdi_detector *detector, kdi_spike *spike);
+
+// The filtered codes from 1 ms before the spike last taken to 2 ms after it, or, if live, as far
+// as is known. There are none unless the settings ask for them.
+kdi_status kdi_detector_waveform(const kdi_detector *detector, float *out, size_t capacity,
+                                 size_t *count);
+
+// The frames of gaps too long to bridge, and those in which a live detector was starting.
+kdi_status kdi_detector_unsearched(const kdi_detector *detector, uint64_t *frames);
 
 void kdi_detector_close(kdi_detector *detector);
 

@@ -176,7 +176,9 @@ mod unix {
     }
 
     fn started(mut command: Command, folder: &Path) -> Child {
+        // A test that fails leaves its recording running.
         let child = command
+            .args(["--seconds", "300"])
             .arg(folder)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -229,6 +231,106 @@ mod unix {
                 report["recording"]["end"]["samples"]["bytes"],
                 report["samples"]["bytes"]
             );
+        }
+    }
+
+    /// Runs a command that finds only the recordings which were given `offers`.
+    fn beside(offers: &Path, arguments: &[&str]) -> (bool, String) {
+        let output = kdi(arguments)
+            .env("KDI_DISCOVERY_DIR", offers)
+            .output()
+            .unwrap();
+        (output.status.success(), text(&output))
+    }
+
+    fn offered(offers: &Path, folder: &Path) -> Child {
+        let mut command = kdi(&["record", "-d", "sim", "--lanes", "1"]);
+        command.env("KDI_DISCOVERY_DIR", offers);
+        let (child, link) = (
+            started(command, folder),
+            format!("attach:{}", folder.display()),
+        );
+        wait_until(|| beside(offers, &["info", "-d", &link]).0);
+        child
+    }
+
+    #[test]
+    fn marks_survive_kill_9_and_a_driven_pin_is_one() {
+        let root = tempfile::tempdir().unwrap();
+        let (offers, folder) = (root.path(), root.path().join("out"));
+        let mut child = offered(offers, &folder);
+        for command in [
+            &["cmd", "-d", "attach", "adio.dout", "2", "1"][..],
+            &["mark", "5 µg", "-1"],
+        ] {
+            assert!(beside(offers, command).0, "{command:?}");
+        }
+        child.kill().unwrap();
+        child.wait().unwrap();
+        let marks = inspect_json(&folder).1["marks"].take();
+        let mut texts = Vec::from_iter(
+            marks
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|mark| mark["text"].as_str().unwrap()),
+        );
+        texts.sort_unstable();
+        assert_eq!(texts, ["5 µg -1", "adio.dout: line 5 high, line 6 low"]);
+        assert!(marks[0]["seconds"].as_f64().unwrap() > 0.0);
+        assert!(!beside(offers, &["mark", "late"]).0 && !beside(offers, &["stop"]).0);
+    }
+
+    #[test]
+    fn stop_closes_the_recording_that_it_names_even_after_a_rename() {
+        let root = tempfile::tempdir().unwrap();
+        let offers = root.path();
+        let [first, second, renamed] = ["first", "second", "renamed"].map(|name| offers.join(name));
+        let children = [&first, &second].map(|folder| offered(offers, folder));
+        let (is_stopped, said) = beside(offers, &["stop"]);
+        assert!(
+            !is_stopped && said.contains("first") && said.contains("second"),
+            "{said}"
+        );
+
+        fs::rename(&first, &renamed).unwrap();
+        wait_until(|| beside(offers, &["stop", renamed.to_str().unwrap()]).0);
+        assert_eq!(inspect_json(&renamed).1["ending"], "closed");
+        assert_eq!(inspect_json(&second).1["ending"], "growing");
+        wait_until(|| beside(offers, &["stop"]).0);
+        for (child, name) in children.into_iter().zip(["renamed", "second"]) {
+            let output = child.wait_with_output().unwrap();
+            assert!(
+                output.status.success() && text(&output).contains(name),
+                "{}",
+                text(&output)
+            );
+        }
+    }
+
+    #[test]
+    fn a_second_recording_can_attach_to_the_first_and_gets_its_marks() {
+        let root = tempfile::tempdir().unwrap();
+        let offers = root.path();
+        let [first, second] = ["first", "second"].map(|name| offers.join(name));
+        let owner = offered(offers, &first);
+        let mut command = kdi(&["record", "-d", "attach"]);
+        command.env("KDI_DISCOVERY_DIR", offers);
+        let guest = started(command, &second);
+        assert!(
+            beside(
+                offers,
+                &["mark", "both", "-d", &format!("attach:{}", first.display())]
+            )
+            .0
+        );
+        wait_until(|| beside(offers, &["stop", second.to_str().unwrap()]).0);
+        assert_eq!(inspect_json(&first).1["ending"], "growing");
+        assert!(beside(offers, &["stop", first.to_str().unwrap()]).0);
+        for (child, folder) in [(guest, second), (owner, first)] {
+            let output = child.wait_with_output().unwrap();
+            assert!(output.status.success(), "{}", text(&output));
+            assert_eq!(inspect_json(&folder).1["marks"][0]["text"], "both");
         }
     }
 

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kdi::Lanes;
+use kdi::attach::Server;
 use kdi::contract::Capability;
 use kdi::recording::{self, RecordOptions, Recorder, Report};
 use kdi::signal::{lane_names, lanes_of_mask};
@@ -63,6 +64,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let folder = args.folder.unwrap_or_else(|| recording::dated_folder(""));
     let recorder = Recorder::start(&device, &folder, &options)?;
     let first_folder = recorder.folder();
+    let server = Server::start(&device, Some(&first_folder)).inspect_err(|error| {
+        let cause = kdi::explain(error);
+        terminal::warn(format_args!(
+            "`kdi mark` and `kdi stop` cannot reach this recording: {cause}"
+        ));
+    });
     terminal::tell(format_args!(
         "Recording {} to {}. Ctrl-C ends it.",
         selection(&recorder),
@@ -75,11 +82,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         );
     }
 
-    watch::watch(&recorder, &device, interrupted);
+    watch::watch(&recorder, &device, server.as_ref().ok(), interrupted);
     let folder = Some(recorder.folder())
         .filter(|now| *now != first_folder)
         .unwrap_or(folder);
     let report = recorder.finish()?;
+    drop(server);
 
     if args.json {
         terminal::print_json(&report)?;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{DecimalBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use kdi::Device;
 use kdi::acquire::Layout;
+use kdi::attach::Server;
 use kdi::frame::RhdMatrix;
 use kdi::recording::{Recorder, Status};
 
@@ -19,7 +20,12 @@ const SILENCE: Duration = Duration::from_secs(2);
 const LAST_SECONDS: f64 = 300.0;
 
 /// Shows the status line and tells of trouble at once. It returns when the recording has ended.
-pub fn watch(recorder: &Recorder, device: &Device, interrupted: &AtomicBool) {
+pub fn watch(
+    recorder: &Recorder,
+    device: &Device,
+    server: Option<&Server>,
+    interrupted: &AtomicBool,
+) {
     let style = ProgressStyle::with_template("{wide_msg}").expect("the template is fixed");
     let line = ProgressBar::no_length()
         .with_style(style)
@@ -40,7 +46,14 @@ pub fn watch(recorder: &Recorder, device: &Device, interrupted: &AtomicBool) {
         told_disk: false,
     };
     let (mut is_over, mut is_stopping) = (false, false);
+    let mut folder = recorder.folder();
     loop {
+        if mem::replace(&mut folder, recorder.folder()) != folder {
+            server.inspect(|server| server.set_folder(Some(&folder)));
+            line.suspend(|| {
+                terminal::tell(format_args!("The folder is now {}.", folder.display()))
+            });
+        }
         let status = recorder.status();
         for news in teller.news(&status, is_over) {
             line.suspend(|| terminal::tell(news));
