@@ -866,7 +866,9 @@ typedef struct {
     uint8_t ttl_slots;
     // Waits for a rising edge on this line, from 1. It must be an input: line n is in slot (n - 1) / 2.
     uint8_t trigger_line;
-    uint8_t spare[2];
+    // 1 compresses both streams without loss, to under half their size.
+    uint8_t compress;
+    uint8_t spare[1];
     // Begins so long before that edge, or else before the call. The latter needs running streams
     // with a history_ms.
     uint32_t pre_roll_ms;
@@ -1168,6 +1170,38 @@ kdi_status kdi_source_start(const kdi_device *device, const kdi_stream_settings 
 kdi_status kdi_source_read(kdi_source *source, uint32_t timeout_ms, kdi_samples *samples);
 
 void kdi_source_close(kdi_source *source);
+
+// ==== Compression ================================================================================
+//
+// It is lossless, and whatever reads a recording or a capture reads a compressed one. These calls
+// use all cores, and return when the result is on the disk. watcher and sizes may be NULL.
+
+typedef struct {
+    // Called often on the caller's thread, with the plain bytes that are done. Anything but 0
+    // cancels the work, which then leaves nothing behind and gives KDI_ERR_CANCELLED.
+    int32_t (*progress)(void *user, uint64_t bytes);
+    void *user;
+    size_t reserved[4];
+} kdi_watcher;
+
+typedef struct {
+    uint64_t plain_bytes;
+    uint64_t compressed_bytes;
+    // What a compressed input has lost, because it is damaged or cut short. That is not an error.
+    uint64_t lost_bytes;
+    uint64_t reserved[5];
+} kdi_sizes;
+
+// input is a recording's folder or a capture, and output is a new one.
+kdi_status kdi_compress(const char *input, const char *output, const kdi_watcher *watcher,
+                        kdi_sizes *sizes);
+
+kdi_status kdi_decompress(const char *input, const char *output, const kdi_watcher *watcher,
+                          kdi_sizes *sizes);
+
+// Removes a recording's plain streams once their compressed ones have been read back and compared.
+// If it is interrupted the recording opens as before, and another call finishes the job.
+kdi_status kdi_compress_in_place(const char *folder, const kdi_watcher *watcher, kdi_sizes *sizes);
 
 // ==== Detecting spikes as they come ==============================================================
 

@@ -616,6 +616,19 @@ inline bool set_probe(const std::string &folder, const std::string &path) {
     return !detail::get<std::uint32_t>(kdi_probe_set, folder.c_str(), path.c_str());
 }
 
+/// `watcher` can follow the work and cancel it.
+inline kdi_sizes compress(const std::string &input, const std::string &output,
+                          const kdi_watcher &watcher = {}) {
+    return detail::get<kdi_sizes>(kdi_compress, input.c_str(), output.c_str(), &watcher);
+}
+inline kdi_sizes decompress(const std::string &input, const std::string &output,
+                            const kdi_watcher &watcher = {}) {
+    return detail::get<kdi_sizes>(kdi_decompress, input.c_str(), output.c_str(), &watcher);
+}
+inline kdi_sizes compress_in_place(const std::string &folder, const kdi_watcher &watcher = {}) {
+    return detail::get<kdi_sizes>(kdi_compress_in_place, folder.c_str(), &watcher);
+}
+
 struct Detector : detail::Handle<kdi_detector> {
     Detector(const std::vector<kdi_lane> &lanes, double rate_hz,
              const kdi_detector_settings &settings = {})

@@ -55,7 +55,6 @@ impl Output {
     }
 
     /// Like [`file`](Self::file), for a library that opens files by name. The file is empty.
-    #[cfg(feature = "hdf5")]
     pub(crate) fn file_by_name(&mut self, path: &Path) -> Result<PathBuf, Error> {
         self.file(path)?;
         Ok(self.drafts[self.drafts.len() - 1].0.path().to_owned())

@@ -22,6 +22,8 @@ OPTIONAL = {
     "options",
     "settings",
     "context",
+    "sizes",
+    "watcher",
     "recording_folder",
     "summary",
     "crc_unit",

@@ -28,6 +28,7 @@ const HOST: &[&str] = &[
     "host/recording",
     "host/notes",
     "host/source",
+    "host/compress",
     "host/detector",
 ];
 

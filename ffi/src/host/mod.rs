@@ -9,6 +9,7 @@ macro_rules! require {
 
 mod attach;
 mod commands;
+mod compress;
 mod detector;
 mod device;
 pub(crate) mod error;

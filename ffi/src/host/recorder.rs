@@ -30,7 +30,9 @@ pub struct kdi_recorder_settings {
     pub ttl_slots: u8,
     /// Waits for a rising edge on this line, from 1. It must be an input: line n is in slot (n - 1) / 2.
     pub trigger_line: u8,
-    pub spare: [u8; 2],
+    /// 1 compresses both streams without loss, to under half their size.
+    pub compress: u8,
+    pub spare: [u8; 1],
     /// Begins so long before that edge, or else before the call. The latter needs running streams
     /// with a history_ms.
     pub pre_roll_ms: u32,
@@ -207,6 +209,7 @@ impl kdi_recorder_settings {
             ttl_slots: (0..8)
                 .filter(|slot| self.ttl_slots >> slot & 1 == 1)
                 .collect(),
+            compress: self.compress != 0,
             buffer: buffer.unwrap_or(RecordOptions::default().buffer),
             trigger: given(self.trigger_line),
             pre_roll: Duration::from_millis(self.pre_roll_ms.into()),

@@ -14,7 +14,7 @@ use super::notes;
 use crate::contract::Stream;
 use crate::error::{Error, ErrorKind};
 use crate::output::{sync, sync_names};
-use crate::store::{METADATA_FILE, Metadata, RecorderLock, file_name, index_path};
+use crate::store::{METADATA_FILE, Metadata, Packing, RecorderLock, index_path};
 
 /// Room held back for the last `recording.json`, which must still fit once the disk is full.
 const RESERVE_BYTES: usize = 16 << 10;
@@ -43,6 +43,7 @@ pub(super) struct Folder {
     handle: Option<File>,
     /// The folder did not exist before.
     is_new: bool,
+    packing: Packing,
     streams: Vec<Arc<File>>,
 
     reserve: Option<File>,
@@ -82,6 +83,7 @@ impl Folder {
             path: std::path::absolute(path).map_err(Error::writing(path))?,
             handle: None,
             is_new: !path.exists(),
+            packing: metadata.packing(),
             streams: Vec::new(),
 
             reserve: None,
@@ -103,7 +105,7 @@ impl Folder {
         self.handle = File::open(&self.path).ok();
         for stream in Stream::ALL {
             // Of two recorders that race for one folder, only one gets past this.
-            let path = self.path.join(file_name(stream));
+            let path = self.path.join(self.packing.file_name(stream));
             let file = File::create_new(&path).map_err(Error::writing(&path))?;
             self.streams.push(file.into());
         }
@@ -121,7 +123,7 @@ impl Folder {
         if self.locate() {
             self.unlock();
             self.streams.clear();
-            let streams = Stream::ALL.map(|stream| self.path.join(file_name(stream)));
+            let streams = Stream::ALL.map(|stream| self.path.join(self.packing.file_name(stream)));
             let indexes = streams.each_ref().map(|path| index_path(path));
             let others = notes::FILES
                 .iter()
@@ -152,12 +154,16 @@ impl Folder {
         }
     }
 
+    pub(super) fn packing(&self) -> Packing {
+        self.packing
+    }
+
     pub(super) fn path(&self) -> &Path {
         &self.path
     }
 
     pub(super) fn file(&self, stream: Stream) -> Result<(PathBuf, File), Error> {
-        let path = self.path.join(file_name(stream));
+        let path = self.path.join(self.packing.file_name(stream));
         let file = self.streams[stream as usize]
             .try_clone()
             .map_err(Error::writing(&path))?;
@@ -186,7 +192,7 @@ impl Folder {
         };
         match missing().and_then(|_| missing()) {
             None => Ok(()),
-            Some(stream) => Err(self.removed(file_name(stream))),
+            Some(stream) => Err(self.removed(self.packing.file_name(stream))),
         }
     }
 
@@ -226,7 +232,7 @@ impl Folder {
             // A passing fault of a network disk is no sign that a file has gone.
             let is_gone =
                 |kind| matches!(kind, io::ErrorKind::NotFound | io::ErrorKind::NotADirectory);
-            is_at(file, &folder.join(file_name(stream)))
+            is_at(file, &folder.join(self.packing.file_name(stream)))
                 .unwrap_or_else(|error| !is_gone(error.kind()))
         })
     }
@@ -251,7 +257,7 @@ impl Folder {
 
     fn try_describe(&mut self, metadata: &Metadata) -> Result<Option<String>, Error> {
         if !self.locate() {
-            return Err(self.removed(file_name(Stream::Samples)));
+            return Err(self.removed(self.packing.file_name(Stream::Samples)));
         }
         let path = self.path.join(METADATA_FILE);
         let own = metadata.to_json().map_err(Error::writing(&path))?;

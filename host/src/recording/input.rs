@@ -1,7 +1,7 @@
 //! Finds the streams behind a path: a bare capture, standard input or a recording folder.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::contract::Stream;
 use crate::error::{Error, ErrorKind};
 use crate::signal::Scale;
 use crate::store::{
-    EventReader, METADATA_FILE, Metadata, RecorderLock, StreamFile, StreamTotals, file_name,
+    EventReader, METADATA_FILE, Metadata, Packing, RecorderLock, StreamFile, StreamTotals,
 };
 
 /// Recorded bytes to read: a recording folder, a bare capture, or standard input.
@@ -124,19 +124,29 @@ impl Input {
 
     pub(super) fn events(&self, stream: Stream) -> Result<EventReader, Error> {
         Ok(match self.kind {
-            Kind::Stdin => EventReader::new("standard input", io::stdin()),
-            Kind::Pipe => {
-                let pipe = File::open(&self.path).map_err(Error::reading(&self.path))?;
-                EventReader::new(self.path.display().to_string(), pipe)
-            }
+            Kind::Stdin => EventReader::new("standard input", self.pipe()?),
+            Kind::Pipe => EventReader::new(self.path.display().to_string(), self.pipe()?),
             _ => EventReader::of_file(self.file(stream)?, self.metadata().is_some()),
         })
     }
 
+    /// The bytes of an input that is not seekable.
+    pub(super) fn pipe(&self) -> Result<Box<dyn Read + Send>, Error> {
+        Ok(match self.kind {
+            Kind::Stdin => Box::new(io::stdin()),
+            _ => Box::new(File::open(&self.path).map_err(Error::reading(&self.path))?),
+        })
+    }
+
+    /// How a recording's streams are packed. A bare capture's bytes must tell.
+    pub(super) fn packing(&self) -> Option<Packing> {
+        self.metadata().map(Metadata::packing)
+    }
+
     /// A recording's file for a stream. A bare capture is the file of both.
     pub(super) fn file(&self, stream: Stream) -> Result<Arc<StreamFile>, Error> {
-        let path = match self.kind {
-            Kind::Recording(..) => self.path.join(file_name(stream)),
+        let path = match &self.kind {
+            Kind::Recording(metadata, _) => self.path.join(metadata.packing().file_name(stream)),
             Kind::Capture => self.path.clone(),
             Kind::Stdin | Kind::Pipe => {
                 return Err(Error::argument(format_args!(
@@ -145,13 +155,13 @@ impl Input {
                 )));
             }
         };
-        match StreamFile::open(&path) {
+        match StreamFile::open(&path, self.packing()) {
             Err(error) if error.kind() == ErrorKind::NotFound && self.metadata().is_some() => {
                 Err(Error::new(
                     ErrorKind::NotFound,
                     format_args!(
-                        "the recording has no {}: copy the whole folder, or name its other .kdi \
-                         file to open that as a bare capture",
+                        "the recording has no {}: copy the whole folder, or name its other \
+                         stream to open that as a bare capture",
                         path.display()
                     ),
                 ))

@@ -5,6 +5,7 @@
 
 mod backlog;
 mod beginning;
+mod convert;
 mod cursor;
 mod decimated;
 mod disk;
@@ -29,6 +30,9 @@ mod survey;
 mod track;
 mod trigger;
 
+pub use convert::{
+    compress, compress_in_place, compress_to_writer, decompress, decompress_to_writer,
+};
 pub use folder::dated_folder;
 pub use input::{Ending, Input};
 pub use notes::{HostClock, Meta, set_probe, update_meta};
@@ -42,6 +46,7 @@ pub use report::{
 };
 pub use status::Status;
 
+pub use crate::store::compressed::Sizes;
 pub use crate::store::{
     DIGITAL_FILE, End, EventReader, FORMAT_VERSION, Instrument, METADATA_FILE, Metadata,
     SAMPLES_FILE, Settings, StreamTotals,

@@ -12,9 +12,11 @@ use super::{Ending, Input, Part, PartReader};
 use crate::contract::Stream;
 use crate::error::{Error, ErrorKind};
 use crate::extract::Order;
+use crate::frame::RhdMatrix;
 use crate::progress::{Progress, unwatched};
 use crate::signal::{Channel, Picker, Sample, Segment};
-use crate::store::{StreamFile, index_path};
+use crate::store::compressed::SampleRequest;
+use crate::store::{Packing, StreamFile, index_path};
 use crate::timeline::{Index, Summary, Window};
 
 /// A recording or a capture, open for random access.
@@ -197,6 +199,9 @@ impl Recording {
         }
 
         let position = self.positions[slice.segment];
+        if self.read_compressed(position, slice, out)? {
+            return Ok(gaps);
+        }
         let scan = Scan::of_file(self.file.clone(), Stream::Samples, self.input.ending());
         let mut cursor = Cursor::new(scan);
         cursor.seek(&self.samples, (position, start), position)?;
@@ -232,6 +237,34 @@ impl Recording {
             })?;
         }
         Ok(gaps)
+    }
+
+    /// Takes samples straight from compressed blocks, if their frames lie side by side.
+    fn read_compressed<T: Sample>(
+        &self,
+        position: usize,
+        slice: &Slice,
+        out: &mut [T],
+    ) -> Result<bool, Error> {
+        let Range { start, end } = slice.samples;
+        let extents = self.samples.extents_of(position..position + 1);
+        let begun = &extents[..extents.partition_point(|extent| extent.sample <= start)];
+        let whole = begun.last().filter(|extent| end <= extent.samples().end);
+        let Some(extent) = whole.filter(|_| self.file.packing() == Packing::Compressed) else {
+            return Ok(false);
+        };
+        let all = Vec::from_iter(
+            0..self.segments[slice.segment].lanes.len() * RhdMatrix::CHANNELS_PER_LANE,
+        );
+        let request = SampleRequest {
+            offset: extent.offset_of(start - extent.sample),
+            frame_bytes: extent.frame_bytes as usize,
+            frames: (end - start) as usize,
+            channels: slice.channels.unwrap_or(&all),
+            order: slice.order,
+        };
+        let scale = self.input.scale().amplifier_microvolts as f32;
+        self.file.read_samples(request, scale, out)
     }
 
     /// The segment with this index.

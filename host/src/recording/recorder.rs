@@ -29,6 +29,9 @@ pub struct RecordOptions {
     /// How long the disk may stall before frames are lost: 10 s by default. Memory is used only as
     /// far as the buffer fills.
     pub buffer: Duration,
+    /// Compresses both streams without loss, to under half their size. A killed process then loses
+    /// up to 0.3 s, and those who follow the files see them that much later.
+    pub compress: bool,
     /// Waits for a rising edge on this digital line, counted from 1. The line must be an input, as
     /// [`ttl_slots`](Self::ttl_slots) makes lines `2 * slot + 1` and `2 * slot + 2`.
     pub trigger: Option<u8>,
@@ -48,6 +51,7 @@ impl Default for RecordOptions {
             lanes: Lanes::Auto,
             ttl_slots: Vec::new(),
             buffer: Duration::from_secs(10),
+            compress: false,
             trigger: None,
             pre_roll: Duration::ZERO,
             meta: Meta::default(),

@@ -3,9 +3,10 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{
-    BadTimestamps, DIGITAL_FILE, Ending, ListedDamage, ListedGap, ListedSegment, Metadata,
-    MovedLine, Report, SAMPLES_FILE, StreamReport,
+    BadTimestamps, Ending, ListedDamage, ListedGap, ListedSegment, Metadata, MovedLine, Report,
+    StreamReport,
 };
+use crate::contract::Stream;
 use crate::dsp::channel_table;
 use crate::frame::{LaneId, RhdMatrix};
 use crate::signal::lane_names;
@@ -19,11 +20,11 @@ impl Display for Report {
         if let Some(recording) = &self.recording {
             page.recording(recording, self.ending);
             page.notes(self);
-            page.heading(SAMPLES_FILE);
+            page.heading(recording.packing().file_name(Stream::Samples));
         }
         page.stream(&self.samples);
-        if let Some(digital) = &self.digital {
-            page.heading(DIGITAL_FILE);
+        if let (Some(recording), Some(digital)) = (&self.recording, &self.digital) {
+            page.heading(recording.packing().file_name(Stream::Digital));
             page.stream(digital);
         }
         if let Some(channels) = &self.samples().channels {

@@ -148,8 +148,13 @@ impl Session {
                 .copy(usize::MAX, Duration::ZERO)
                 .is_some_and(|chunk| chunk.frames > 0)
             {}
+            digital.flush_if_due();
+            samples.flush_if_due();
             keeper.attend(samples, digital);
         }
+        digital.finish();
+        samples.finish();
+        keeper.attend(samples, digital);
     }
 
     fn close(self, failure: Option<Error>, syncer: &Syncer) -> Result<Report, Error> {

@@ -12,16 +12,14 @@ use super::scale_watch::ScaleWatch;
 use super::session::{self, Keeper, Session};
 use super::status::{Published, Shared};
 use super::track::Track;
-use super::{
-    FORMAT_VERSION, Instrument, MAX_PRE_ROLL, Metadata, RecordOptions, Settings, set_probe,
-    update_meta,
-};
+use super::{Instrument, MAX_PRE_ROLL, Metadata, RecordOptions, Settings, set_probe, update_meta};
 use crate::acquire::{self, Lanes, MAX_BUFFER, Reader};
 use crate::contract::{Capability, Stream};
 use crate::device::{self, ChannelMode, Device};
 use crate::error::{Error, ErrorKind};
 use crate::frame::AdioDig;
 use crate::signal::ClockPair;
+use crate::store::Packing;
 
 /// How much further back than its pre-roll a joining recorder asks to start, so that it can cut.
 const REWIND_MARGIN: Duration = Duration::from_millis(100);
@@ -48,7 +46,7 @@ pub(super) fn begin(
     };
     Folder::check_free(path)?;
     check(options)?;
-    let metadata = describe(device, set_up(device, options)?);
+    let metadata = describe(device, set_up(device, options)?, options.compress);
     let folder = Folder::create(path, &metadata)?;
     let (samples, digital, shared) =
         match start(device, &folder, &metadata.settings, options, &call) {
@@ -150,10 +148,14 @@ fn make_input(device: &Device, slot: u8) -> Result<(), device::Error> {
         .map(drop)
 }
 
-fn describe(device: &Device, settings: Settings) -> Metadata {
+fn describe(device: &Device, settings: Settings, compress: bool) -> Metadata {
+    let packing = match compress {
+        true => Packing::Compressed,
+        false => Packing::Plain,
+    };
     let identity = device.identity().clone();
     Metadata {
-        format_version: FORMAT_VERSION,
+        format_version: packing.format_version(),
         software: concat!("libkdi ", env!("CARGO_PKG_VERSION")).into(),
         start_time: SystemTime::now(),
         device: Instrument {
@@ -202,7 +204,11 @@ fn start(
     let space = folder.space().filter(|_| !is_replay);
     let usage = session::usage(&samples, &digital);
     if let Some(why) = space.and_then(|space| space.refusal(usage, settings.seconds?)) {
-        return Err(Error::new(ErrorKind::Io, why));
+        let remedy = match options.compress {
+            true => "",
+            false => ", or with `compress`, which needs under half the room",
+        };
+        return Err(Error::new(ErrorKind::Io, why + remedy));
     }
 
     let shared = Arc::new(Shared {

@@ -22,7 +22,7 @@ pub struct Status {
     pub seconds: f64,
     /// Frames of samples written.
     pub frames: u64,
-    /// Bytes written, to both files.
+    /// Bytes written to both files, after any compression.
     pub bytes: u64,
     /// How much longer the disk can take it, if the file system tells.
     pub disk_seconds_left: Option<f64>,

@@ -1,8 +1,8 @@
 //! One stream on its way from the device to its file.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::backlog::{Backlog, Piece};
 use super::folder::Folder;
@@ -13,7 +13,7 @@ use crate::acquire::{Chunk, Reader};
 use crate::contract::Stream;
 use crate::device;
 use crate::error::Error;
-use crate::store::StreamTotals;
+use crate::store::{Packing, StreamTotals};
 
 /// Samples are written at least this often, which bounds what a killed process loses.
 const WRITE_EVERY: Duration = Duration::from_millis(50);
@@ -22,6 +22,8 @@ pub(super) struct Track {
     pub(super) reader: Reader,
     path: PathBuf,
     pub(super) writer: StreamWriter,
+    /// The bytes that a frame is expected to take in the file, before any are written.
+    expected_bytes: usize,
     pub(super) scale_watch: ScaleWatch,
     pub(super) counts: Counts,
     totals: StreamTotals,
@@ -33,9 +35,15 @@ impl Track {
     pub(super) fn new(mut reader: Reader, stream: Stream, folder: &Folder) -> Result<Self, Error> {
         let (path, file) = folder.file(stream)?;
         reader.relax();
+        let expected_bytes = match (folder.packing(), stream) {
+            (Packing::Plain, _) => reader.layout().frame_bytes,
+            (Packing::Compressed, Stream::Samples) => reader.layout().channels,
+            (Packing::Compressed, Stream::Digital) => 0,
+        };
         Ok(Self {
             reader,
-            writer: StreamWriter::new(stream, &path, file),
+            writer: StreamWriter::new(stream, &path, file, folder.packing()),
+            expected_bytes,
             path,
             scale_watch: ScaleWatch::default(),
             counts: Counts::default(),
@@ -51,7 +59,9 @@ impl Track {
 
     /// How fast its file grows.
     pub(super) fn bytes_per_second(&self) -> f64 {
-        self.reader.layout().frame_bytes as f64 * self.rate_hz()
+        let plain = self.reader.layout().frame_bytes as f64;
+        let seen = self.writer.share().map(|share| plain * share);
+        seen.unwrap_or(self.expected_bytes as f64) * self.rate_hz()
     }
 
     /// The number of frames that begin within so many seconds, and at least one.
@@ -80,6 +90,25 @@ impl Track {
             timeout,
         );
         self.check(read).inspect(|chunk| self.count(chunk))
+    }
+
+    /// Writes the frames that have waited too long for a compressed block to fill.
+    pub(super) fn flush_if_due(&mut self) {
+        let flushed = self.writer.flush_if_due(Instant::now());
+        self.end_if_failed(flushed);
+    }
+
+    /// Writes all that is still waiting. Nothing may be written afterwards.
+    pub(super) fn finish(&mut self) {
+        let finished = self.writer.finish();
+        self.end_if_failed(finished);
+    }
+
+    fn end_if_failed(&mut self, written: io::Result<()>) {
+        if let Err(source) = written {
+            self.has_ended = true;
+            self.error.get_or_insert(Error::writing(&self.path)(source));
+        }
     }
 
     /// Waits for the next chunk, and does not write it.

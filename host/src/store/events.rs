@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::StreamFile;
+use super::compressed::Unpacking;
 use crate::error::{Error, ErrorKind};
 use crate::frame::{self, Flags, Frame, Header};
 use crate::stream::{Counters, Decoder, Event, HOST_CARRY_BYTES, MIN_CARRY_BYTES};
@@ -41,9 +42,13 @@ pub struct EventReader {
 }
 
 impl EventReader {
-    /// Reads from any source of bytes. `name` stands for it in error messages.
+    /// Reads from any source of bytes, plain or compressed. `name` stands for it in error messages.
     pub fn new(name: impl Into<String>, source: impl Read + Send + 'static) -> Self {
-        Self::over(name.into(), Bytes::Pipe(Box::new(source)), true)
+        Self::over(
+            name.into(),
+            Bytes::Pipe(Box::new(Unpacking::new(source))),
+            true,
+        )
     }
 
     /// A stream of a recording may be empty, or ruined, and `is_kdi` all the same.

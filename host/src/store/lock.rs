@@ -7,9 +7,10 @@ use std::fs::{self, File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
-use super::SAMPLES_FILE;
+use super::Packing;
+use crate::contract::Stream;
 
-const LOCK_FILE: &str = "recording.lock";
+pub(crate) const LOCK_FILE: &str = "recording.lock";
 /// Where locks do not work, a recording counts as growing for this long after its last write.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -35,8 +36,11 @@ impl RecorderLock {
         match File::open(folder.join(LOCK_FILE)).map(|file| file.try_lock_shared()) {
             Ok(Err(TryLockError::WouldBlock)) => true,
             Ok(Err(TryLockError::Error(_))) => {
-                let written = fs::metadata(folder.join(SAMPLES_FILE)).and_then(|it| it.modified());
-                written.is_ok_and(|time| time.elapsed().unwrap_or_default() < LONGEST_PAUSE)
+                [Packing::Plain, Packing::Compressed].iter().any(|packing| {
+                    let samples = folder.join(packing.file_name(Stream::Samples));
+                    let written = fs::metadata(samples).and_then(|it| it.modified());
+                    written.is_ok_and(|time| time.elapsed().unwrap_or_default() < LONGEST_PAUSE)
+                })
             }
             _ => false,
         }

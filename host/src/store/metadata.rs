@@ -11,14 +11,15 @@ use std::time::SystemTime;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
-use super::{METADATA_FILE, SAMPLES_FILE};
+use super::{METADATA_FILE, Packing, SAMPLES_FILE};
 use crate::contract::Stream;
 use crate::error::{Error, ErrorKind};
 use crate::output::read_small;
 use crate::signal::{Scale, rfc3339};
 
-/// The version of the recording format that this release writes, and the newest that it reads.
-pub const FORMAT_VERSION: u64 = 1;
+/// The newest version of the recording format that this release reads. It writes plain recordings
+/// as version 1, and compressed ones as version 2.
+pub const FORMAT_VERSION: u64 = 2;
 
 /// The largest `recording.json` that is read.
 const MAX_METADATA_BYTES: usize = 1 << 20;
@@ -104,7 +105,7 @@ pub struct End {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StreamTotals {
-    /// The size of the file.
+    /// The size of the stream, before any compression.
     pub bytes: u64,
     /// The fewest frames that can have been lost before the first one in the file.
     pub lost_at_start: u64,
@@ -185,6 +186,42 @@ impl Metadata {
         let mut merged = Value::Object(serde_json::from_str(edited).ok()?);
         overlay(&mut merged, serde_json::to_value(self).ok()?);
         Some(format!("{merged:#}\n")).filter(|text| Self::parse(text.as_bytes()).is_ok())
+    }
+
+    /// Whether the recording's streams are compressed.
+    pub fn is_compressed(&self) -> bool {
+        self.format_version == Packing::Compressed.format_version()
+    }
+
+    pub(crate) fn packing(&self) -> Packing {
+        if self.is_compressed() {
+            Packing::Compressed
+        } else {
+            Packing::Plain
+        }
+    }
+
+    /// The `recording.json` in `folder` with the version for `packing`. No other byte changes, so
+    /// the keys that users have added are kept.
+    pub(crate) fn text_for(folder: &Path, packing: Packing) -> Result<Vec<u8>, Error> {
+        #[derive(Deserialize)]
+        struct Versioned<'a> {
+            #[serde(borrow)]
+            format_version: &'a serde_json::value::RawValue,
+        }
+
+        let path = folder.join(METADATA_FILE);
+        let mut bytes = Self::read_bytes(&path).map_err(Error::reading(&path))?;
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let found = serde_json::from_slice::<Versioned>(json)
+            .map_err(|why| Error::reading(&path)(why.into()))?;
+        let old = found.format_version.get();
+        let at = old.as_ptr().addr() - bytes.as_ptr().addr();
+        bytes.splice(
+            at..at + old.len(),
+            packing.format_version().to_string().into_bytes(),
+        );
+        Ok(bytes)
     }
 
     /// Parses the bytes of a `recording.json`.

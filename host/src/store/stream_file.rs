@@ -1,22 +1,42 @@
-//! One stream's bytes in a file, which any number of threads can read at any offset.
+//! One stream's bytes in a file, plain or compressed, which any number of threads can read at any
+//! offset. Sizes and offsets are always those of the plain bytes.
 
 use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::compressed::{RandomReader, SampleRequest, Tail};
+use super::{Packing, positioned};
 use crate::error::Error;
+use crate::signal::Sample;
+use crate::simd;
 
 #[derive(Debug)]
 pub(crate) struct StreamFile {
     path: PathBuf,
-    file: File,
+    bytes: Bytes,
+}
+
+#[derive(Debug)]
+enum Bytes {
+    Plain(File),
+    Compressed(Box<RandomReader>),
 }
 
 impl StreamFile {
-    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+    /// A recording says how its streams are packed. A bare capture, with `None`, must show it.
+    pub(crate) fn open(path: &Path, packing: Option<Packing>) -> Result<Self, Error> {
+        let open = || {
+            let file = File::open(path)?;
+            let tail = match packing {
+                Some(Packing::Compressed) => Tail::Open,
+                None if RandomReader::recognises(&file)? => Tail::Marked,
+                _ => return Ok(Bytes::Plain(file)),
+            };
+            Ok(Bytes::Compressed(RandomReader::open(file, tail)?.into()))
+        };
         Ok(Self {
-            file: File::open(path).map_err(Error::reading(path))?,
+            bytes: open().map_err(Error::reading(path))?,
             path: path.to_owned(),
         })
     }
@@ -25,35 +45,57 @@ impl StreamFile {
         &self.path
     }
 
+    pub(crate) fn packing(&self) -> Packing {
+        match self.bytes {
+            Bytes::Plain(_) => Packing::Plain,
+            Bytes::Compressed(_) => Packing::Compressed,
+        }
+    }
+
     /// The bytes in the stream now. It grows while it is being recorded.
     pub(crate) fn size(&self) -> Result<u64, Error> {
-        let found = self.file.metadata().map_err(Error::reading(&self.path))?;
-        Ok(found.len())
+        let size = match &self.bytes {
+            Bytes::Plain(file) => file.metadata().map(|found| found.len()),
+            Bytes::Compressed(reader) => reader.size(),
+        };
+        size.map_err(Error::reading(&self.path))
     }
 
     /// When it was last written to.
     pub(crate) fn modified(&self) -> Option<SystemTime> {
-        self.file.metadata().and_then(|found| found.modified()).ok()
+        let file = match &self.bytes {
+            Bytes::Plain(file) => file,
+            Bytes::Compressed(reader) => reader.file(),
+        };
+        file.metadata().and_then(|found| found.modified()).ok()
     }
 
     /// Fills `buffer` from `offset` on, and counts the bytes. They are fewer only at the end.
     pub(crate) fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize, Error> {
-        let mut filled = 0;
-        while filled < buffer.len() {
-            match read_some(&self.file, &mut buffer[filled..], offset + filled as u64) {
-                Ok(0) => break,
-                Ok(count) => filled += count,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(Error::reading(&self.path)(error)),
-            }
-        }
-        Ok(filled)
+        let count = match &self.bytes {
+            Bytes::Plain(file) => positioned::read_at(file, offset, buffer),
+            Bytes::Compressed(reader) => reader.read_at(offset, buffer),
+        };
+        count.map_err(Error::reading(&self.path))
     }
-}
 
-fn read_some(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-    #[cfg(unix)]
-    return std::os::unix::fs::FileExt::read_at(file, buffer, offset);
-    #[cfg(windows)]
-    return std::os::windows::fs::FileExt::seek_read(file, buffer, offset);
+    /// Writes samples to `out` without building their frames, which only a compressed stream can.
+    /// After `false` the frames must be read instead.
+    pub(crate) fn read_samples<T: Sample>(
+        &self,
+        request: SampleRequest,
+        scale: f32,
+        out: &mut [T],
+    ) -> Result<bool, Error> {
+        let Bytes::Compressed(reader) = &self.bytes else {
+            return Ok(false);
+        };
+        let convert = &mut |at: usize, codes: &[i16]| {
+            let slots = out[at..at + codes.len()].iter_mut().zip(codes);
+            simd::widest(|| slots.for_each(|(slot, &code)| *slot = T::from_code(code, scale)));
+        };
+        reader
+            .read_samples(request, convert)
+            .map_err(Error::reading(&self.path))
+    }
 }

@@ -412,10 +412,7 @@ impl Link for Sender {
 #[test]
 fn a_live_reader_and_a_replay_give_what_was_made() {
     for_each_case(|saved, model, random| {
-        let sender = Sender(
-            std::fs::read(saved.path("in/samples.kdi")).unwrap(),
-            random.fork(),
-        );
+        let sender = Sender(saved.sample_bytes(), random.fork());
         let live = Device::from_link(Box::new(sender), &Default::default());
         let replay = Device::open(&format!("replay:{}", saved.path("in").display()));
         for device in [live.unwrap(), replay.unwrap()] {

@@ -16,7 +16,7 @@ const FRAME: usize = 2_360;
 fn long_recording() -> Saved {
     let mut samples = Stream::at(0);
     samples.lanes(0..32).samples(200).lose(10).samples(390);
-    Saved::recording(&samples, Stream::at(0).levels(600, 0))
+    Saved::plain_recording(&samples, Stream::at(0).levels(600, 0))
 }
 
 /// The recording, and whether its samples had to be read to open it.

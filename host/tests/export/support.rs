@@ -157,11 +157,16 @@ impl Saved {
     pub fn capture(samples: &Stream) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("in"), &samples.bytes).unwrap();
-        Self::open(folder)
+        Self::open(folder).compressed_if_asked()
     }
 
     /// A recording whose amplifier scale is 0.25 µV a code.
     pub fn recording(samples: &Stream, digital: &Stream) -> Self {
+        Self::plain_recording(samples, digital).compressed_if_asked()
+    }
+
+    /// For a test that changes the streams' files.
+    pub fn plain_recording(samples: &Stream, digital: &Stream) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("in");
         fs::create_dir(&path).unwrap();
@@ -179,6 +184,28 @@ impl Saved {
     fn open(folder: TempDir) -> Self {
         let input = Input::open(folder.path().join("in")).unwrap();
         Self { folder, input }
+    }
+
+    /// `.ci/run compression` runs the tests again on compressed inputs.
+    pub fn compressed_if_asked(self) -> Self {
+        if std::env::var_os("KDI_TEST_COMPRESSED").is_none() {
+            return self;
+        }
+        let (path, small) = (&self.path("in"), self.path("small"));
+        kdi::recording::compress(&Input::open(path).unwrap(), &small, &mut unwatched).unwrap();
+        let removed = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
+        removed.and_then(|()| fs::rename(small, path)).unwrap();
+        Self::open(self.folder)
+    }
+
+    /// The recording's samples, as they were received.
+    pub fn sample_bytes(&self) -> Vec<u8> {
+        fs::read(self.path("in/samples.kdi")).unwrap_or_else(|_| {
+            let (packed, mut plain) = (Input::open(self.path("in/samples.kdz")), Vec::new());
+            kdi::recording::decompress_to_writer(&packed.unwrap(), &mut plain, &mut unwatched)
+                .unwrap();
+            plain
+        })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -19,11 +19,11 @@ fn recording(digital_frames: usize, edit: impl FnOnce(&Saved, &mut serde_json::V
     let (mut samples, mut digital) = (Stream::at(5_000), Stream::at(0));
     samples.cadence(3375, 1).samples(300);
     digital.cadence(10_000, 3).levels(digital_frames, 1);
-    let saved = Saved::recording(&samples, &digital);
+    let saved = Saved::plain_recording(&samples, &digital);
     let mut facts = saved.json("in/recording.json");
     edit(&saved, &mut facts);
     fs::write(saved.path("in/recording.json"), facts.to_string()).unwrap();
-    saved
+    saved.compressed_if_asked()
 }
 
 #[test]

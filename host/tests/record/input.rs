@@ -58,10 +58,10 @@ fn the_scale_is_the_recordings_own() {
 
 #[test]
 fn a_newer_format_is_refused_whatever_else_it_changes() {
-    let folder = edited_recording(|json| *json = json!({"format_version": 2, "scale": "gone"}));
+    let folder = edited_recording(|json| *json = json!({"format_version": 3, "scale": "gone"}));
     let refusal = refusal(folder.path());
     assert!(
-        refusal.contains("format version 2") && refusal.contains("newer libkdi"),
+        refusal.contains("format version 3") && refusal.contains("newer libkdi"),
         "{refusal}"
     );
 }
@@ -131,7 +131,7 @@ impl Read for Trickle {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.1.usize(..400) {
             0..40 => Err(io::ErrorKind::Interrupted.into()),
-            most => self.0.read(&mut buffer[..most - 39]),
+            most => self.0.by_ref().take(most as u64 - 39).read(buffer),
         }
     }
 }

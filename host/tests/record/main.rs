@@ -1,6 +1,7 @@
 //! Recordings: reading, inspecting, writing and replaying them.
 
 mod channels;
+mod compress;
 #[cfg(feature = "sim")]
 mod experiment;
 #[cfg(all(unix, feature = "sim"))]

@@ -129,6 +129,7 @@ fn a_dash_and_a_length_that_cannot_fit_are_refused_and_leave_nothing() {
     for (folder, seconds, cause) in [
         ("-", "1", "standard output"),
         ("out", "1000000h", "GB free"),
+        ("out", "1000000h", "with --compress"),
     ] {
         let mut command = kdi(&["record", folder, "-d", "sim", "--seconds", seconds]);
         let output = command.current_dir(&root).output().unwrap();
@@ -389,6 +390,48 @@ mod unix {
         assert_eq!(report["samples"]["lost_frames"], 0);
         for stream in [&report["samples"], &report["digital"]] {
             assert_eq!(stream["resync_bytes"], 0);
+        }
+    }
+
+    #[test]
+    fn after_kill_9_a_slow_compressed_recording_opens_as_it_is() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = kdi(&["record", "--compress", "-d", "sim", "--rate", "1000"]);
+        command.args(["--lanes", "1"]).arg(folder.path());
+        let mut child = command.stderr(Stdio::null()).spawn().unwrap();
+        wait_until(|| {
+            fs::metadata(folder.path().join("samples.kdz")).is_ok_and(|it| it.len() > 9000)
+        });
+        child.kill().unwrap();
+        child.wait().unwrap();
+        let report = inspect_json(folder.path()).1;
+        assert!(report["ending"] == "killed" && report["samples"]["frames"].as_u64() > Some(0));
+        assert_eq!(report["samples"]["damage_count"], 0);
+        assert_eq!(report["samples"]["lost_frames"], 0);
+    }
+
+    #[test]
+    fn a_full_disk_ends_a_compressed_recording_at_a_whole_block() {
+        // The second runs out only when its last frames are written.
+        for (limit, more, frames) in [("2000", "--seconds=9", 4096), ("40", "--seconds=0.05", 0)] {
+            let folder = tempfile::tempdir().unwrap();
+            let script =
+                r#"ulimit -f $2; exec "$0" record "$1" $3 -d sim:speed=max --lanes 0xf --compress"#;
+            let mut command = Command::new("bash");
+            command.args(["-c", script, env!("CARGO_BIN_EXE_kdi")]);
+            let output = command
+                .arg(folder.path())
+                .args([limit, more])
+                .output()
+                .unwrap();
+            let said = text(&output);
+            assert!(
+                output.status.code() == Some(1) && said.contains("samples.kdz"),
+                "{said}"
+            );
+            let (code, report) = inspect_json(folder.path());
+            assert_eq!((code, &report["samples"]["damage_count"]), (3, &json!(0)));
+            assert!(report["samples"]["frames"].as_u64().unwrap() >= frames);
         }
     }
 

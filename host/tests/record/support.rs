@@ -91,6 +91,12 @@ pub fn saved(bytes: &[u8]) -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("capture.kdi");
     fs::write(&path, bytes).unwrap();
+    // `.ci/run compression` runs the tests again on compressed inputs.
+    if std::env::var_os("KDI_TEST_COMPRESSED").is_some() {
+        let (plain, mut small) = (Input::open(&path).unwrap(), Vec::new());
+        kdi::recording::compress_to_writer(&plain, &mut small, &mut kdi::unwatched).unwrap();
+        fs::write(&path, small).unwrap();
+    }
     (folder, path)
 }
 
@@ -130,7 +136,7 @@ pub fn report_on_bytes(bytes: &[u8]) -> StreamReport {
 pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(120);
 
 #[cfg(feature = "sim")]
-pub fn wait_until(done: impl Fn() -> bool) {
+pub fn wait_until(mut done: impl FnMut() -> bool) {
     let started = std::time::Instant::now();
     while !done() {
         assert!(started.elapsed() < PATIENCE);

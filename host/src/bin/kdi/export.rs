@@ -1,6 +1,5 @@
 //! `kdi export`.
 
-use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
@@ -74,7 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         let mut progress = part::progress_bar(&input);
         export::to_writer(
             &input,
-            terminal::Stdout::new(unbuffered_stdout()?),
+            terminal::Stdout::new(terminal::unbuffered_stdout()?),
             &options,
             &mut progress,
         )?
@@ -83,15 +82,6 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     };
     tell(&report);
     Ok(part::verdict(report.summary.verdict))
-}
-
-/// Standard output without its line buffer, which would search the samples for line feeds.
-fn unbuffered_stdout() -> io::Result<File> {
-    #[cfg(unix)]
-    let handle = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned();
-    #[cfg(windows)]
-    let handle = std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned();
-    handle.map(File::from)
 }
 
 fn tell(report: &Exported) {

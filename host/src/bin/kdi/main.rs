@@ -1,6 +1,7 @@
 //! The `kdi` command: one module a subcommand, each a thin layer over the library.
 
 mod cmd;
+mod compress;
 mod conform;
 mod device_args;
 mod doctor;
@@ -53,6 +54,8 @@ enum Command {
     Export(export::Args),
     Plot(plot::Args),
     Spikes(spikes::Args),
+    Compress(compress::CompressArgs),
+    Decompress(compress::DecompressArgs),
     Dump(dump::Args),
     List(list::Args),
     Info(info::Args),
@@ -96,6 +99,8 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Export(args) => export::run(args),
         Command::Plot(args) => plot::run(args),
         Command::Spikes(args) => spikes::run(args),
+        Command::Compress(args) => compress::compress(args),
+        Command::Decompress(args) => compress::decompress(args),
         Command::Dump(args) => dump::run(args),
         Command::List(args) => list::run(args),
         Command::Info(args) => info::run(args),

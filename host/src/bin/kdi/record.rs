@@ -41,6 +41,9 @@ pub struct Args {
     /// Set metadata, as `kdi meta` does. It can be repeated.
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
     meta: Vec<(String, String)>,
+    /// Compress without loss, to under half the size. Every command reads the result.
+    #[arg(long)]
+    compress: bool,
     /// How long the disk may stall before frames are lost [default: 10s].
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     buffer: Option<Duration>,
@@ -62,7 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         options.ttl_slots.insert(place, slot);
     }
     let folder = args.folder.unwrap_or_else(|| recording::dated_folder(""));
-    let recorder = Recorder::start(&device, &folder, &options)?;
+    let recorder = Recorder::start(&device, &folder, &options).map_err(with_flags)?;
     let first_folder = recorder.folder();
     let server = Server::start(&device, Some(&first_folder)).inspect_err(|error| {
         let cause = kdi::explain(error);
@@ -104,11 +107,17 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::damaged_if(report.is_damaged()))
 }
 
+/// The library names an option as its callers spell it.
+fn with_flags(error: kdi::Error) -> anyhow::Error {
+    anyhow::anyhow!(kdi::explain(&error).replace("with `compress`", "with --compress"))
+}
+
 fn options(args: &Args) -> Result<RecordOptions, kdi::Error> {
     let mut options = RecordOptions {
         seconds: args.seconds,
         lanes: args.setup.lanes,
         ttl_slots: args.setup.ttl_slots(),
+        compress: args.compress,
         trigger: args.trigger,
         pre_roll: args.pre.unwrap_or_default(),
         probe: args.setup.probe()?,

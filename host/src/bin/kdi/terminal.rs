@@ -3,6 +3,7 @@
 mod interrupt;
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -60,6 +61,15 @@ impl<W: Write> Write for Stdout<W> {
     fn flush(&mut self) -> io::Result<()> {
         self.attempt((), W::flush)
     }
+}
+
+/// Standard output without its line buffer, which would search the samples for line feeds.
+pub fn unbuffered_stdout() -> io::Result<File> {
+    #[cfg(unix)]
+    let handle = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned();
+    #[cfg(windows)]
+    let handle = std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned();
+    handle.map(File::from)
 }
 
 static IS_STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);

@@ -1,0 +1,38 @@
+//! Working memory for channels' values over a block's frames.
+
+use super::vector::{Values, WIDTH};
+
+/// The values in a cache line.
+pub const LINE: usize = 2 * WIDTH;
+
+/// Rows of whole vectors, which begin on cache lines.
+#[derive(Default)]
+pub struct Rows {
+    values: Vec<i16>,
+    /// Where the first cache line begins in `values`.
+    start: usize,
+    stride: usize,
+}
+
+impl Rows {
+    /// Makes room, and leaves the values undefined.
+    pub fn reshape(&mut self, rows: usize, length: usize) {
+        // An odd number of cache lines keeps the rows from competing for a few of the cache's sets.
+        self.stride = (length.div_ceil(LINE) | 1) * 2;
+        let needed = rows * self.stride * WIDTH + LINE;
+        if self.values.len() < needed {
+            self.values = vec![0; needed];
+        }
+        self.start = self.values.as_ptr().align_offset(64).min(LINE);
+    }
+
+    /// The vectors from one row to the next.
+    pub fn stride(&self) -> usize {
+        self.stride
+    }
+
+    /// The rows from `first` on.
+    pub fn from(&mut self, first: usize) -> &mut [Values] {
+        &mut self.values[self.start..].as_chunks_mut().0[first * self.stride..]
+    }
+}
