@@ -62,6 +62,13 @@ impl StreamHandle {
     pub fn cancel(&self) {
         self.0.cancel();
     }
+
+    /// Makes each read that waits call `check` on its own thread, at least every 50 ms, and
+    /// [`cancel`](Self::cancel) if that says so. It is for a caller that can learn of a signal only
+    /// on the thread that reads, as Python does.
+    pub fn cancel_when(&self, check: fn() -> bool) {
+        self.0.cancel_when(check);
+    }
 }
 
 impl fmt::Debug for StreamHandle {

@@ -19,6 +19,7 @@ use crate::link::{LinkError, MAX_READ_BYTES, Pace};
 
 /// The spans at either end of a queue may be nearly empty.
 pub(super) const SHORT_SPANS: usize = 2;
+const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Why no more bytes will come.
 #[derive(Clone)]
@@ -107,6 +108,7 @@ struct State {
     position: Position,
     demand: Demand,
     is_cancelled: bool,
+    cancel_check: Option<fn() -> bool>,
     /// The last byte is decided, though it may not have arrived.
     has_stopped: bool,
     /// The stop came from closing the device.
@@ -170,6 +172,7 @@ impl Queue {
             },
             demand: Demand::default(),
             is_cancelled: false,
+            cancel_check: None,
             has_stopped: false,
             is_orphaned: false,
             end: None,
@@ -299,7 +302,7 @@ impl Queue {
             if self.pace == Pace::Virtual {
                 self.producer.unpark();
             }
-            state = self.wait(state, left);
+            state = self.wait_for_bytes(state, left);
         }
         state.awaited_bytes = None;
         if state.is_cancelled {
@@ -359,6 +362,10 @@ impl Queue {
         self.change(|state| state.is_cancelled = true);
     }
 
+    pub(super) fn cancel_when(&self, check: fn() -> bool) {
+        self.change(|state| state.cancel_check = Some(check));
+    }
+
     /// Returns once the reader's last byte is decided.
     pub(crate) fn stop(&self) {
         let mut state = lock(&self.state);
@@ -407,6 +414,25 @@ impl Queue {
         let state = lock(&self.state);
         let bytes = state.capacity.saturating_sub(SHORT_SPANS).max(1) * FULL_PAGE_BYTES;
         (state.queued as f64 / bytes as f64).min(1.0)
+    }
+
+    fn wait_for_bytes<'a>(
+        &'a self,
+        state: MutexGuard<'a, State>,
+        most: Option<Duration>,
+    ) -> MutexGuard<'a, State> {
+        let Some(check) = state.cancel_check else {
+            return self.wait(state, most);
+        };
+        let most = most.map_or(CANCEL_CHECK_INTERVAL, |most| {
+            most.min(CANCEL_CHECK_INTERVAL)
+        });
+        // The check may wait for a lock of the caller's, or use this queue.
+        drop(self.wait(state, Some(most)));
+        if check() {
+            self.cancel();
+        }
+        lock(&self.state)
     }
 
     fn wait<'a>(

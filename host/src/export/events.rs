@@ -25,21 +25,12 @@ pub(super) fn write(file: File, exported: &Exported, segments: &[Segment]) -> io
     writeln!(list, "recording,sample,time_s,event,line,implied,text")?;
     for segment in segments {
         let mut row = |seconds: f64, rest: std::fmt::Arguments| {
-            let sample = ((seconds - segment.start_seconds()) * segment.rate_hz()).round() as i64;
+            let sample = segment.sample_near(seconds);
             writeln!(list, "{},{sample},{seconds:.8},{rest}", segment.index + 1)
         };
         let mut marks = exported.marks_of(segment.index).iter().peekable();
-        let edges = exported.summary.lines[segment.index].iter();
-        let edges = edges.filter_map(|event| match *event {
-            LineEvent::Edge {
-                tick,
-                line,
-                rising,
-                implied,
-                ..
-            } => Some((segment.seconds_at(tick), Some((line + 1, rising, implied)))),
-            LineEvent::Gap { .. } => None,
-        });
+        let edges = exported.summary.edges_of(segment);
+        let edges = edges.map(|edge| (edge.seconds, Some(edge)));
         for (seconds, edge) in edges.chain([(f64::INFINITY, None)]) {
             while let Some(mark) = marks.next_if(|mark| mark.seconds < seconds) {
                 row(
@@ -47,11 +38,11 @@ pub(super) fn write(file: File, exported: &Exported, segments: &[Segment]) -> io
                     format_args!("mark,,,{}", cell(&mark.mark.text)),
                 )?;
             }
-            if let Some((line, rising, implied)) = edge {
-                let event = if rising { "rise" } else { "fall" };
+            if let Some(edge) = edge {
+                let event = if edge.rising { "rise" } else { "fall" };
                 row(
                     seconds,
-                    format_args!("{event},{line},{},", u8::from(implied)),
+                    format_args!("{event},{},{},", edge.line, u8::from(edge.implied)),
                 )?;
             }
         }

@@ -69,7 +69,7 @@ fn ttl_line(drawing: &mut Drawing, levels: &Levels, line: u32, area: Area) {
         (high || low).then(|| (y(high), y(!low)))
     });
     curves(drawing, area.x, extents, TTL);
-    let name = format!("TTL {}", line + 1);
+    let name = format!("line {}", line + 1);
     drawing.text(
         area.x - 8.0,
         area.y + area.height / 2.0,

@@ -9,6 +9,7 @@ mod convert;
 mod cursor;
 mod decimated;
 mod disk;
+mod filtered;
 mod findings;
 mod folder;
 mod input;
@@ -33,6 +34,7 @@ mod trigger;
 pub use convert::{
     compress, compress_in_place, compress_to_writer, decompress, decompress_to_writer,
 };
+pub use filtered::Filled;
 pub use folder::dated_folder;
 pub use input::{Ending, Input};
 pub use notes::{HostClock, Meta, set_probe, update_meta};

@@ -184,13 +184,7 @@ impl Recording {
     ///
     /// Lost frames repeat the last good one, as in an export. It gives their numbers.
     pub fn read<T: Sample>(&self, slice: &Slice, out: &mut [T]) -> Result<Vec<Range<u64>>, Error> {
-        let (segment, Range { start, end }) = (self.segment(slice.segment)?, slice.samples.clone());
-        if start > end || end > segment.samples {
-            return Err(Error::argument(format_args!(
-                "samples {start}..{end} are not in segment {}, which has {}",
-                slice.segment, segment.samples
-            )));
-        }
+        let (segment, Range { start, end }) = (self.segment_of(slice)?, slice.samples.clone());
         let mut picker = Picker::by_index(&segment.lanes, slice.channels, self.input.scale())?;
         picker.check_room(slice.order, end - start, out.len())?;
         let mut gaps: Vec<Range<u64>> = Vec::new();
@@ -275,6 +269,18 @@ impl Recording {
                 "there is no segment {index}: the recording has {count}, numbered from 0"
             ))
         })
+    }
+
+    /// The segment of a slice, which must lie within it.
+    pub(super) fn segment_of(&self, slice: &Slice) -> Result<&Segment, Error> {
+        let (segment, Range { start, end }) = (self.segment(slice.segment)?, slice.samples.clone());
+        if start > end || end > segment.samples {
+            return Err(Error::argument(format_args!(
+                "samples {start}..{end} are not in segment {}, which has {}",
+                slice.segment, segment.samples
+            )));
+        }
+        Ok(segment)
     }
 
     /// The file no longer has the frames that the index lists.

@@ -127,6 +127,22 @@ enum Choice {
 }
 
 impl Channels {
+    /// The channels at these indices among those of `lanes`. Each may be chosen only once.
+    pub fn at(indices: &[usize], lanes: &[LaneId]) -> Result<Self, Error> {
+        let named = |&index: &usize| {
+            let missing = || no_such_channel(&format!("channel {index}"), lanes);
+            let (lane, channel) = (lanes.get(index / PER_LANE), index % PER_LANE);
+            Ok(Choice::Named(*lane.ok_or_else(missing)?, channel..=channel))
+        };
+        let channels = Self(indices.iter().map(named).collect::<Result<_, Error>>()?);
+        match !indices.is_empty() && channels.resolve(lanes)?.len() == indices.len() {
+            true => Ok(channels),
+            false => Err(Error::argument(
+                "choose at least one channel, and none twice",
+            )),
+        }
+    }
+
     /// The chosen channels' indices among the amplifier channels of `lanes`.
     pub fn resolve(&self, lanes: &[LaneId]) -> Result<Vec<usize>, Error> {
         let count = lanes.len() * PER_LANE;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Channel, Picker, Segment};
+use super::{Channel, Picker, Sample, Segment};
 use crate::extract::Order;
 use crate::frame::{Frame, ticks_between};
 use crate::stream::Block;
@@ -74,6 +74,26 @@ impl Samples {
     /// The signed codes, as `codes[row * channels + channel]`.
     pub fn codes(&self) -> &[i16] {
         &self.buffer[self.start..][..self.rows() * self.width]
+    }
+
+    /// Fills the start of `out` with the codes (`i16`), or with the codes times their channels'
+    /// scales (`f32`), which for amplifiers are microvolts.
+    ///
+    /// # Panics
+    ///
+    /// If `out` is shorter than [`codes`](Self::codes).
+    pub fn copy_to<T: Sample>(&self, out: &mut [T]) {
+        let channels = self.signal.iter().flat_map(|signal| &signal.channels);
+        let scales = Vec::from_iter(channels.map(|one| one.microvolts_per_code as f32));
+        let (codes, width) = (self.codes(), self.width.max(1));
+        for (out, codes) in out[..codes.len()]
+            .chunks_mut(width)
+            .zip(codes.chunks(width))
+        {
+            for ((out, &code), &scale) in out.iter_mut().zip(codes).zip(&scales) {
+                *out = T::from_code(code, scale);
+            }
+        }
     }
 
     /// The codes, for a source that changes them in place.

@@ -101,6 +101,11 @@ impl Segment {
         self.start_seconds() + sample as f64 / self.rate_hz()
     }
 
+    /// The number of the sample nearest to such a time, even if that lies outside the segment.
+    pub fn sample_near(&self, seconds: f64) -> i64 {
+        ((seconds - self.start_seconds()) * self.rate_hz()).round() as i64
+    }
+
     /// The time of a tick of its run, from the recording's first sample.
     pub fn seconds_at(&self, tick: i64) -> f64 {
         seconds(self.elapsed_at(tick))

@@ -56,7 +56,8 @@ impl Units {
         }
     }
 
-    pub(super) fn from_name(name: &str) -> Option<Self> {
+    /// The units with this name, or with a usual spelling of it.
+    pub fn from_name(name: &str) -> Option<Self> {
         match name.trim().to_lowercase().as_str() {
             "step" | "steps" => Some(Self::Steps(None)),
             "s" | "sec" | "second" | "seconds" => Some(Self::Seconds),

@@ -4,6 +4,7 @@
 //! A [`Timeline`] takes a decoder's events and gives each frame its [`Place`]. What it found in a
 //! part of a recording is a [`Summary`]: the segments, the gaps, the digital edges and the verdict.
 
+mod edges;
 mod filler;
 mod index;
 mod jump;
@@ -12,6 +13,7 @@ mod machine;
 mod place;
 mod summary;
 
+pub use edges::{Edge, Pulse};
 pub(crate) use filler::Allowance;
 pub(crate) use index::{Change, Extent, Index, Indexer};
 pub use jump::MAX_WILD_FRAMES;

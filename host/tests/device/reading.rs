@@ -175,6 +175,16 @@ fn a_timeout_gives_what_has_come_and_the_stream_goes_on() {
 }
 
 #[test]
+fn a_read_that_waits_asks_whether_to_cancel() {
+    let (device, _) = Spy::playing([frames(0..5)]).open();
+    let mut reader = samples(&device, 1, None);
+    reader.handle().cancel_when(|| true);
+    let mut read = || reader.read_frames(99, Duration::MAX, |_| {});
+    let error = std::iter::repeat_with(&mut read).find_map(Result::err);
+    assert!(matches!(error, Some(Error::Cancelled)));
+}
+
+#[test]
 fn another_thread_cancels_a_read_and_nothing_is_lost() {
     let (device, _) = Spy::playing([frames(0..5)]).open();
     let mut reader = samples(&device, 1, None);

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 use std::time::Duration;
 
 use kdi::dsp::{Filtered, Filters, Reference};
-use kdi::recording::Part;
+use kdi::recording::{Part, Recording, Slice};
 use kdi::signal::{Samples, Segment, Source};
 
 use crate::support::*;
@@ -443,5 +443,38 @@ fn filters_that_cannot_be_are_refused_with_the_reason() {
         "", "-", "300", "6000-300", "300-300", "0-300", "a-b", "1-2-3", "nan-", "-inf",
     ] {
         assert_refused(text.parse::<kdi::dsp::Band>(), "300-6000, 300- or -300");
+    }
+}
+
+#[test]
+fn a_filtered_slice_is_those_rows_of_the_whole() {
+    let mut stream = stream();
+    stream.signal(2000, noise).lose(7).signal(2000, noise);
+    stream.new_run(500).signal(3000, noise);
+    let saved = Saved::capture(&stream);
+    let recording = Recording::open(saved.input.path()).unwrap();
+    for (filters, segment) in [
+        (band("300-6000"), 0),
+        (band("300-"), 1),
+        (Filters::default(), 0),
+    ] {
+        let read = |samples, out: &mut [i16]| {
+            let slice = Slice {
+                segment,
+                channels: Some(&[5, 0]),
+                ..Slice::of(samples)
+            };
+            recording.read_filtered(&slice, &filters, out, &mut kdi::unwatched)
+        };
+        let length = recording.segments()[segment].samples as usize;
+        let (mut whole, mut part) = (vec![0; 2 * length], vec![0; 2 * length]);
+        assert_eq!(read(0..length as u64, &mut whole).unwrap().rows, length);
+        let filled = read(1001..2003, &mut part).unwrap();
+        assert_eq!(part[..2 * filled.rows], whole[2 * 1001..2 * 2003]);
+        assert_eq!(
+            filled.gaps,
+            Vec::from_iter((segment == 0).then_some(999..1002))
+        );
+        assert_refused(read(0..2, &mut [0; 3]), "4");
     }
 }

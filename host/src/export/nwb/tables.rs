@@ -4,9 +4,8 @@ use rust_hdf5::{H5Group, HBool, Hdf5Error};
 
 use super::objects::{Table, folder};
 use crate::export::gaps::{self, Loss};
-use crate::frame::AdioDig;
 use crate::signal::PlacedMark;
-use crate::timeline::{LineEvent, Summary};
+use crate::timeline::{Pulse, Summary};
 
 pub(super) fn write(
     root: &H5Group,
@@ -22,7 +21,7 @@ pub(super) fn write(
     let lost = Vec::from_iter(segments().flat_map(|one| gaps::of_lines(summary, one)));
     let about = "Times at which the TTL levels are unknown, so that a pulse may be missing";
     write_losses(root, "ttl_unknown", about, &lost)?;
-    write_pulses(root, &pulses(summary))?;
+    write_pulses(root, &summary.pulses())?;
     write_marks(root, marks)
 }
 
@@ -53,45 +52,6 @@ fn write_losses(root: &H5Group, name: &str, about: &str, losses: &[Loss]) -> Res
     table.finish()
 }
 
-struct Pulse {
-    line: u8,
-    /// Of the rise and of the fall.
-    seconds: [f64; 2],
-    implied: [bool; 2],
-}
-
-/// In the order of their rises.
-fn pulses(summary: &Summary) -> Vec<Pulse> {
-    let mut pulses = Vec::new();
-    let mut latest = [0; AdioDig::MAX_LINES];
-    for (segment, events) in summary.segments.iter().zip(&summary.lines) {
-        for &event in events {
-            let LineEvent::Edge {
-                tick,
-                line,
-                rising,
-                implied,
-                ..
-            } = event
-            else {
-                continue;
-            };
-            let (seconds, latest) = (segment.seconds_at(tick), &mut latest[usize::from(line)]);
-            if rising {
-                *latest = pulses.len();
-                pulses.push(Pulse {
-                    line: line + 1,
-                    seconds: [seconds; 2],
-                    implied: [implied; 2],
-                });
-            } else {
-                (pulses[*latest].seconds[1], pulses[*latest].implied[1]) = (seconds, implied);
-            }
-        }
-    }
-    pulses
-}
-
 fn write_pulses(root: &H5Group, pulses: &[Pulse]) -> Result<(), Hdf5Error> {
     if pulses.is_empty() {
         return Ok(());
@@ -105,20 +65,23 @@ fn write_pulses(root: &H5Group, pulses: &[Pulse]) -> Result<(), Hdf5Error> {
         pulses.len(),
     )?;
     let each = || pulses.iter();
-    table.numbers("timestamp", "The rise", each().map(|it| it.seconds[0]))?;
-    let lengths = each().map(|it| it.seconds[1] - it.seconds[0]);
+    table.numbers("timestamp", "The rise", each().map(|it| it.rise.seconds))?;
+    let lengths = each().map(Pulse::duration_seconds);
     table.numbers("duration", "The time until the fall", lengths)?;
-    table.numbers("line", "The TTL line, from 1", each().map(|it| it.line))?;
-    let implied = |edge: usize| each().map(move |it| HBool::from(it.implied[edge]));
+    table.numbers(
+        "line",
+        "The TTL line, from 1",
+        each().map(|it| it.rise.line),
+    )?;
     table.numbers(
         "implied_rise",
         "The line was high already, and no rise was seen",
-        implied(0),
+        each().map(|it| HBool::from(it.rise.implied)),
     )?;
     table.numbers(
         "implied_fall",
         "The line was still high, and no fall was seen",
-        implied(1),
+        each().map(|it| HBool::from(it.fall.implied)),
     )?;
     table.finish()
 }

@@ -14,10 +14,12 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use columns::Columns;
 
-use super::{NodeMap, Sorting, SpikeTrain, StepError, Units};
+use super::{DEFAULT_STEP, NodeMap, Sorting, SpikeTrain, StepError, Units};
+use crate::error::ErrorKind;
 use crate::output::{self, Output};
 
 const BUFFER_BYTES: usize = 1 << 16;
@@ -68,6 +70,24 @@ pub enum FileError {
     Output(#[from] crate::Error),
 }
 
+impl From<FileError> for crate::Error {
+    fn from(error: FileError) -> Self {
+        let kind = match error {
+            FileError::Output(error) => return error,
+            FileError::Io(ref cause) if cause.kind() == io::ErrorKind::NotFound => {
+                ErrorKind::NotFound
+            }
+            FileError::Io(_) => ErrorKind::Io,
+            FileError::NoHdf5 => ErrorKind::Unsupported,
+            FileError::Invalid { .. } | FileError::Columns { .. } => ErrorKind::Protocol,
+            FileError::Extension(_) | FileError::Population(_) | FileError::Steps(_) => {
+                ErrorKind::Argument
+            }
+        };
+        Self::wrap(kind, error)
+    }
+}
+
 fn choose_among(populations: &[String]) -> String {
     match populations {
         [] => "the file has no named populations, so choose none".into(),
@@ -112,6 +132,11 @@ impl Format {
             "h5" | "hdf5" => Err(FileError::NoHdf5),
             _ => Err(FileError::Extension(path.to_owned())),
         }
+    }
+
+    /// The usual step to [`bin`](SpikeTrain::bin) by, if this format cannot hold times in `units`.
+    pub fn needed_step(self, units: Units) -> Option<Duration> {
+        (self == Self::Json && !matches!(units, Units::Steps(_))).then_some(DEFAULT_STEP)
     }
 
     /// Like [`of`](Self::of), but also fails if `path` could not be created. Call it before long work.

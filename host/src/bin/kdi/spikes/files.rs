@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use kdi::spikes::{
-    Columns, DEFAULT_STEP, FileError, Format, NodeMap, ReadOptions, Sorting, SpikeFile, SpikeTrain,
-    StepError, Units,
+    Columns, FileError, Format, NodeMap, ReadOptions, Sorting, SpikeFile, SpikeTrain, StepError,
+    Units,
 };
 
 use super::duration;
@@ -74,7 +74,7 @@ impl Destination {
             if run.units == Units::Steps(None) {
                 step_flags = "--input-step and --step";
             }
-            if let Some(step) = self.step_for(format, run.units) {
+            if let Some(step) = self.step.or(format.needed_step(run.units)) {
                 note = Some(bin(run, step)?);
             }
         }
@@ -91,12 +91,6 @@ impl Destination {
             terminal::print(format_args!("wrote the old ids of {count} nodes to {name}"))?;
         }
         Ok(())
-    }
-
-    /// The step length at which times in `units` must be binned, if any.
-    fn step_for(&self, format: Format, units: Units) -> Option<Duration> {
-        let needs_steps = format == Format::Json && !matches!(units, Units::Steps(_));
-        self.step.or(needs_steps.then_some(DEFAULT_STEP))
     }
 }
 
