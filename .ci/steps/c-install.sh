@@ -3,7 +3,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export MAKEFLAGS=--silent CARGO_TERM_QUIET=true
 # The release build is of the whole workspace, so asking cargo for the same compiles nothing.
-reuse=(-DKDI_CARGO_TARGET_DIR="$PWD/target" -DKDI_CARGO_ARGS=--workspace)
+reuse=(-DKDI_CARGO_TARGET_DIR="$PWD/target" "-DKDI_CARGO_ARGS=--workspace;--features=kdi-python/extension")
 
 # build NAME SOURCE CMAKE_ARGUMENTS...
 build() {

@@ -114,6 +114,18 @@ def two_segments_around_a_long_gap() -> None:
         )
 
 
+def a_decimated_export_is_an_lfp() -> None:
+    run = Run("lfp", lanes=1)
+    run.record(1)
+    path = export(run, "--decimate 30")
+    kdi("export --decimate 30 lfp lfp.raw")
+    found = read_nwb_recording(
+        path, electrical_series_path="processing/ecephys/LFP/ElectricalSeries"
+    )
+    assert_allclose(found.sampling_frequency, 1e8 / run.period / 30, rtol=1e-12)
+    assert_array_equal(found.get_traces().ravel(), np.fromfile("lfp.raw", "<i2"))
+
+
 def a_bare_capture_lacks_only_its_subject() -> None:
     Run("bare", lanes=1).record(0.02)
     kdi("export --format nwb bare/samples.kdi bare.nwb")
@@ -132,6 +144,7 @@ run_cases(
     loss_pulses_and_marks_at_1024_channels,
     a_probe_on_some_channels_and_aux_rows,
     two_segments_around_a_long_gap,
+    a_decimated_export_is_an_lfp,
     a_bare_capture_lacks_only_its_subject,
     the_examples_in_the_manual,
 )

@@ -1,0 +1,89 @@
+//! Makes numpy's arrays, and lends their memory to the library.
+
+use numpy::{Element, PyArray1, PyArrayDyn, PyArrayMethods, dtype};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PySlice;
+
+use crate::error::argument;
+use crate::records::Object;
+
+pub type Array<'py, T> = Bound<'py, PyArrayDyn<T>>;
+
+fn numpy_empty(py: Python<'_>) -> PyResult<&Object<'_>> {
+    static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    EMPTY.import(py, "numpy", "empty")
+}
+
+/// Through Python, so that too large a shape is a `MemoryError`.
+pub fn empty<'py, T: Element>(py: Python<'py>, shape: &[usize]) -> PyResult<Array<'py, T>> {
+    let array = numpy_empty(py)?.call1((shape, dtype::<T>(py)))?;
+    Ok(array.cast_into()?)
+}
+
+/// Lends the elements of an array, row after row.
+pub fn fill<T: Element, R>(
+    array: &Array<T>,
+    work: impl FnOnce(&mut [T]) -> PyResult<R>,
+) -> PyResult<R> {
+    let refuse = || argument("the array must be writable, in C order and in no other use");
+    let mut elements = array.try_readwrite().map_err(|_| refuse())?;
+    match numpy::PyUntypedArrayMethods::is_c_contiguous(array) {
+        true => work(elements.as_slice_mut().map_err(|_| refuse())?),
+        false => Err(refuse()),
+    }
+}
+
+/// The first elements of an array, in this shape.
+pub fn head<'py, T: Element>(array: &Array<'py, T>, shape: &[usize]) -> PyResult<Object<'py>> {
+    if numpy::PyUntypedArrayMethods::shape(array) == shape {
+        return Ok(array.clone().into_any());
+    }
+    let length = shape.iter().product::<usize>() as isize;
+    let elements = array.call_method0("ravel")?;
+    let elements = elements.get_item(PySlice::new(array.py(), 0, length, 1))?;
+    elements.call_method1("reshape", (shape,))
+}
+
+/// Any array or list as an array of `T` in C order, unless that could change a value.
+pub fn exactly<'py, T: Element>(values: &Object<'py>, name: &str) -> PyResult<Array<'py, T>> {
+    let (numpy, wanted) = (values.py().import("numpy")?, dtype::<T>(values.py()));
+    let given = numpy.call_method1("asarray", (values,))?;
+    let array = numpy.call_method1("require", (&given, &wanted, "CA"))?;
+    let is_same = given.getattr("dtype")?.eq(&wanted)?
+        || (numpy.call_method1("array_equal", (&given, &array))?).is_truthy()?;
+    match is_same {
+        true => Ok(array.cast_into()?),
+        false => Err(argument(format_args!("{name} must all fit {wanted}"))),
+    }
+}
+
+/// Builds a structured array, a column at a time.
+pub struct Table<'py, 'rows, R> {
+    py: Python<'py>,
+    rows: &'rows [R],
+    columns: Vec<(&'static str, Object<'py>)>,
+}
+
+impl<'py, 'rows, R> Table<'py, 'rows, R> {
+    pub fn of(py: Python<'py>, rows: &'rows [R]) -> Self {
+        let columns = Vec::new();
+        Self { py, rows, columns }
+    }
+
+    pub fn column<T: Element>(mut self, name: &'static str, cell: impl Fn(&R) -> T) -> Self {
+        let column = PyArray1::from_iter(self.py, self.rows.iter().map(cell));
+        self.columns.push((name, column.into_any()));
+        self
+    }
+
+    pub fn finish(self) -> PyResult<Object<'py>> {
+        let field = |(name, column): &(_, Object<'py>)| Ok((*name, column.getattr("dtype")?));
+        let fields: PyResult<Vec<(&str, _)>> = self.columns.iter().map(field).collect();
+        let table = numpy_empty(self.py)?.call1((self.rows.len(), fields?))?;
+        for (name, column) in self.columns {
+            table.set_item(name, column)?;
+        }
+        Ok(table)
+    }
+}

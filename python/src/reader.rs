@@ -1,0 +1,318 @@
+//! `kdi.Reader`.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use kdi::acquire::{Buffers, Layout, StreamHandle};
+use kdi::dsp::Filtered;
+use kdi::signal::{Channel, Scale};
+use kdi::{ErrorKind, Stream};
+use numpy::{Element, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::arguments::{self, Filters};
+use crate::arrays::{self, Array};
+use crate::device::Device;
+use crate::error::{OrRaise, argument, warn_of_loss};
+use crate::live::Live;
+use crate::records::{self, CHUNK, Object};
+use crate::source::Source;
+use crate::waiting;
+
+/// One reader of a running stream, from `Device.start`. Iterate over it for each `Chunk`.
+///
+/// A chunk ends early at a gap, so that the next can say how many frames were `lost`. The first
+/// loss also causes a `LossWarning`. Each reader has its own buffer, and none can slow another.
+#[pyclass(module = "kdi", frozen)]
+pub struct Reader {
+    reader: Live<kdi::Reader>,
+    handle: StreamHandle,
+    /// It must stay open for as long as this is read.
+    device: Py<Device>,
+    /// A copy that other threads can look at during a read.
+    layout: Mutex<Layout>,
+    scale: Scale,
+    stream: Stream,
+    chunk: Duration,
+    microvolts: bool,
+    has_warned: AtomicBool,
+}
+
+/// What an array of this type is filled with.
+trait Target: Element {
+    fn buffers(out: &mut [Self]) -> Buffers<'_>;
+}
+
+macro_rules! target {
+    ($($element:ty => $field:ident),*) => {$(
+        impl Target for $element {
+            fn buffers(out: &mut [Self]) -> Buffers<'_> {
+                Buffers { $field: Some(out), ..Buffers::default() }
+            }
+        }
+    )*};
+}
+target!(i16 => codes, f32 => microvolts, u16 => digital);
+
+/// Reads again if the read was only cancelled by a Ctrl-C that an earlier read has raised.
+pub fn patiently<T: Send, E: Into<kdi::Error> + Send>(
+    py: Python,
+    mut read: impl FnMut() -> Result<T, E> + Send,
+) -> PyResult<T> {
+    match waiting::here(py, &mut read)?.map_err(Into::into) {
+        Err(error) if error.kind() == ErrorKind::Cancelled => waiting::here(py, read)?.or_raise(),
+        result => result.or_raise(),
+    }
+}
+
+impl Reader {
+    pub fn new(
+        reader: kdi::Reader,
+        device: Py<Device>,
+        stream: Stream,
+        chunk: Duration,
+        microvolts: bool,
+    ) -> Self {
+        let handle = reader.handle();
+        handle.cancel_when(waiting::is_interrupted);
+        Self {
+            handle,
+            device,
+            layout: Mutex::new(reader.layout().clone()),
+            scale: reader.scale(),
+            reader: Live::new("reader", reader),
+            stream,
+            chunk,
+            microvolts,
+            has_warned: AtomicBool::new(false),
+        }
+    }
+
+    fn layout(&self) -> std::sync::MutexGuard<'_, Layout> {
+        self.layout
+            .lock()
+            .expect("nothing panics while it holds the layout")
+    }
+
+    fn chunk_frames(&self) -> usize {
+        ((self.chunk.as_secs_f64() * self.rate()).round() as usize).max(1)
+    }
+
+    fn shape(&self, frames: usize, channels: usize) -> Vec<usize> {
+        match self.stream {
+            Stream::Samples => vec![frames, channels],
+            Stream::Digital => vec![frames],
+        }
+    }
+
+    fn read_to<'py, T: Target>(
+        &self,
+        out: &Array<'py, T>,
+        timeout: Option<f64>,
+    ) -> PyResult<Option<Object<'py>>> {
+        let (py, timeout) = (out.py(), arguments::timeout(timeout)?);
+        let timestamps = arrays::empty::<u64>(py, &out.shape()[..1])?;
+        let read = |reader: &mut kdi::Reader, out: &mut [T], timestamps: &mut [u64]| {
+            let chunk = patiently(py, || {
+                let mut buffers = T::buffers(out);
+                buffers.timestamps = Some(timestamps);
+                reader.read(buffers, timeout)
+            });
+            if *self.layout() != *reader.layout() {
+                self.layout().clone_from(reader.layout());
+            }
+            chunk
+        };
+        let chunk = self.reader.with(|reader| {
+            arrays::fill(out, |out| {
+                arrays::fill(&timestamps, |timestamps| read(reader, out, timestamps))
+            })
+        })?;
+        let Some(chunk) = chunk else {
+            return Ok(None);
+        };
+        let lost = chunk.lost.total();
+        if lost > 0 && !self.has_warned.swap(true, Ordering::Relaxed) {
+            let message = format!(
+                "Lost frames: {lost}. The `lost` of each later chunk counts any more, and the \
+                 reader's `totals` has the causes."
+            );
+            warn_of_loss(py, message)?;
+        }
+        let fields = (
+            arrays::head(out, &self.shape(chunk.frames, chunk.channels))?,
+            arrays::head(&timestamps, &[chunk.frames])?,
+            lost,
+            chunk.bad_timestamps,
+            chunk.continuity.new_run,
+            chunk.layout_changed,
+        );
+        CHUNK.make(py, fields).map(Some)
+    }
+}
+
+#[pymethods]
+impl Reader {
+    /// The true rate in Hz, as the frames declare it.
+    #[getter]
+    fn rate(&self) -> f64 {
+        self.layout().cadence.rate_hz()
+    }
+
+    /// The number of amplifier channels, or of digital lines.
+    #[getter]
+    fn channels(&self) -> usize {
+        self.layout().channels
+    }
+
+    /// Each channel's name, such as `s2u1c07`, or each line's number, from 1.
+    #[getter]
+    fn channel_names(&self) -> Vec<String> {
+        let layout = self.layout();
+        match self.stream {
+            Stream::Samples => (Channel::amplifiers(&layout.lane_ids, self.scale).iter())
+                .map(Channel::name)
+                .collect(),
+            Stream::Digital => (1..=layout.channels).map(|line| line.to_string()).collect(),
+        }
+    }
+
+    /// Each channel's or line's id in a spike file, for a `Detector`.
+    #[getter]
+    fn node_ids(&self) -> Vec<u64> {
+        let lanes = &self.layout().lane_ids;
+        match self.stream {
+            Stream::Samples => kdi::spikes::node_ids(lanes),
+            Stream::Digital => Vec::from_iter(lanes.iter().map(|&id| kdi::spikes::node_id(id, 0))),
+        }
+    }
+
+    /// What one code is worth.
+    #[getter]
+    fn microvolts_per_code(&self) -> f64 {
+        self.scale.amplifier_microvolts
+    }
+
+    /// The counts so far: `frames`, `lost` by cause, `is_clean` and more.
+    #[getter]
+    fn totals<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.reader.check_process()?;
+        records::totals(py, self.handle.totals())
+    }
+
+    /// The frames that have arrived and are not yet read.
+    #[getter]
+    fn waiting_frames(&self) -> PyResult<u64> {
+        self.reader.check_process()?;
+        Ok(self.handle.waiting_frames())
+    }
+
+    /// The next `frames`, or a chunk of the usual length, in a new array. None at the end.
+    ///
+    /// It gives fewer frames at a gap or after `timeout` seconds, and then perhaps none.
+    #[pyo3(signature = (frames=None, timeout=None))]
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        frames: Option<usize>,
+        timeout: Option<f64>,
+    ) -> PyResult<Option<Object<'py>>> {
+        let frames = frames.unwrap_or_else(|| self.chunk_frames());
+        let shape = self.shape(frames, self.channels().max(1));
+        match (self.stream, self.microvolts) {
+            (Stream::Digital, _) => self.read_to(&arrays::empty::<u16>(py, &shape)?, timeout),
+            (_, true) => self.read_to(&arrays::empty::<f32>(py, &shape)?, timeout),
+            (_, false) => self.read_to(&arrays::empty::<i16>(py, &shape)?, timeout),
+        }
+    }
+
+    /// As `read`, into your own array. The chunk's `data` is the part of it that was filled.
+    ///
+    /// For samples it is frames by channels: int16 for codes, or float32 for µV. For the digital
+    /// stream it has a uint16 for each frame.
+    #[pyo3(signature = (out, timeout=None))]
+    fn read_into<'py>(
+        &self,
+        out: &Bound<'py, PyUntypedArray>,
+        timeout: Option<f64>,
+    ) -> PyResult<Option<Object<'py>>> {
+        let frames = out.shape().first().copied().unwrap_or(1);
+        let shape = self.shape(frames, self.channels());
+        match (self.stream, out.shape() == shape) {
+            (Stream::Samples, true) if let Ok(out) = out.cast() => {
+                self.read_to::<i16>(out, timeout)
+            }
+            (Stream::Samples, true) if let Ok(out) = out.cast() => {
+                self.read_to::<f32>(out, timeout)
+            }
+            (Stream::Digital, true) if let Ok(out) = out.cast() => {
+                self.read_to::<u16>(out, timeout)
+            }
+            (stream, _) => Err(argument(format_args!(
+                "the array must be {} with a shape such as {shape:?}, not {} with {:?}",
+                match stream {
+                    Stream::Samples => "int16 or float32",
+                    Stream::Digital => "uint16",
+                },
+                out.dtype(),
+                out.shape()
+            ))),
+        }
+    }
+
+    /// Turns this reader into a `Source` of some channels, after filters, and closes it.
+    ///
+    /// The arguments are as for `Recording.read`.
+    #[pyo3(signature = (*, channels=None, filters=None))]
+    fn source(
+        &self,
+        py: Python,
+        channels: Option<Object>,
+        filters: Option<Filters>,
+    ) -> PyResult<Source> {
+        let lanes = self.layout().lane_ids.clone();
+        let channels = arguments::channels(channels, &lanes)?;
+        let filters = arguments::filters(filters)?;
+        let source = self.reader.take()?.into_source(channels.as_ref());
+        let source = Box::new(Filtered::new(source.or_raise()?, filters));
+        let stream = Some((self.handle.clone(), self.device.clone_ref(py)));
+        let rows = Some(self.chunk_frames());
+        Ok(Source::new(source, rows, self.microvolts, stream))
+    }
+
+    /// Ends the stream for this reader, which still gets all that the device made until now.
+    ///
+    /// Any thread may call it, even during a read.
+    fn stop(&self, py: Python) -> PyResult<()> {
+        self.reader.check_process()?;
+        let handle = self.handle.clone();
+        waiting::aside(py, move || handle.stop())
+    }
+
+    /// Ends this reader. The stream stops once it has no other.
+    fn close(&self, py: Python) -> PyResult<()> {
+        match self.reader.is_busy() {
+            true => self.stop(py),
+            false => self.reader.close(py),
+        }
+    }
+
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        self.read(py, None, None)
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, py: Python, _exception: &Bound<PyTuple>) -> PyResult<()> {
+        self.close(py)
+    }
+}

@@ -1,0 +1,148 @@
+//! `kdi.Source`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kdi::acquire::StreamHandle;
+use kdi::signal::{Sample, Samples, Signal};
+use numpy::{Element, PyArray1};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::device::Device;
+use crate::error::warn_of_loss;
+use crate::live::Live;
+use crate::records::{self, Object, SAMPLES};
+use crate::{arguments, arrays, reader, waiting};
+
+/// Chunks of `Samples` from a recording or a live stream, after any filters. Iterate over it.
+///
+/// Lost frames keep their places, and each chunk lists its `gaps`. The first also causes a
+/// `LossWarning`.
+#[pyclass(module = "kdi", frozen)]
+pub struct Source {
+    state: Live<State>,
+    microvolts: bool,
+    /// For a live stream. Its device must stay open.
+    stream: Option<(StreamHandle, Py<Device>)>,
+}
+
+struct State {
+    source: Box<dyn kdi::signal::Source + Send>,
+    samples: Samples,
+    /// The last chunk's signal, and its `kdi.Segment`.
+    segment: Option<(Arc<Signal>, Py<PyAny>)>,
+    has_warned: bool,
+}
+
+impl Source {
+    pub fn new(
+        source: Box<dyn kdi::signal::Source + Send>,
+        rows: Option<usize>,
+        microvolts: bool,
+        stream: Option<(StreamHandle, Py<Device>)>,
+    ) -> Self {
+        let state = State {
+            source,
+            samples: rows.map_or_else(Samples::default, Samples::with_rows),
+            segment: None,
+            has_warned: false,
+        };
+        Self {
+            state: Live::new("source", state),
+            microvolts,
+            stream,
+        }
+    }
+}
+
+#[pymethods]
+impl Source {
+    /// The next chunk, or None at the end. It raises `TimeoutError` if `timeout` seconds bring no
+    /// row from a live stream.
+    #[pyo3(signature = (timeout=None))]
+    fn read<'py>(&self, py: Python<'py>, timeout: Option<f64>) -> PyResult<Option<Object<'py>>> {
+        let timeout = arguments::timeout(timeout)?;
+        self.state.with(|state| {
+            loop {
+                if !state.advance(py, timeout)? {
+                    return Ok(None);
+                } else if state.samples.rows() > 0 {
+                    return state.chunk(py, self.microvolts).map(Some);
+                } else if timeout != Duration::MAX {
+                    return Err(pyo3::exceptions::PyTimeoutError::new_err(
+                        "no row came in time",
+                    ));
+                }
+            }
+        })
+    }
+
+    /// For a live stream, the counts of its reader so far.
+    #[getter]
+    fn totals<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        self.state.check_process()?;
+        let totals = self.stream.as_ref().map(|(handle, _)| handle.totals());
+        totals.map(|totals| records::totals(py, totals)).transpose()
+    }
+
+    /// Ends it. A live stream stops once it has no other reader.
+    fn close(&self, py: Python) -> PyResult<()> {
+        match self.stream.as_ref().map(|(handle, _)| handle.clone()) {
+            Some(handle) if self.state.is_busy() => waiting::aside(py, move || handle.stop()),
+            _ => self.state.close(py),
+        }
+    }
+
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        self.read(py, None)
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, py: Python, _exception: &Bound<PyTuple>) -> PyResult<()> {
+        self.close(py)
+    }
+}
+
+impl State {
+    fn advance(&mut self, py: Python, timeout: Duration) -> PyResult<bool> {
+        let Self {
+            source, samples, ..
+        } = self;
+        reader::patiently(py, || source.read(samples, timeout))
+    }
+
+    fn chunk<'py>(&mut self, py: Python<'py>, microvolts: bool) -> PyResult<Object<'py>> {
+        let (samples, signal) = (&self.samples, self.samples.signal());
+        let segment = match self.segment.take() {
+            Some((known, segment)) if Arc::ptr_eq(&known, signal) => segment,
+            _ => records::segment(py, &signal.segment, &signal.channels)?.unbind(),
+        };
+        self.segment = Some((signal.clone(), segment.clone_ref(py)));
+        let data = match microvolts {
+            true => copy::<f32>(py, samples)?,
+            false => copy::<i16>(py, samples)?,
+        };
+        let ticks = PyArray1::from_iter(py, samples.ticks().iter().map(|&tick| tick as u64));
+        let gaps = Vec::from_iter(samples.gaps().iter().map(|gap| (gap.start, gap.end)));
+        if !gaps.is_empty() && !std::mem::replace(&mut self.has_warned, true) {
+            let message = "Frames were lost. The `gaps` of this chunk and later ones say where.";
+            warn_of_loss(py, message)?;
+        }
+        SAMPLES.make(py, (data, ticks, gaps, samples.first(), segment))
+    }
+}
+
+fn copy<'py, T: Sample + Element>(py: Python<'py>, samples: &Samples) -> PyResult<Object<'py>> {
+    let array = arrays::empty::<T>(py, &[samples.rows(), samples.signal().channels.len()])?;
+    arrays::fill(&array, |out| waiting::here(py, || samples.copy_to(out)))?;
+    Ok(array.into_any())
+}
