@@ -1,11 +1,11 @@
 //! Pumps a file or a pipe through the stream decoder, in constant memory.
 
 use std::io::{self, Read};
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::StreamFile;
 use super::compressed::Unpacking;
+use super::read_ahead::{ReadAhead, ReadBuffer};
 use crate::error::{Error, ErrorKind};
 use crate::frame::{self, Flags, Frame, Header};
 use crate::stream::{Counters, Decoder, Event, HOST_CARRY_BYTES, MIN_CARRY_BYTES};
@@ -14,8 +14,8 @@ use crate::stream::{Counters, Decoder, Event, HOST_CARRY_BYTES, MIN_CARRY_BYTES}
 const READ_BYTES: usize = 128 << 10;
 /// Reads start this small and double, so that reading a few frames is cheap.
 const FIRST_READ_BYTES: usize = 8 << 10;
-/// The kernel's copy is several times slower on some processors unless it is page aligned.
-const PAGE_BYTES: usize = 4096;
+/// A second thread pays only on a long read, so it starts after this many in a row.
+const READS_BEFORE_HELP: u64 = 64;
 const ANCHOR_BYTES: u64 = 4;
 
 /// A decoder that owns a carry of the size that hosts use.
@@ -33,8 +33,9 @@ pub struct EventReader {
     name: String,
     bytes: Bytes,
     decoder: Decoder<Box<[u8]>>,
-    buffer: Vec<u8>,
-    undecoded: Range<usize>,
+    buffer: ReadBuffer,
+    ahead: Option<ReadAhead>,
+    reads_in_a_row: u64,
     next_read_bytes: usize,
     position: u64,
     is_exhausted: bool,
@@ -65,8 +66,9 @@ impl EventReader {
             name,
             bytes,
             decoder: host_decoder(),
-            buffer: Vec::new(),
-            undecoded: 0..0,
+            buffer: ReadBuffer::default(),
+            ahead: None,
+            reads_in_a_row: 0,
             next_read_bytes: FIRST_READ_BYTES,
             position: 0,
             is_exhausted: false,
@@ -124,10 +126,8 @@ impl EventReader {
         if self.is_exhausted {
             return self.decoder.finish_with(|frame, _| room(&frame));
         }
-        let mut input = &self.buffer[self.undecoded.clone()];
-        let event = (self.decoder).decode_with(&mut input, |frame, _| room(&frame));
-        self.undecoded.start = self.undecoded.end - input.len();
-        event
+        let decoder = &mut self.decoder;
+        (self.buffer).take(|input| decoder.decode_with(input, |frame, _| room(&frame)))
     }
 
     /// Reads on, and gives `false` once there is nothing left to decode.
@@ -135,25 +135,39 @@ impl EventReader {
         if self.is_exhausted {
             return self.check_anchor().map(|()| false);
         }
-        if self.buffer.len() < self.next_read_bytes + PAGE_BYTES {
-            self.buffer = vec![0; self.next_read_bytes + PAGE_BYTES];
+        self.reads_in_a_row += 1;
+        if self.reads_in_a_row == READS_BEFORE_HELP {
+            self.ahead =
+                (self.file()).and_then(|file| ReadAhead::start(file.clone(), self.position));
         }
-        let start = self.buffer.as_ptr().addr().wrapping_neg() % PAGE_BYTES;
-        // Ending on a page of the file makes the next read begin on one.
-        let length = self.next_read_bytes - self.position as usize % PAGE_BYTES;
-        let space = &mut self.buffer[start..][..length];
-        let count = match &mut self.bytes {
-            Bytes::File(file) => file.read_at(self.position, space)?,
-            Bytes::Pipe(pipe) => match pipe.read(space) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(true),
-                read => read.map_err(Error::reading(self.name.as_ref()))?,
-            },
-        };
-        self.undecoded = start..start + count;
-        self.next_read_bytes = READ_BYTES.min(self.next_read_bytes * 4);
-        self.position += count as u64;
-        self.is_exhausted = count == 0;
+        let helped = (self.ahead.as_mut()).and_then(|ahead| ahead.next(&mut self.buffer));
+        match helped {
+            Some(count) => self.position += count as u64,
+            None => self.read()?,
+        }
         Ok(true)
+    }
+
+    fn read(&mut self) -> Result<(), Error> {
+        let (offset, bytes) = (self.position, self.next_read_bytes);
+        let mut was_interrupted = false;
+        let count = self
+            .buffer
+            .fill(offset, bytes, |room| match &mut self.bytes {
+                Bytes::File(file) => file.read_at(offset, room),
+                Bytes::Pipe(pipe) => match pipe.read(room) {
+                    // The caller gets a turn, since the signal may have been a Ctrl-C.
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {
+                        was_interrupted = true;
+                        Ok(0)
+                    }
+                    read => read.map_err(Error::reading(self.name.as_ref())),
+                },
+            })?;
+        self.next_read_bytes = READ_BYTES.min(bytes * 4);
+        self.position += count as u64;
+        self.is_exhausted = count == 0 && !was_interrupted;
+        Ok(())
     }
 
     /// Goes on at `offset` of a file, where a frame of the run `run_id` has just ended.
@@ -174,7 +188,8 @@ impl EventReader {
             while decoder.finish().is_some() {}
         }
         self.decoder = decoder.starting_at(offset);
-        self.undecoded = 0..0;
+        self.buffer.clear();
+        (self.ahead, self.reads_in_a_row) = (None, 0);
         self.next_read_bytes = FIRST_READ_BYTES;
         self.position = offset;
         (self.is_exhausted, self.needs_anchor) = (false, false);

@@ -6,6 +6,7 @@ mod index_file;
 mod lock;
 mod metadata;
 mod positioned;
+mod read_ahead;
 mod stream_file;
 
 pub use events::EventReader;

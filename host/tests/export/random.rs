@@ -250,3 +250,15 @@ fn a_growing_recording_is_clean_and_can_be_followed_to_its_end() {
         .unwrap();
     assert!(whole == followed);
 }
+
+#[test]
+fn a_file_long_enough_to_be_read_ahead_gives_every_sample_in_its_place() {
+    let mut samples = Stream::at(0);
+    samples.lanes(0..32).samples(4_500).lose(3).samples(1_500);
+    let saved = Saved::capture(&samples);
+    let kept = (0..4_500).chain([4_499; 3]).chain(4_503..6_003);
+    assert!(saved.raw(all(), false) == rows(kept.clone().map(|row| row * MS), 1_024));
+    // This one leaps, and stops while the second thread is still at work.
+    let part = kept.skip(1_000).take(4_000).map(|row| row * MS);
+    assert!(saved.raw(during(1_000, 4_000), false) == rows(part, 1_024));
+}
