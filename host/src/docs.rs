@@ -39,5 +39,13 @@ struct Spikes;
 #[doc = include_str!("../../docs/spike-files.md")]
 struct SpikeFiles;
 
+#[cfg(feature = "view")]
+#[doc = include_str!("../../docs/viewer.md")]
+struct Viewer;
+
+#[cfg(feature = "lsl")]
+#[doc = include_str!("../../docs/lsl.md")]
+struct Lsl;
+
 #[doc = include_str!("../../README.md")]
 struct Readme;

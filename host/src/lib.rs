@@ -13,7 +13,12 @@ pub mod export;
 mod hdf5;
 pub mod inspect;
 pub mod link;
+mod loader;
+#[cfg(feature = "lsl")]
+pub mod lsl;
 pub mod manifest;
+#[cfg(any(feature = "lsl", feature = "view"))]
+mod monitor;
 mod open;
 mod output;
 #[cfg(feature = "plot")]
@@ -28,6 +33,8 @@ pub mod spikes;
 mod store;
 pub mod timeline;
 pub mod vectors;
+#[cfg(feature = "view")]
+pub mod view;
 
 pub use acquire::{Lanes, Reader, Settings};
 pub use device::Device;

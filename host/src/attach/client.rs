@@ -112,6 +112,11 @@ impl Owner for Client {
         self.ask(&Request::Tuning, SLOW)
     }
 
+    #[cfg(feature = "view")]
+    fn recordings(&self) -> Result<Vec<serde_json::Value>, Error> {
+        self.ask(&Request::Recordings, PROMPT)
+    }
+
     fn stop_recorders(&self) -> Result<usize, Error> {
         self.ask(&Request::StopRecorders, SLOW)
     }

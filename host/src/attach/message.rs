@@ -49,6 +49,7 @@ pub(super) enum Request {
     Clock,
     Tuning,
     Lanes,
+    Recordings,
     StopRecorders,
     Join(Join),
 }

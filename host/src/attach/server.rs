@@ -249,6 +249,7 @@ impl Shared {
                     lanes.ok_or_else(|| not_running(device, Stream::Samples)),
                 )
             }
+            Request::Recordings => reply(channel, Ok(device.journal().recordings())),
             Request::StopRecorders => reply(channel, Ok(device.journal().stop_recorders())),
             Request::Join(join) => {
                 let has_room = {

@@ -28,6 +28,9 @@ pub(crate) trait Scribe: Send + Sync {
     /// Writes the journal's new marks, so that they outlive the process.
     fn write_marks(&self) -> io::Result<()>;
 
+    /// Its status, with `lost_frames` and the name of its `folder`, until it has ended.
+    fn progress(&self) -> Option<serde_json::Value>;
+
     /// Ends the recording, and returns once its folder is closed. False if it had ended already.
     fn stop_and_wait(&self) -> bool;
 }
@@ -264,6 +267,11 @@ impl Journal {
         scribes.push(scribe);
     }
 
+    /// The [progress](Scribe::progress) of this process's recordings.
+    pub(crate) fn recordings(&self) -> Vec<serde_json::Value> {
+        Vec::from_iter(self.scribes().iter().filter_map(|one| one.progress()))
+    }
+
     /// Ends this process's recordings, and counts them.
     pub(crate) fn stop_recorders(&self) -> usize {
         self.scribes()
@@ -332,6 +340,18 @@ impl Device {
         let own = self.journal.stop_recorders();
         let owners = self.journal.owner().map_or(Ok(0), Owner::stop_recorders)?;
         Ok(own.saturating_add(owners))
+    }
+
+    /// The progress of the recordings that [`stop_recorders`](Self::stop_recorders) would end.
+    #[cfg(feature = "view")]
+    pub(crate) fn recordings(&self) -> Result<Vec<serde_json::Value>, Error> {
+        let mut all = self.journal.recordings();
+        all.extend(
+            self.journal
+                .owner()
+                .map_or(Ok(Vec::new()), Owner::recordings)?,
+        );
+        Ok(all)
     }
 
     pub(crate) fn journal(&self) -> &Arc<Journal> {

@@ -45,6 +45,9 @@ pub(crate) trait Owner: Send + Sync {
 
     fn tuning(&self) -> Result<Tuning, Error>;
 
+    #[cfg(feature = "view")]
+    fn recordings(&self) -> Result<Vec<serde_json::Value>, Error>;
+
     fn stop_recorders(&self) -> Result<usize, Error>;
 }
 

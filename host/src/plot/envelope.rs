@@ -8,44 +8,10 @@ use std::ops::{Range, RangeInclusive};
 
 use super::{COLUMNS, MAX_CHANNELS};
 use crate::error::Error;
-use crate::signal::{Samples, Signal};
+use crate::signal::{Extremes, Samples, Signal};
 
 /// Once merged, they are still about two to a column.
 const BINS: usize = 4096;
-
-/// The extremes of some channels, in two arrays so that the loops over them vectorise. A channel
-/// without a sample has them the wrong way round, or lies past the end.
-#[derive(Clone, Default)]
-pub(super) struct Extremes {
-    least: Vec<i16>,
-    greatest: Vec<i16>,
-}
-
-impl Extremes {
-    /// Takes in the extremes of the channels from `first` on.
-    fn widen(&mut self, first: usize, least: &[i16], greatest: &[i16]) {
-        if self.least.len() < first + least.len() {
-            self.least.resize(first + least.len(), i16::MAX);
-            self.greatest.resize(first + least.len(), i16::MIN);
-        }
-        for (old, &new) in self.least[first..].iter_mut().zip(least) {
-            *old = new.min(*old);
-        }
-        for (old, &new) in self.greatest[first..].iter_mut().zip(greatest) {
-            *old = new.max(*old);
-        }
-    }
-
-    fn merge(&mut self, other: &Self) {
-        self.widen(0, &other.least, &other.greatest);
-    }
-
-    /// The least and the greatest code of a channel, if it has any sample.
-    pub(super) fn of(&self, channel: usize) -> Option<(i16, i16)> {
-        let (least, greatest) = (*self.least.get(channel)?, self.greatest[channel]);
-        (least <= greatest).then_some((least, greatest))
-    }
-}
 
 #[derive(Default)]
 struct Bin {

@@ -1,9 +1,10 @@
 //! Draws the channels: stacked traces, or a heat map when they are many.
 
 use super::drawing::{Align, Area, BLUE, Colour, Drawing, Extent, GREY, INK, PAPER, round_up};
-use super::envelope::{Envelope, Extremes};
+use super::envelope::Envelope;
 use super::figure::{LOSS_SHADE, curves};
 use super::{COLUMNS, MAX_TRACES};
+use crate::signal::Extremes;
 
 /// From quiet to loud, with lightness rising evenly.
 const HEAT: [Colour; 5] = [

@@ -46,6 +46,8 @@ pub use report::{
     BadTimestamps, ListedDamage, ListedGap, ListedSegment, MAX_LISTED, MovedLine, Report,
     StreamReport,
 };
+#[cfg(feature = "view")]
+pub(crate) use start::make_inputs;
 pub use status::Status;
 
 pub use crate::store::compressed::Sizes;

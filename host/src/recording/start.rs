@@ -131,7 +131,7 @@ fn set_up(device: &Device, options: &RecordOptions) -> Result<Settings, Error> {
 }
 
 /// Makes both channels of each slot digital inputs.
-fn make_inputs(device: &Device, slots: &[u8]) -> Result<(), Error> {
+pub(crate) fn make_inputs(device: &Device, slots: &[u8]) -> Result<(), Error> {
     slots.iter().try_for_each(|&slot| {
         make_input(device, slot).map_err(|why| {
             Error::from(why).context(format_args!("cannot make slot {slot} a digital input"))

@@ -161,6 +161,19 @@ impl Scribe for Shared {
         Ok(())
     }
 
+    fn progress(&self) -> Option<serde_json::Value> {
+        let status = self.status();
+        let folder = lock(&self.published).folder.clone();
+        let mut progress = serde_json::json!(status);
+        progress["folder"] = folder
+            .file_name()
+            .unwrap_or(folder.as_os_str())
+            .to_string_lossy()
+            .into();
+        progress["lost_frames"] = status.lost.total().into();
+        Some(progress).filter(|_| !self.wait(Duration::ZERO))
+    }
+
     fn stop_and_wait(&self) -> bool {
         let was_running = !self.wait(Duration::ZERO);
         self.stop();

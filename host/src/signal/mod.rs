@@ -8,6 +8,8 @@
 //! time in seconds counts from the first sample.
 
 mod channel;
+#[cfg(any(feature = "plot", feature = "view"))]
+mod extremes;
 mod lane_names;
 mod layout;
 mod mark;
@@ -21,6 +23,8 @@ mod verdict;
 use std::time::Duration;
 
 pub use channel::{Channel, Channels, Origin, Scale, lane_name};
+#[cfg(any(feature = "plot", feature = "view"))]
+pub(crate) use extremes::Extremes;
 pub(crate) use lane_names::mask_of_names;
 pub use lane_names::{lane_names, lanes_of_mask};
 pub use layout::Layout;

@@ -1,5 +1,6 @@
 //! The `kdi` command: one module a subcommand, each a thin layer over the library.
 
+mod beside;
 mod cmd;
 mod compress;
 mod conform;
@@ -14,6 +15,8 @@ mod list;
 mod logging;
 mod mark;
 mod meta;
+#[cfg(feature = "lsl")]
+mod outlet;
 mod part;
 mod plot;
 mod record;
@@ -23,6 +26,8 @@ mod sim;
 mod spikes;
 mod terminal;
 mod verify;
+#[cfg(feature = "view")]
+mod view;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -47,6 +52,8 @@ struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     Record(record::Args),
+    #[cfg(feature = "view")]
+    View(view::Args),
     Mark(mark::MarkArgs),
     Stop(mark::StopArgs),
     Meta(meta::Args),
@@ -92,6 +99,8 @@ impl Outcome {
 fn run(command: Command) -> anyhow::Result<Outcome> {
     match command {
         Command::Record(args) => record::run(args),
+        #[cfg(feature = "view")]
+        Command::View(args) => view::run(args),
         Command::Mark(args) => mark::mark(args),
         Command::Stop(args) => mark::stop(args),
         Command::Meta(args) => meta::run(args),

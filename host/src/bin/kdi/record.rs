@@ -4,6 +4,7 @@ mod watch;
 
 use std::path::PathBuf;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kdi::Lanes;
@@ -12,6 +13,7 @@ use kdi::contract::Capability;
 use kdi::recording::{self, RecordOptions, Recorder, Report};
 use kdi::signal::{lane_names, lanes_of_mask};
 
+use crate::beside::BesideArgs;
 use crate::device_args::DeviceArgs;
 use crate::meta::parse_pair;
 use crate::part::parse_time;
@@ -50,13 +52,17 @@ pub struct Args {
     /// Print the summary as `kdi inspect --json` would.
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    beside: BesideArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let interrupted = terminal::catch_interrupt()?;
     let mut options = options(&args)?;
-    let device = args.device.open()?;
+    let mut beside = args.beside.prepare(&options)?;
+    let device = Arc::new(args.device.open()?);
     args.setup.apply(&device)?;
+    beside.suit(&device)?;
     let has_pins =
         device.has(Capability::CommandProtocol) && !args.device.link().starts_with("replay:");
     if let Some(slot) = args.trigger.filter(|_| has_pins).map(|line| (line - 1) / 2)
@@ -85,12 +91,20 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         );
     }
 
-    watch::watch(&recorder, &device, server.as_ref().ok(), interrupted);
+    beside.join(&device, &options);
+    watch::watch(
+        &recorder,
+        &device,
+        server.as_ref().ok(),
+        interrupted,
+        || beside.news(),
+    );
     let folder = Some(recorder.folder())
         .filter(|now| *now != first_folder)
         .unwrap_or(folder);
     let report = recorder.finish()?;
     drop(server);
+    drop(beside);
 
     if args.json {
         terminal::print_json(&report)?;

@@ -1,7 +1,6 @@
 //! Finds and loads the FrontPanel library, 5.2.3 or newer, and opens boards with it.
 #![allow(unsafe_code)]
 
-use std::error::Error;
 use std::ffi::{CStr, CString};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
@@ -9,9 +8,9 @@ use std::ptr;
 use std::sync::Mutex;
 
 use libc::{c_char, c_int, c_long, c_ulong, c_void};
-use libloading::Library;
 
 use crate::link::LinkError;
+use crate::loader::{loader_message, open_library};
 
 /// Opal Kelly's names, then the one under which Keyvast passes the same library on.
 const LIBRARY_NAMES: &[&str] = if cfg!(windows) {
@@ -206,23 +205,6 @@ impl Driver {
             result
         })
     }
-}
-
-fn open_library(path: &Path) -> Result<Library, libloading::Error> {
-    #[cfg(windows)]
-    if path.is_absolute() {
-        use libloading::os::windows;
-        // The flag makes Windows look beside the driver for the libraries that it needs.
-        let flags = windows::LOAD_WITH_ALTERED_SEARCH_PATH;
-        // SAFETY: as below.
-        return unsafe { windows::Library::load_with_flags(path, flags) }.map(Library::from);
-    }
-    // SAFETY: loading runs the library's initialisers, and the user installed it as the driver.
-    unsafe { Library::new(path) }
-}
-
-fn loader_message(error: &libloading::Error) -> String {
-    error.source().unwrap_or(error).to_string()
 }
 
 /// An open board.

@@ -25,6 +25,7 @@ pub fn watch(
     device: &Device,
     server: Option<&Server>,
     interrupted: &AtomicBool,
+    mut other_news: impl FnMut() -> Option<String>,
 ) {
     let style = ProgressStyle::with_template("{wide_msg}").expect("the template is fixed");
     let line = ProgressBar::no_length()
@@ -55,7 +56,11 @@ pub fn watch(
             });
         }
         let status = recorder.status();
-        for news in teller.news(&status, is_over) {
+        for news in teller
+            .news(&status, is_over)
+            .into_iter()
+            .chain(other_news())
+        {
             line.suspend(|| terminal::tell(news));
         }
         if is_over {

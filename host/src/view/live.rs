@@ -1,0 +1,169 @@
+//! A device, as pages follow it. One reader serves them all.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use super::desk::Desk;
+use super::events::{Label, Lines};
+use super::history::History;
+use super::protocol::sentence;
+use super::tap::Rows;
+use crate::acquire::StreamHandle;
+use crate::device::{Device, lock};
+use crate::error::{Error, ErrorKind, explain};
+use crate::monitor::{Batch, Event};
+use crate::signal::{Probe, Signal};
+
+/// Digital levels are kept a little longer than any samples are.
+const LINES_SECONDS: f64 = 60.0;
+const KEPT_MARKS: usize = 10_000;
+const SILENCE: Duration = Duration::from_secs(2);
+
+pub(super) struct Live {
+    pub device: Arc<Device>,
+    pub probe: Option<Probe>,
+    pub desk: Desk,
+    pub reader: StreamHandle,
+    stream: Mutex<Stream>,
+    events: Mutex<Events>,
+    /// When the channels' health was last measured, and of which layout. Pages share it.
+    pub health: Mutex<Option<(Instant, u64, serde_json::Value)>>,
+}
+
+struct Stream {
+    /// Each segment has its own.
+    history: Arc<History>,
+    /// Counts the changes of the channels or the rate.
+    layout: u64,
+    last_rows: Instant,
+    ending: Option<String>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Events {
+    pub lines: Lines,
+    /// How far the digital stream has come, while there is one.
+    pub digital_seconds: Option<f64>,
+    pub marks: VecDeque<Label>,
+    forgotten_marks: u64,
+}
+
+impl Events {
+    /// The time until which the lines are known. The end of their stream is one of their changes.
+    pub(super) fn known(&self) -> f64 {
+        self.digital_seconds.unwrap_or(f64::INFINITY)
+    }
+
+    /// The marks since the last call with this `cursor`, which starts at 0.
+    pub(super) fn marks_since(&self, cursor: &mut u64) -> impl Iterator<Item = &Label> + use<'_> {
+        let seen = std::mem::replace(cursor, self.forgotten_marks + self.marks.len() as u64);
+        self.marks
+            .iter()
+            .skip(seen.saturating_sub(self.forgotten_marks) as usize)
+    }
+}
+
+impl Live {
+    pub(super) fn new(
+        device: &Arc<Device>,
+        signal: &Arc<Signal>,
+        reader: StreamHandle,
+        probe: Option<Probe>,
+        desk: Desk,
+    ) -> Self {
+        Self {
+            device: device.clone(),
+            probe,
+            desk,
+            reader,
+            stream: Mutex::new(Stream {
+                history: Arc::new(History::new(signal)),
+                layout: 0,
+                last_rows: Instant::now(),
+                ending: None,
+            }),
+            events: Mutex::default(),
+            health: Mutex::default(),
+        }
+    }
+
+    pub(super) fn take(&self, batch: Batch) {
+        let signal = batch.samples.signal();
+        let seconds = |tick| signal.segment.seconds_at(tick);
+        let mut events = self.events();
+        for event in batch.events.drain(..) {
+            match event {
+                Event::Levels { tick, levels } => events.lines.set(seconds(tick), Some(levels)),
+                Event::DigitalLoss { tick, .. } => events.lines.set(seconds(tick), None),
+                Event::Mark { tick, text } => {
+                    events.marks.push_back(Label::new(seconds(tick), &text))
+                }
+            }
+        }
+        let before =
+            std::mem::replace(&mut events.digital_seconds, batch.digital_tick.map(seconds));
+        if let (Some(end), None) = (before, batch.digital_tick) {
+            events.lines.set(end, None);
+        }
+        (events.lines)
+            .forget_before(signal.segment.seconds_of(batch.samples.first()) - LINES_SECONDS);
+        let surplus = events.marks.len().saturating_sub(KEPT_MARKS);
+        events.marks.drain(..surplus);
+        events.forgotten_marks += surplus as u64;
+        drop(events);
+        self.history_of(signal).push(batch.samples);
+    }
+
+    fn history_of(&self, signal: &Arc<Signal>) -> Arc<History> {
+        let mut stream = lock(&self.stream);
+        let old = stream.history.signal();
+        if !Arc::ptr_eq(old, signal) {
+            let is_same =
+                (&old.channels, old.segment.cadence) == (&signal.channels, signal.segment.cadence);
+            stream.layout += u64::from(!is_same);
+            stream.history = Arc::new(History::new(signal));
+        }
+        stream.last_rows = Instant::now();
+        stream.history.clone()
+    }
+
+    pub(super) fn end(&self, outcome: &Result<(), Error>) {
+        lock(&self.stream).ending = Some(match outcome {
+            Ok(()) => "The device's stream has ended.".into(),
+            Err(error) if error.kind() == ErrorKind::Disconnected => {
+                format!(
+                    "The device has gone. {} Start kdi again once it is back.",
+                    sentence(&explain(error))
+                )
+            }
+            Err(error) => format!("The stream has failed. {}", sentence(&explain(error))),
+        });
+    }
+
+    /// Why no samples are coming, if none are.
+    pub(super) fn trouble(&self) -> Option<String> {
+        let stream = lock(&self.stream);
+        let silence = Some(stream.last_rows.elapsed()).filter(|&silence| silence > SILENCE);
+        let silence = silence.map(|time| format!("No samples have come for {} s.", time.as_secs()));
+        stream.ending.clone().or(silence)
+    }
+
+    pub(super) fn layout(&self) -> u64 {
+        lock(&self.stream).layout
+    }
+
+    pub(super) fn rows(&self) -> Arc<dyn Rows> {
+        lock(&self.stream).history.clone()
+    }
+
+    pub(super) fn events(&self) -> MutexGuard<'_, Events> {
+        lock(&self.events)
+    }
+
+    /// The history and the events as they are now.
+    pub(super) fn freeze(&self) -> (Arc<dyn Rows>, Events) {
+        let history = lock(&self.stream).history.clone();
+        (Arc::new(history.freeze()), self.events().clone())
+    }
+}
