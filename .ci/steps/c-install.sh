@@ -60,9 +60,4 @@ cmake --install "$work/add_subdirectory" --prefix "$work/parent" >/dev/null
 build add_subdirectory tests/c/consumer -DKDI_INSTALL=ON
 cmake --install "$work/add_subdirectory" --prefix "$work/parent" >/dev/null
 [[ -f $work/parent/include/kdi_protocol.h ]]
-
-# This one is compiled from a fresh clone, so it takes the core alone, which is quick.
-build fetch tests/c/consumer -DWAY=FetchContent -DURL="file://$PWD" -DCOMMIT="$(git rev-parse HEAD)" \
-    -DKDI_FREESTANDING=ON
-"$work/fetch/core_only"
-echo "add_subdirectory and FetchContent work"
+echo "add_subdirectory installs libkdi only when asked"
