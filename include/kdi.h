@@ -238,7 +238,7 @@ kdi_status kdi_aligned_burst(uint64_t frames, size_t frame_size, uint16_t *burst
 // ==== The stream decoder =========================================================================
 //
 // Feed it a read of any size, then take events until KDI_END. Frames are verified where they lie,
-// and only one that is split between reads is copied. No intact frame is lost to damage beside it.
+// unless one is split between reads. No intact frame is lost to damage beside it.
 
 // The carry that this project's hosts use. Today's longest frame has 2,360 bytes.
 #define KDI_HOST_CARRY_BYTES 262144

@@ -1,6 +1,7 @@
 //! How a call ends other than with `KDI_OK`, and the one place where panics stop.
 
 use core::fmt::Display;
+use core::num::NonZero;
 
 use kdi_core::command::{JsonError, WriteError};
 use kdi_core::contract::{ArgError, DescriptorError};
@@ -12,16 +13,25 @@ use crate::status::*;
 
 pub(crate) type Result<T = ()> = core::result::Result<T, Failure>;
 
-/// A status whose message, if it is an error, is already in `kdi_last_error`.
-pub(crate) struct Failure(kdi_status);
+/// A status whose message, if it is an error, is already in `kdi_last_error`. Being never
+/// `KDI_OK`, it makes a `Result` the very integer that a call returns.
+pub(crate) struct Failure(NonZero<kdi_status>);
 
 impl Failure {
-    pub(crate) const END: Self = Self(KDI_END);
-    pub(crate) const TIMEOUT: Self = Self(KDI_TIMEOUT);
+    pub(crate) const END: Self = Self::of(KDI_END);
+    pub(crate) const TIMEOUT: Self = Self::of(KDI_TIMEOUT);
+
+    #[inline]
+    const fn of(status: kdi_status) -> Self {
+        match NonZero::new(status) {
+            Some(status) => Self(status),
+            None => const { Self(NonZero::new(KDI_ERR_INTERNAL).unwrap()) },
+        }
+    }
 
     #[inline]
     pub(crate) fn status(self) -> kdi_status {
-        self.0
+        self.0.get()
     }
 
     /// The freestanding build drops `cause` unread, and so links no formatting code.
@@ -30,7 +40,7 @@ impl Failure {
         #[cfg(feature = "host")]
         crate::host::error::remember(&cause);
         let _ = cause;
-        Self(status)
+        Self::of(status)
     }
 
     #[inline]

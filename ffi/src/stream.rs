@@ -1,7 +1,7 @@
 //! The stream decoder
 //!
 //! Feed it a read of any size, then take events until KDI_END. Frames are verified where they lie,
-//! and only one that is split between reads is copied. No intact frame is lost to damage beside it.
+//! unless one is split between reads. No intact frame is lost to damage beside it.
 
 use core::mem::{MaybeUninit, offset_of};
 use core::ptr;
@@ -144,18 +144,11 @@ pub extern "C" fn kdi_decoder_next(
         if max_frames == 0 {
             return Err(Failure::argument("max_frames", "is 0"));
         }
-        let mut next = feeder.decoder.decode(&mut feeder.input, max_frames);
-        if next.is_none() && feeder.finishing {
-            next = feeder.decoder.finish();
+        match &feeder.decoder.decode(&mut feeder.input, max_frames) {
+            Some(next) => describe(next, event),
+            None if feeder.finishing => return feeder.finish(event),
+            None => return Err(feeder.why_no_event()),
         }
-        let Some(next) = &next else {
-            if feeder.decoder.is_paused() {
-                return Err(Failure::TIMEOUT);
-            }
-            feeder.finishing = false;
-            return Err(Failure::END);
-        };
-        describe(next, event);
         Ok(())
     })
 }
@@ -247,6 +240,27 @@ struct Feeder {
     decoder: CoreDecoder,
     input: &'static [u8],
     finishing: bool,
+}
+
+impl Feeder {
+    /// Cold, so that the many calls of short reads do not pay for it.
+    #[cold]
+    fn finish(&mut self, event: &mut MaybeUninit<kdi_event>) -> Result {
+        let Some(next) = &self.decoder.finish() else {
+            self.finishing = self.decoder.is_paused();
+            return Err(self.why_no_event());
+        };
+        describe(next, event);
+        Ok(())
+    }
+
+    #[inline]
+    fn why_no_event(&self) -> Failure {
+        match self.decoder.is_paused() {
+            true => Failure::TIMEOUT,
+            false => Failure::END,
+        }
+    }
 }
 
 impl Hidden for Feeder {

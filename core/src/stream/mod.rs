@@ -279,9 +279,10 @@ impl State {
             self.start = 0;
         }
         let (moved, rest) = input.split_at_checked(input.len().min(self.needed - self.held))?;
-        compact::copy(moved, carry.get_mut(self.start + self.held..)?)?;
-        self.held += moved.len();
-        *input = rest;
+        let place = carry.get_mut(self.start + self.held..)?;
+        // The copy comes last, so that few values must outlive its call.
+        (self.held, *input) = (self.held + moved.len(), rest);
+        compact::copy(moved, place)?;
         (self.held == self.needed).then_some(())
     }
 
