@@ -99,7 +99,7 @@ impl Drain {
         for member in self.broadcast.lock().active() {
             let demand = member.queue.demand();
             member.stopping.follow(&self.last, demand, member.joined);
-            is_urgent |= member.stopping.end.is_some();
+            is_urgent |= member.stopping.is_urgent();
             cycle = cycle.min(demand.max_latency);
         }
         self.cycle = match is_urgent {

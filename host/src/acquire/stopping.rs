@@ -4,6 +4,7 @@
 //! device's buffer is empty. Only a short read proves that: an empty one may come from a stalled
 //! link.
 
+use std::mem;
 use std::time::Duration;
 
 use super::queue::{Demand, End};
@@ -40,6 +41,7 @@ pub(super) struct Cycle {
 
 #[derive(Default)]
 pub(super) struct Stopping {
+    has_seen_stop: bool,
     asked: Option<Duration>,
     caught_up: Option<Duration>,
     /// The reader's last read is done. The overrun flag must still be polled after it.
@@ -54,10 +56,18 @@ impl Stopping {
         if cycle.fetched == Fetched::End || demand.abandoned {
             self.end = Some(End::Stopped);
         } else if demand.stop {
-            self.end = self.end_of_stop(cycle, due);
+            // The cycle that first sees a stop may have read the device before it was asked for.
+            if mem::replace(&mut self.has_seen_stop, true) {
+                self.end = self.end_of_stop(cycle, due);
+            }
         } else if due.is_some_and(|due| silent_for(due) > CAPTURE_GRACE) {
             self.end = Some(End::WentQuiet);
         }
+    }
+
+    /// Whether the next cycle should come at once, to begin a stop or to conclude one.
+    pub(super) fn is_urgent(&self) -> bool {
+        self.end.is_some() || (self.has_seen_stop && self.asked.is_none())
     }
 
     fn end_of_stop(&mut self, cycle: &Cycle, due: Option<Duration>) -> Option<End> {
