@@ -1203,6 +1203,30 @@ kdi_status kdi_decompress(const char *input, const char *output, const kdi_watch
 // If it is interrupted the recording opens as before, and another call finishes the job.
 kdi_status kdi_compress_in_place(const char *folder, const kdi_watcher *watcher, kdi_sizes *sizes);
 
+// ==== Exports ====================================================================================
+//
+// An export never overwrites, and appears only once it is complete. Lost frames keep their places.
+
+// The default is what the output's extension names (.nwb, .raw or .csv), or else Open Ephys.
+#define KDI_EXPORT_OPEN_EPHYS 1
+#define KDI_EXPORT_NWB 2
+#define KDI_EXPORT_RAW 3
+#define KDI_EXPORT_CSV 4
+
+typedef struct {
+    // A KDI_EXPORT_*.
+    uint32_t format;
+    // 1 to add the three auxiliary rows of each lane that has a chosen channel.
+    uint32_t aux;
+    uint64_t reserved[4];
+} kdi_export_settings;
+
+// input is a recording's folder or a capture. options choose the channels, the time and the
+// filters. settings, options and watcher may be NULL. Loss is not an error: see the verdict.
+kdi_status kdi_export(const char *input, const char *output, const kdi_export_settings *settings,
+                      const kdi_source_options *options, const kdi_watcher *watcher,
+                      kdi_verdict *verdict);
+
 // ==== Detecting spikes as they come ==============================================================
 
 // Which way a spike points. With both, a spike is one event, at its larger peak.

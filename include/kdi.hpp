@@ -629,6 +629,14 @@ inline kdi_sizes compress_in_place(const std::string &folder, const kdi_watcher 
     return detail::get<kdi_sizes>(kdi_compress_in_place, folder.c_str(), &watcher);
 }
 
+/// `part` chooses the channels, the time and the filters.
+inline kdi_verdict export_to(const std::string &input, const std::string &output,
+                             const kdi_export_settings &settings = {},
+                             const kdi_source_options &part = {}, const kdi_watcher &watcher = {}) {
+    return detail::get<kdi_verdict>(kdi_export, input.c_str(), output.c_str(), &settings, &part,
+                                    &watcher);
+}
+
 struct Detector : detail::Handle<kdi_detector> {
     Detector(const std::vector<kdi_lane> &lanes, double rate_hz,
              const kdi_detector_settings &settings = {})

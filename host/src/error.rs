@@ -148,6 +148,17 @@ impl error::Error for Error {
 
 /// An error's text, followed by that of each of its causes.
 pub fn explain(error: &dyn error::Error) -> String {
-    let chain = iter::successors(Some(error), |&error| error.source());
-    Vec::from_iter(chain.map(ToString::to_string)).join(": ")
+    Explained(error).to_string()
+}
+
+/// Displays what [`explain`] gives, without allocating it.
+#[derive(Debug)]
+pub struct Explained<'a>(pub &'a dyn error::Error);
+
+impl fmt::Display for Explained<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0)?;
+        iter::successors(self.0.source(), |&cause| cause.source())
+            .try_for_each(|cause| write!(f, ": {cause}"))
+    }
 }

@@ -29,6 +29,7 @@ const HOST: &[&str] = &[
     "host/notes",
     "host/source",
     "host/compress",
+    "host/export",
     "host/detector",
 ];
 

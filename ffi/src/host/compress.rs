@@ -89,18 +89,7 @@ fn watched(
     work: impl FnOnce(Progress) -> Result<Sizes>,
 ) -> kdi_status {
     call(|| {
-        watcher.map_or(Ok(()), |watcher| unused(&watcher.reserved))?;
-        let callback = watcher.and_then(|watcher| Some((watcher.progress?, watcher.user)));
-        // SAFETY: the caller gave this function and its pointer to be called so.
-        let cancels =
-            |bytes| callback.is_some_and(|(progress, user)| unsafe { progress(user, bytes) } != 0);
-        let done = work(&mut |bytes| {
-            if cancels(bytes) {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
-        })?;
+        let done = watch(watcher, work)?;
         if let Some(sizes) = sizes {
             sizes.write(kdi_sizes {
                 plain_bytes: done.plain_bytes,
@@ -110,5 +99,23 @@ fn watched(
             });
         }
         Ok(())
+    })
+}
+
+pub(super) fn watch<T>(
+    watcher: Option<&kdi_watcher>,
+    work: impl FnOnce(Progress) -> Result<T>,
+) -> Result<T> {
+    watcher.map_or(Ok(()), |watcher| unused(&watcher.reserved))?;
+    let callback = watcher.and_then(|watcher| Some((watcher.progress?, watcher.user)));
+    // SAFETY: the caller gave this function and its pointer to be called so.
+    let cancels =
+        |bytes| callback.is_some_and(|(progress, user)| unsafe { progress(user, bytes) } != 0);
+    work(&mut |bytes| {
+        if cancels(bytes) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     })
 }

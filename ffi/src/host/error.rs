@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
-use std::fmt::Display;
+use std::fmt::{self, Display, Write};
 
 use kdi::ErrorKind;
 use kdi::device::Error;
@@ -16,43 +16,83 @@ use crate::status::*;
 /// What caused this thread's latest error, and what to do about it. It lasts until the next one.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_last_error() -> *const c_char {
-    last(|last| last.message.as_ptr()).unwrap_or(c"".as_ptr())
+    let short = LAST.with_borrow(|last| last.message.as_ref().map(Text::as_ptr));
+    let long = || LONG_MESSAGE.try_with(|long| long.borrow().as_ptr()).ok();
+    short.or_else(long).unwrap_or(c"".as_ptr())
 }
 
 /// The contract's token for a device's error, such as "not_present", or "". It lasts as long.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_last_token() -> *const c_char {
-    last(|last| last.token.as_ptr()).unwrap_or(c"".as_ptr())
+    LAST.with_borrow(|last| last.token.as_ptr())
 }
 
 /// 1 if the contract says that the same request may succeed later.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_last_retryable() -> u8 {
-    last(|last| last.retryable.into()).unwrap_or(0)
+    LAST.with_borrow(|last| last.retryable.into())
 }
 
-#[derive(Default)]
+/// It needs no allocation, because a read that may not allocate can still fail.
 struct LastError {
-    message: CString,
-    token: CString,
+    /// `None` if it is in `LONG_MESSAGE`.
+    message: Option<Text<1024>>,
+    token: Text<128>,
     retryable: bool,
 }
 
-/// `None` while the thread ends, when a C++ destructor may still call in.
-fn last<T>(visit: impl FnOnce(&mut LastError) -> T) -> Option<T> {
-    thread_local! {
-        static LAST: RefCell<LastError> = RefCell::default();
+thread_local! {
+    static LAST: RefCell<LastError> = const {
+        RefCell::new(LastError { message: Some(Text::EMPTY), token: Text::EMPTY, retryable: false })
+    };
+    static LONG_MESSAGE: RefCell<CString> = RefCell::default();
+}
+
+/// A C string of fewer than `N` bytes.
+struct Text<const N: usize> {
+    bytes: [u8; N],
+    len: usize,
+}
+
+impl<const N: usize> Text<N> {
+    const EMPTY: Self = Self {
+        bytes: [0; N],
+        len: 0,
+    };
+
+    fn of(value: &dyn Display) -> Option<Self> {
+        let mut text = Self::EMPTY;
+        write!(text, "{value}").ok().map(|()| text)
     }
-    LAST.try_with(|last| visit(&mut last.borrow_mut())).ok()
+
+    fn as_ptr(&self) -> *const c_char {
+        self.bytes.as_ptr().cast()
+    }
+}
+
+impl<const N: usize> Write for Text<N> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let room = self.bytes[self.len..N - 1].get_mut(..text.len());
+        room.filter(|_| !text.contains('\0'))
+            .ok_or(fmt::Error)?
+            .copy_from_slice(text.as_bytes());
+        self.len += text.len();
+        Ok(())
+    }
 }
 
 #[cold]
 pub(crate) fn remember(cause: &dyn Display) {
-    let error = LastError {
-        message: c_string(&cause.to_string()),
-        ..LastError::default()
-    };
-    last(|last| *last = error);
+    let message = Text::of(cause);
+    if message.is_none() {
+        // It fails while the thread ends, when a C++ destructor may still call in.
+        let _ = LONG_MESSAGE.try_with(|long| long.replace(c_string(&cause.to_string())));
+    }
+    LAST.set(LastError {
+        message,
+        token: Text::EMPTY,
+        retryable: false,
+    });
 }
 
 fn device_status(error: &Error) -> kdi_status {
@@ -84,9 +124,9 @@ fn status_of(kind: ErrorKind) -> kdi_status {
 
 /// `whole` is `error` itself, or an error that it caused.
 fn device_failure(error: &Error, whole: &dyn std::error::Error) -> Failure {
-    let failure = Failure::new(device_status(error), explain(whole));
-    last(|last| {
-        last.token = c_string(error.token().unwrap_or_default());
+    let failure = Failure::new(device_status(error), kdi::Explained(whole));
+    LAST.with_borrow_mut(|last| {
+        last.token = Text::of(&error.token().unwrap_or_default()).unwrap_or(Text::EMPTY);
         last.retryable = error.is_retryable();
     });
     failure

@@ -13,6 +13,7 @@ mod compress;
 mod detector;
 mod device;
 pub(crate) mod error;
+mod export;
 mod fork;
 mod link;
 mod logging;

@@ -175,7 +175,7 @@ impl kdi_source {
 
 /// # Safety
 /// As for [`string`], with `channels`.
-unsafe fn part(options: Option<&kdi_source_options>) -> Result<Part> {
+pub(super) unsafe fn part(options: Option<&kdi_source_options>) -> Result<Part> {
     let Some(options) = options else {
         return Ok(Part::default());
     };
