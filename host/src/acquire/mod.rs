@@ -44,6 +44,14 @@ pub const MAX_BUFFER: Duration = Duration::from_secs(120);
 
 /// How to read a stream. The default takes the lanes that are running, or else every lane that has
 /// a chip, until it is stopped.
+///
+/// ```
+/// use kdi::Settings;
+///
+/// let capture = Settings { lanes: "s0u0-s0u3".parse()?, frames: Some(30_000), ..Settings::default() };
+/// assert_eq!(capture.lanes, kdi::Lanes::Mask(0xf));
+/// # Ok::<(), kdi::device::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
     /// The lanes of the samples stream. The digital stream always has all its lines.

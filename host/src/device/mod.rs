@@ -44,6 +44,20 @@ use worker::Worker;
 ///
 /// Any number of threads may share it. Dropping it stops its streams, whose readers still get what
 /// had arrived and then [`Error::Closed`], and releases the lease.
+///
+/// ```
+/// # #[cfg(feature = "sim")] {
+/// use kdi::device::ChannelMode;
+/// use kdi::{Device, Settings, Stream};
+///
+/// let device = Device::open("sim")?;
+/// device.set_rate(20_000)?;
+/// device.adio_mode(0, ChannelMode::Out, ChannelMode::In)?;
+/// let _samples = device.start(Stream::Samples, &Settings::default())?;
+/// device.adio_dout(0, 1)?; // Commands work while streams run.
+/// # }
+/// # Ok::<(), kdi::device::Error>(())
+/// ```
 pub struct Device {
     supplied: Option<Arc<Supplied>>,
     worker: Arc<Worker>,

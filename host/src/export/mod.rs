@@ -1,6 +1,18 @@
 //! Exports for other tools: Open Ephys Binary, NWB, raw samples and CSV.
 //!
 //! An export streams in constant memory, never overwrites, and appears only once it is complete.
+//!
+//! ```
+//! # let session = concat!(env!("CARGO_MANIFEST_DIR"), "/../vectors/capture.kdi");
+//! # let folder = tempfile::tempdir()?;
+//! use kdi::export::{self, Options};
+//! use kdi::recording::Input;
+//!
+//! let (input, output) = (Input::open(session)?, folder.path().join("session.raw"));
+//! let exported = export::to_path(&input, output, &Options::default(), &mut kdi::unwatched)?;
+//! assert!(exported.summary.is_clean());
+//! # Ok::<(), kdi::Error>(())
+//! ```
 
 mod csv;
 mod destination;

@@ -18,6 +18,21 @@ use crate::store::{
 ///
 /// [`read`](Self::read) gives its samples in order. For random access see
 /// [`Recording`](super::Recording).
+///
+/// ```
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../vectors/capture.kdi");
+/// use std::time::Duration;
+/// use kdi::recording::{Input, Part};
+/// use kdi::signal::{Samples, Source};
+///
+/// let part = Part { channels: Some("0-3".parse()?), ..Part::default() };
+/// let mut source = Input::open(path)?.read(&part, kdi::unwatched)?;
+/// let mut chunk = Samples::default();
+/// while source.read(&mut chunk, Duration::MAX)? {
+///     assert_eq!(chunk.codes().len(), 4 * chunk.rows());
+/// }
+/// # Ok::<(), kdi::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Input {
     path: PathBuf,

@@ -63,6 +63,22 @@ impl Default for RecordOptions {
 /// A recording in progress, on threads of its own. Dropping it is like [`finish`](Self::finish).
 ///
 /// Commands and other readers still work meanwhile. Dropping the device ends the recording cleanly.
+///
+/// ```
+/// # #[cfg(feature = "sim")] {
+/// # let scratch = tempfile::tempdir()?;
+/// # let folder = scratch.path().join("session");
+/// use kdi::Device;
+/// use kdi::recording::{RecordOptions, Recorder};
+///
+/// let device = Device::open("sim")?;
+/// let recorder = Recorder::start(&device, folder, &RecordOptions::default())?;
+/// recorder.mark("lights off")?;
+/// let report = recorder.finish()?;
+/// assert!(!report.is_damaged() && report.marks.len() == 1);
+/// # }
+/// # Ok::<(), kdi::Error>(())
+/// ```
 pub struct Recorder {
     shared: Arc<Shared>,
     layout: Layout,
