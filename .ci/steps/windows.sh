@@ -46,6 +46,19 @@ mkdir driver
 cp "$built/kdi_standin.dll" driver/okFrontPanel.dll
 KDI_DRIVER_DIR=driver windows kdi.exe info --device usb3
 
+# Other processes read, command, mark and stop a recording, through a named pipe.
+windows kdi.exe record shared --device sim --lanes 0x1 >/dev/null &
+recorder=$!
+until windows kdi.exe mark 'from Wine' 2>mark.log; do
+    kill -0 $recorder || { cat mark.log; exit 1; }
+    sleep 0.2
+done
+windows acquire.exe attach:shared | grep 'frames of 32 channels at .* 0 lost'
+windows kdi.exe cmd --device attach sys.hello
+windows kdi.exe stop
+wait $recorder
+"$KDI" inspect --json shared | grep -F 'from Wine'
+
 # Each file that Windows writes is the same as on Linux, and no stream is changed as text.
 windows kdi.exe record 'séance 1' --device sim:speed=max --lanes 0x3 --ttl 0 --seconds 0.5 >/dev/null
 write_all() {

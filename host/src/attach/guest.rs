@@ -15,6 +15,9 @@ use crate::error::ErrorKind;
 /// A fetch is answered after this long even without bytes, so that the reader can ask for a stop.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
+/// A frozen process must not use up the memory of the one that records.
+const LONGEST_BUFFER: Duration = Duration::from_secs(10);
+
 pub(super) struct Guest {
     /// A piece that did not fit one delivery, and how much of it has been sent.
     unsent: Option<(Piece, usize)>,
@@ -29,7 +32,7 @@ impl Guest {
         let settings = Settings {
             lanes: join.lane_mask.map_or(Lanes::Auto, Lanes::Mask),
             frames: None,
-            buffer: join.buffer,
+            buffer: join.buffer.min(LONGEST_BUFFER),
             history: join.history,
             rewind: join.rewind,
         };

@@ -168,10 +168,8 @@ impl Listener {
     /// `None` once it is closed.
     pub(super) fn accept(&mut self) -> io::Result<Option<Connection>> {
         // SAFETY: the call borrows nothing else.
-        match self
-            .waiting
-            .complete(|pipe, overlapped| unsafe { ConnectNamedPipe(pipe, overlapped) })
-        {
+        let connect = |pipe, overlapped| unsafe { ConnectNamedPipe(pipe, overlapped) };
+        match self.waiting.complete(connect) {
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => return Ok(None),
             // These two say that a process came before the wait, and perhaps has left again.
             Err(error) if !is(&error, ERROR_PIPE_CONNECTED) && !is(&error, ERROR_NO_DATA) => {

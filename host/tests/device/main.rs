@@ -9,6 +9,7 @@ mod commands;
 mod conformance;
 mod loss;
 mod network;
+mod polling;
 mod reading;
 mod replay;
 #[cfg(target_os = "linux")]

@@ -91,7 +91,8 @@ fn replayed_verdict(folder: &Path) -> Verdict {
 
 #[test]
 fn a_replay_gives_the_verdict_of_its_recording() {
-    let cases: [(&str, fn(&Path)); 9] = [
+    type Harm = fn(&Path);
+    let cases: [(&str, Harm); 9] = [
         ("", |_| {}),
         ("drop=100+5,drop_digital=2000+3", |_| {}),
         ("corrupt=300+2,corrupt_digital=2000+1", |_| {}),

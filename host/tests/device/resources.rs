@@ -2,18 +2,24 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use kdi::Device;
+use kdi::{Device, ErrorKind};
 
-use crate::rig::{PATIENCE, Rig, Via, digital, samples};
+use crate::rig::{PATIENCE, Rig, Via, digital, samples, wait_until};
 use crate::usb::run_alone;
 
 struct Counting;
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static OWN_ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -22,11 +28,14 @@ static ALLOCATOR: Counting = Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.fetch_add(1, Relaxed);
+        OWN_ALLOCATIONS.set(OWN_ALLOCATIONS.get() + 1);
+        HEAP_BYTES.fetch_add(layout.size(), Relaxed);
         // SAFETY: the caller's promises are passed on.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        HEAP_BYTES.fetch_sub(layout.size(), Relaxed);
         // SAFETY: the caller's promises are passed on.
         unsafe { System.dealloc(memory, layout) }
     }
@@ -40,6 +49,11 @@ fn on_each_link(test: &str, options: &str) {
                 let rig = Rig::new(via, options);
                 run_alone(test, |command| {
                     command.env("KDI_TEST_LINK", rig.link());
+                    // So that glibc gives back what is freed, and resident memory tells of leaks.
+                    command.envs([
+                        ("MALLOC_ARENA_MAX", "1"),
+                        ("MALLOC_MMAP_THRESHOLD_", "32768"),
+                    ]);
                     command.env(
                         "KDI_STANDIN",
                         format!("timing=off,buffer=endless,{options}"),
@@ -89,6 +103,30 @@ fn count_allocations() {
     assert!(amplifier.totals().lost.total() > 0);
 }
 
+#[test]
+fn a_read_with_no_timeout_allocates_nothing_even_on_a_dead_stream() {
+    let rig = Rig::new(Via::Sim, "speed=1,drop=0.01,corrupt=0.01,wild=0.001");
+    let device = rig.open();
+    let server = kdi::attach::Server::start(&device, None).unwrap();
+    let attached = Device::open(&server.link()).unwrap();
+    let mut readers = [samples(&device, 3, None), samples(&attached, 3, None)];
+    let mut microvolts = [0.0; 64 * 100];
+    let mut poll = |reader: &mut kdi::Reader| reader.read_f32(&mut microvolts, Duration::ZERO);
+    let before = OWN_ALLOCATIONS.get();
+    for reader in &mut readers {
+        wait_until(|| poll(reader).is_ok() && reader.totals().frames > 6000);
+    }
+    let while_alive = OWN_ALLOCATIONS.get() - before;
+    rig.simulator.unplug();
+    let before = OWN_ALLOCATIONS.get();
+    for reader in &mut readers {
+        wait_until(|| poll(reader).is_err());
+        assert_eq!(poll(reader).unwrap_err().kind(), ErrorKind::Disconnected);
+        assert!(reader.totals().lost.device > 0 && reader.totals().lost.damage > 0);
+    }
+    assert_eq!((while_alive, OWN_ALLOCATIONS.get() - before), (0, 0));
+}
+
 /// `KDI_CYCLES=1000` is the full count.
 #[test]
 fn opening_acquiring_and_closing_leaks_nothing() {
@@ -122,12 +160,18 @@ fn count_leaks() {
     };
     let before = (count("task"), count("fd"));
     (0..2).for_each(cycle);
-    let pages = resident_pages();
+    let (pages, heap_bytes) = (resident_pages(), HEAP_BYTES.load(Relaxed));
     (0..env::var("KDI_CYCLES").map_or(6, |count| count.parse().unwrap())).for_each(cycle);
     // A joined thread can take a moment to leave the list.
     for _ in (0..1000).take_while(|_| count("task") != before.0) {
         thread::sleep(Duration::from_millis(5));
     }
     assert_eq!((count("task"), count("fd")), before);
-    assert!(resident_pages() < pages + 20_000);
+    assert_eq!(HEAP_BYTES.load(Relaxed), heap_bytes);
+    // The streams' pages are not on the heap. One leaked in each cycle would be 6 MiB.
+    assert!(
+        resident_pages() < pages + 512,
+        "{pages} to {}",
+        resident_pages()
+    );
 }

@@ -278,33 +278,29 @@ fn either_stream_restarts_without_disturbing_the_other(via: Via) {
 }
 
 fn a_slow_unlock_does_not_starve_a_stream(via: Via) {
-    let rig = Rig::new(via, "speed=1,unlock=400ms");
+    let rig = Rig::new(via, "speed=1,unlock=2s");
     let device = rig.open();
-    let is_drained_meanwhile = |_| {
-        let mut reader = samples(&device, 1, None);
-        let (handle, (signed, signature)) = (reader.handle(), mpsc::channel());
-        let is_early = thread::scope(|scope| {
-            let unlocking = scope.spawn(|| {
-                let sign = |grant: &[u8]| {
-                    signed.send(handle.totals().received_bytes).unwrap();
-                    Ok(sign_grant(grant))
-                };
-                device.unlock(Tier::Service, sign).unwrap();
-            });
-            let enough = signature.recv_timeout(PATIENCE).unwrap() + 3000 * 136;
-            while handle.totals().received_bytes < enough && !unlocking.is_finished() {
-                thread::sleep(Duration::from_millis(1));
-            }
-            thread::sleep(Duration::from_millis(20));
-            !unlocking.is_finished()
+    let mut reader = samples(&device, 1, None);
+    let (handle, (signed, signature)) = (reader.handle(), mpsc::channel());
+    thread::scope(|scope| {
+        let unlocking = scope.spawn(|| {
+            let sign = |grant: &[u8]| {
+                signed.send(()).unwrap();
+                Ok(sign_grant(grant))
+            };
+            device.unlock(Tier::Service, sign).unwrap();
         });
-        handle.stop();
-        rig.verify(&mut reader, 1).unwrap();
-        assert!(reader.totals().frames > 11_000 && reader.totals().is_clean());
-        is_early
-    };
-    // A machine that pauses for as long as the unlock takes hides the order, but not every time.
-    assert!((0..20).any(is_drained_meanwhile));
+        signature.recv_timeout(PATIENCE).unwrap();
+        // A starved stream would get its bytes in one rush at the end.
+        for _ in 0..3 {
+            let enough = handle.totals().received_bytes + 1000 * 136;
+            wait_until(|| handle.totals().received_bytes > enough);
+        }
+        assert!(!unlocking.is_finished());
+    });
+    handle.stop();
+    rig.verify(&mut reader, 1).unwrap();
+    assert!(reader.totals().frames > 59_000 && reader.totals().is_clean());
 }
 
 fn drops_and_damage_are_counted_and_located(via: Via) {

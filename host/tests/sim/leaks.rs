@@ -54,6 +54,9 @@ fn reopen_each_link(times: u32) {
         env!("CARGO_MANIFEST_DIR"),
         "/../vectors/capture.kdi"
     );
+    let owner = Device::open("sim").unwrap();
+    let _running = owner.start(Stream::Samples, &four_lanes()).unwrap();
+    let offer = kdi::attach::Server::start(&owner, None).unwrap();
 
     for link in [
         "sim",
@@ -61,6 +64,7 @@ fn reopen_each_link(times: u32) {
         &servers[1].link_name(),
         "usb3",
         replay,
+        &offer.link(),
     ] {
         let (before, started) = (threads_and_descriptors(), Instant::now());
         for _ in 0..times {
@@ -72,7 +76,7 @@ fn reopen_each_link(times: u32) {
             assert!(!simulator.is_claimed(), "{link}");
             assert_eq!(simulator.register(Register::RunSamples), Some(0), "{link}");
         }
-        // The tcp server takes a moment to notice the last hang-up.
+        // A server takes a moment to notice the last hang-up.
         let closed = Instant::now();
         while threads_and_descriptors() != before && closed.elapsed() < PATIENCE {
             std::thread::sleep(Duration::from_millis(10));
@@ -82,13 +86,16 @@ fn reopen_each_link(times: u32) {
     }
 }
 
-/// The device is dropped first, in mid-stream.
-fn acquire(device: Device) {
-    let settings = Settings {
+fn four_lanes() -> Settings {
+    Settings {
         lanes: Lanes::Mask(0xf),
         ..Settings::default()
-    };
-    let mut reader = device.start(Stream::Samples, &settings).unwrap();
+    }
+}
+
+/// The device is dropped first, in mid-stream.
+fn acquire(device: Device) {
+    let mut reader = device.start(Stream::Samples, &four_lanes()).unwrap();
     let chunk = reader
         .read_i16(&mut [0; 10 * 128], PATIENCE)
         .unwrap()

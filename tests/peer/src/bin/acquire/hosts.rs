@@ -106,11 +106,11 @@ pub fn cpu_time(who: i32) -> Duration {
     Duration::from_micros(micros(usage.ru_utime) + micros(usage.ru_stime))
 }
 
-fn host_cpu(standin: &StandIn) -> Duration {
+pub fn host_cpu(standin: &StandIn) -> Duration {
     cpu_time(libc::RUSAGE_SELF).saturating_sub(standin.counters().1)
 }
 
-fn open_ours(standin: &StandIn) -> kdi::Device {
+pub fn open_ours(standin: &StandIn) -> kdi::Device {
     let options = kdi::device::Options::default().with_driver_dir(standin.folder());
     kdi::Device::open_with("usb3", &options).unwrap()
 }

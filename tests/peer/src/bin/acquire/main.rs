@@ -1,10 +1,12 @@
 //! Live acquisition beside the vendor's crate, on the stand-in driver. Every figure is modelled.
 //!
-//! `tests/peer/bench acquire` takes about two and a half minutes. `--quick` shortens every run, and
-//! any other arguments name the only parts to run: deep, cpu, shallow, commands, pin, latency, record.
+//! `tests/peer/bench acquire` takes about four minutes. `--quick` shortens every run, and
+//! any other arguments name the only parts to run: deep, cpu, shallow, commands, pin, latency,
+//! record, frozen, further.
 
 mod hosts;
 mod pin;
+mod sharing;
 
 use std::fmt::Display;
 use std::process::{Command, Stdio};
@@ -32,10 +34,13 @@ const FULL: Job = Job {
 };
 
 fn main() {
+    if let Ok(link) = std::env::var(sharing::ATTACHED) {
+        return sharing::be_attached(&link);
+    }
     let (flags, chosen): (Vec<_>, Vec<_>) =
         std::env::args().skip(1).partition(|arg| arg == "--quick");
     let scale = if flags.is_empty() { 1.0 } else { 0.2 };
-    let parts: [Part; 7] = [
+    let parts: [Part; 9] = [
         ("deep", deep),
         ("cpu", cpu),
         ("shallow", shallow),
@@ -43,6 +48,8 @@ fn main() {
         ("pin", pin),
         ("latency", latency),
         ("record", record),
+        ("frozen", sharing::frozen),
+        ("further", sharing::further),
     ];
     for name in &chosen {
         assert!(
