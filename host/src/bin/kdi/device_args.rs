@@ -6,8 +6,8 @@ use kdi::device::{Device, Error, Options};
 
 #[derive(clap::Args)]
 pub struct DeviceArgs {
-    /// The device: usb3[:SERIAL] (the default), udp://HOST:PORT, tcp://HOST:PORT, sim[:OPTIONS] or
-    /// replay:PATH.
+    /// The device: usb3[:SERIAL] (the default), udp://HOST:PORT, tcp://HOST:PORT, sim[:OPTIONS],
+    /// replay:PATH or attach[:DIR].
     #[arg(long, short, value_name = "LINK")]
     pub device: Option<String>,
     /// Take endpoints and commands from this descriptor.json instead of the built-in table.
