@@ -409,6 +409,19 @@ fn the_board_checks_find_a_shallow_buffer_and_drive_no_pin() {
 }
 
 #[test]
+fn the_board_checks_name_the_lanes_that_have_chips_and_the_others() {
+    let (device, _) = Spy::new("dead=0xffffffe0").open();
+    let mut details = String::new();
+    measure(&device, Duration::from_millis(1), |finding| {
+        details += &finding.detail
+    });
+    assert!(
+        details.contains("s0u0-s0u3, s1u0; missing: s1u1-s1u3, s2u0-s7u3"),
+        "{details}"
+    );
+}
+
+#[test]
 fn a_descriptor_file_that_is_missing_or_is_not_one_is_refused() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("descriptor.json");

@@ -437,8 +437,10 @@ mod recorder {
         assert_eq!(refusal.unwrap_err().kind(), ErrorKind::Busy);
         let report = recorder.finish().unwrap();
         assert!(!follower.refresh().unwrap());
+        // What a stop could not fetch in time is lost after the segment's end.
+        let lost_after = follower.segments()[0].lost_after;
         assert_eq!(
-            length(&follower),
+            length(&follower) + lost_after,
             report.samples().frames + report.samples().lost_frames
         );
         assert!(codes == read(&Recording::open(folder.path()).unwrap(), 0..seen));

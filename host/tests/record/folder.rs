@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use kdi::Device;
-use kdi::recording::Recorder;
+use kdi::recording::{RecordOptions, Recorder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -13,9 +13,13 @@ use crate::recorder::{new_folder, options, record, simulated};
 use crate::support::{PATIENCE, message, report_on, wait_until};
 
 fn under_way() -> (TempDir, PathBuf, Device, Recorder) {
+    under_way_with(&endless())
+}
+
+fn under_way_with(options: &RecordOptions) -> (TempDir, PathBuf, Device, Recorder) {
     let (root, folder) = new_folder();
     let (_, device) = simulated("");
-    let recorder = Recorder::start(&device, &folder, &endless()).unwrap();
+    let recorder = Recorder::start(&device, &folder, options).unwrap();
     wait_until(|| recorder.status().frames > 0);
     (root, folder, device, recorder)
 }
@@ -104,27 +108,32 @@ fn a_description_that_was_spoilt_is_set_aside() {
 
 #[test]
 fn the_small_files_are_written_again_if_removed_and_followed_if_replaced() {
-    let (root, folder, _device, recorder) = under_way();
-    recorder.mark("frist").unwrap();
-    let names = ["recording.json", "marks.jsonl", "clock.jsonl"];
-    names
-        .iter()
-        .for_each(|name| fs::remove_file(folder.join(name)).unwrap());
-    wait_until(|| names.iter().all(|name| folder.join(name).exists()));
-    recorder.mark("second").unwrap();
+    for compress in [false, true] {
+        let (root, folder, _device, recorder) = under_way_with(&RecordOptions {
+            compress,
+            ..endless()
+        });
+        recorder.mark("frist").unwrap();
+        let names = ["recording.json", "marks.jsonl", "clock.jsonl"];
+        names
+            .iter()
+            .for_each(|name| fs::remove_file(folder.join(name)).unwrap());
+        wait_until(|| names.iter().all(|name| folder.join(name).exists()));
+        recorder.mark("second").unwrap();
 
-    let (marks, draft) = (folder.join("marks.jsonl"), root.path().join("draft"));
-    fs::write(
-        &draft,
-        fs::read_to_string(&marks)
-            .unwrap()
-            .replace("frist", "first"),
-    )
-    .unwrap();
-    fs::rename(draft, marks).unwrap();
-    recorder.mark("third").unwrap();
-    let marks = recorder.finish().unwrap().marks;
-    let mut texts = Vec::from_iter(marks.iter().map(|placed| &*placed.mark.text));
-    texts.sort_unstable();
-    assert_eq!(texts, ["first", "second", "third"]);
+        let (marks, draft) = (folder.join("marks.jsonl"), root.path().join("draft"));
+        fs::write(
+            &draft,
+            fs::read_to_string(&marks)
+                .unwrap()
+                .replace("frist", "first"),
+        )
+        .unwrap();
+        fs::rename(draft, marks).unwrap();
+        recorder.mark("third").unwrap();
+        let marks = recorder.finish().unwrap().marks;
+        let mut texts = Vec::from_iter(marks.iter().map(|placed| &*placed.mark.text));
+        texts.sort_unstable();
+        assert_eq!(texts, ["first", "second", "third"]);
+    }
 }

@@ -113,6 +113,49 @@ fn a_gap_across_the_start_is_counted_as_far_as_it_lies_inside() {
     );
 }
 
+#[test]
+fn gaps_around_either_end_never_move_a_triggered_recording() {
+    let mut random = fastrand::Rng::with_seed(11);
+    for _ in 0..6 {
+        let options = triggered(random.u8(1..=16), random.u64(20..150));
+        let (_root, folder) = new_folder();
+        let (simulator, device) = simulated("speed=max");
+        let (first, _) = first_frame(&simulator, &record(&device, &folder, &options).unwrap());
+        for end in [first, first + FRAMES] {
+            let from = (end + random.u64(..40)).saturating_sub(30).max(1);
+            let gap = from..from + random.u64(1..40);
+            let fault = ["drop", "corrupt"][random.usize(..2)];
+            let faults = format!("speed=max,{fault}={from}+{}", gap.end - from);
+            let (_root, folder) = new_folder();
+            let (simulator, device) = simulated(&faults);
+            let report = record(&device, &folder, &options).unwrap();
+            let kept = Vec::from_iter((first..first + FRAMES).filter(|frame| !gap.contains(frame)));
+            let truth = kept
+                .iter()
+                .flat_map(|&frame| simulator.truth().amplifiers(1, frame..frame + 1));
+            assert!(
+                samples_in(&folder).into_iter().eq(truth),
+                "{faults} from {first}"
+            );
+            assert_eq!(
+                report.samples().lost_frames,
+                FRAMES - kept.len() as u64,
+                "{faults} from {first}"
+            );
+            assert_eq!(
+                report.is_damaged(),
+                report.samples().lost_frames > 0,
+                "{faults} from {first}"
+            );
+            assert_eq!(
+                json!(report),
+                json!(report_on(&folder)),
+                "{faults} from {first}"
+            );
+        }
+    }
+}
+
 /// A replay of 4 s at 1 kHz whose sample `n` reads `n`, with line 1 high in these frames.
 fn replay_with_pulses(high: &[std::ops::Range<u64>]) -> (tempfile::TempDir, Device) {
     let (mut samples, mut digital) = (Capture::new(), Capture::new());

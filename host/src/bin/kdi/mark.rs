@@ -1,7 +1,7 @@
 //! `kdi mark` and `kdi stop`, which reach a running recording.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::ensure;
 use kdi::Device;
@@ -38,10 +38,28 @@ pub struct StopArgs {
 }
 
 pub fn mark(args: MarkArgs) -> anyhow::Result<Outcome> {
-    // Attaching takes time, which must not move the mark.
-    let called = SystemTime::now();
+    // Starting and attaching take time, which must not move the mark.
+    let called = SystemTime::now() - start_up();
     attach(&args.target.device)?.mark_at(&args.words.join(" "), called)?;
     Ok(Outcome::Clean)
+}
+
+/// How long this process has taken to come so far, at the least.
+#[cfg(unix)]
+fn start_up() -> Duration {
+    /// More CPU time than this was used by a program that `exec` replaced.
+    const LONGEST: Duration = Duration::from_millis(5);
+    let used = nix::time::ClockId::CLOCK_PROCESS_CPUTIME_ID.now();
+    used.ok()
+        .map(Duration::from)
+        .filter(|&used| used < LONGEST)
+        .unwrap_or_default()
+}
+
+/// Windows counts CPU time in steps of 16 ms.
+#[cfg(not(unix))]
+fn start_up() -> Duration {
+    Duration::ZERO
 }
 
 pub fn stop(args: StopArgs) -> anyhow::Result<Outcome> {

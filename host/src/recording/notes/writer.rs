@@ -13,12 +13,11 @@ use crate::device::Journal;
 use crate::error::Error;
 use crate::output::sync_names;
 use crate::recording::folder::{Folder, is_at};
-use crate::store::SAMPLES_FILE;
 
 pub(crate) struct NoteWriter {
     journal: Arc<Journal>,
-    folder: PathBuf,
-    samples: File,
+    /// The path and the file of the samples, which tell whether the folder is still this one.
+    samples: (PathBuf, File),
     marks: LogFile,
     clock: LogFile,
     cursor: u64,
@@ -34,10 +33,10 @@ impl NoteWriter {
         journal: Arc<Journal>,
         earliest: SystemTime,
     ) -> Result<Self, Error> {
-        let ((_, samples), folder) = (folder.file(Stream::Samples)?, folder.path());
+        let (samples, folder) = (folder.file(Stream::Samples)?, folder.path());
         let mut writer = Self {
             journal,
-            folder: folder.to_owned(),
+
             samples,
             marks: LogFile::create(&folder.join(MARKS_FILE))?,
             clock: LogFile::create(&folder.join(CLOCK_FILE))?,
@@ -57,16 +56,18 @@ impl NoteWriter {
 
     /// Goes on in the files that have their names in `folder`, since an editor saves by replacing.
     pub(in crate::recording) fn follow(&mut self, folder: &Folder) {
-        folder.path().clone_into(&mut self.folder);
+        let name = self.samples.0.file_name().unwrap_or_default();
+        self.samples.0 = folder.path().join(name);
         self.follow_files();
     }
 
     fn follow_files(&mut self) {
+        let (path, samples) = &self.samples;
         // After a rename, the path may lead to another recording.
-        if is_at(&self.samples, &self.folder.join(SAMPLES_FILE)).unwrap_or(false) {
+        if is_at(samples, path).unwrap_or(false) {
             // If this fails the old file is still there to write to, and the next call tries again.
-            let _ = self.marks.follow(&self.folder.join(MARKS_FILE));
-            let _ = self.clock.follow(&self.folder.join(CLOCK_FILE));
+            let _ = self.marks.follow(&path.with_file_name(MARKS_FILE));
+            let _ = self.clock.follow(&path.with_file_name(CLOCK_FILE));
         }
     }
 

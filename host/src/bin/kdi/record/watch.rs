@@ -223,3 +223,27 @@ fn loss_warning(status: &Status, layout: &Layout, link: &str) -> String {
         needed / 1e6
     )
 }
+
+#[cfg(all(test, feature = "sim"))]
+mod tests {
+    use kdi::recording::RecordOptions;
+
+    use super::*;
+
+    #[test]
+    fn the_status_line_has_the_time_left_on_the_disk_and_the_edges() {
+        let (folder, device) = (
+            tempfile::tempdir().unwrap(),
+            Device::open("sim:speed=max").unwrap(),
+        );
+        let options = RecordOptions {
+            seconds: Some(0.01),
+            ..RecordOptions::default()
+        };
+        let recorder = Recorder::start(&device, &folder, &options).unwrap();
+        let mut status = recorder.status();
+        (status.disk_seconds_left, status.ttl_edges) = (Some(659.0), 12);
+        let line = status_line(&status, recorder.layout());
+        assert!(line.contains("disk 10 min left  12 TTL edges"), "{line}");
+    }
+}
