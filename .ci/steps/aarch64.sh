@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the core's tests, the NEON kernels among them, on aarch64 under QEMU.
+# Runs the tests of the core and of the codec, the NEON kernels among them, on aarch64 under QEMU.
 set -euo pipefail
 source .ci/cross.sh
 
@@ -14,3 +14,7 @@ mkdir -p target
 cargo test -p kdi-core --tests --target $target | tee $log
 # Without this the portable kernel could pass in NEON's place.
 grep -q 'aarch64_uses_neon ... ok' $log
+
+cargo test --locked --manifest-path tests/codec/Cargo.toml --target-dir target --lib --target $target \
+    -- neon simd | tee $log
+grep -q 'aarch64_compresses_with_neon ... ok' $log

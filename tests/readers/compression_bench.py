@@ -124,9 +124,9 @@ def zarr_read_seconds(samples: Samples) -> float:
     saved = recording.save(format="zarr", folder="rival.zarr", progress_bar=False)
     seconds = []
     for first in np.random.default_rng(1).integers(0, len(samples) - 3000, 21):
-        started = time.perf_counter()
+        started = time.process_time()
         saved.get_traces(start_frame=first, end_frame=first + 3000)
-        seconds.append(time.perf_counter() - started)
+        seconds.append(time.process_time() - started)
     return float(np.median(seconds))
 
 
@@ -185,18 +185,21 @@ def record(kdi: str, real: Path) -> None:
     for seconds, more in ((6, []), (4, ["--compress"]), (12, ["--compress"])):
         shutil.rmtree("live", ignore_errors=True)
         command = ["time", "-f", "%U %S %M", kdi, "record", "live", "--lanes", "all"]
-        command += ["--ttl", "0", "--seconds", str(seconds), *more]
-        said = subprocess.run(
-            command, check=True, capture_output=True, text=True
-        ).stderr
-        user, system, peak = map(float, said.splitlines()[-1].split())
-        own = int(said.split("own_cpu_ns=")[1].split()[0]) / 1e9
-        sizes = {path.name: path.stat().st_size for path in Path("live").glob("*.kd?")}
-        print(
-            f"{seconds} s {more}: {(user + system - own) / seconds:.1%} of a core,",
-            end=" ",
+        command += ["--json", "--ttl", "0", "--seconds", str(seconds), *more]
+        done = subprocess.run(command, check=False, capture_output=True, text=True)
+        samples, digital = (
+            json.loads(done.stdout)[key] for key in ("samples", "digital")
         )
-        print(f"{peak / 1024:.0f} MiB, {sizes}")
+        user, system, peak = map(float, done.stderr.splitlines()[-1].split())
+        own = int(done.stderr.split("own_cpu_ns=")[1].split()[0]) / 1e9
+        share = (user + system - own) / (samples["frames"] / samples["rate_hz"])
+        edges = sum(line["edges"] for line in digital["moved_lines"]) / seconds
+        size = next(Path("live").glob("digital.kd?")).stat().st_size
+        print(
+            f"{seconds} s {more}: {share:.1%} of a core, {peak / 1024:.0f} MiB,",
+            f"{samples['lost_frames']} frames lost; the digital stream, with",
+            f"{edges:.0f} edges a second, is {digital['bytes'] / size:.0f} times smaller",
+        )
 
 
 def main() -> None:

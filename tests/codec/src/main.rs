@@ -2,21 +2,27 @@
 //! `tests/readers/compression_bench.py` runs it.
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::Duration;
 use std::{env, fs};
 
 use kdi_codec::compressed::codec::{BlockDecoder, BlockEncoder, MAX_FRAMES, SampleRequest};
 use kdi_codec::compressed::header::HEADER_BYTES;
 use kdi_core::extract::Order;
 use kdi_core::frame::Frame;
+use rustix::time::{ClockId, clock_gettime};
 
 const TURNS: usize = 25;
 
+/// CPU time, as the rivals are measured.
+fn now() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap()
+}
+
 fn best_seconds(mut work: impl FnMut()) -> f64 {
     let turn = |_| {
-        let started = Instant::now();
+        let started = now();
         work();
-        started.elapsed().as_secs_f64()
+        (now() - started).as_secs_f64()
     };
     (0..TURNS).map(turn).fold(f64::MAX, f64::min)
 }

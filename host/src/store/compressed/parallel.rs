@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 
-use super::codec::BlockEncoder;
+use super::codec::{BlockEncoder, prefer_large_pages};
 use super::header::{Chain, Header};
 use super::scan::Tail;
 use super::sequential::{Piece, Pieces};
@@ -53,7 +53,10 @@ pub(crate) fn compress(
     }
     let (mut chain, mut left_over) = (Chain::default(), Vec::new());
     let mut fill = |plain: &mut Vec<u8>, len: usize| {
-        plain.reserve_exact(len - plain.len());
+        if plain.capacity() < len {
+            plain.reserve_exact(len - plain.len());
+            prefer_large_pages(plain);
+        }
         let lacking = (len - plain.len()) as u64;
         source
             .by_ref()

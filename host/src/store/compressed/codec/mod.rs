@@ -3,6 +3,7 @@
 mod columns;
 mod fields;
 mod lane;
+mod pages;
 mod pair_codes;
 mod residuals;
 mod rows;
@@ -16,6 +17,7 @@ use std::ops::Range;
 pub use fields::Fields;
 use fields::put_number;
 use lane::CHANNELS;
+pub use pages::prefer_large_pages;
 pub use set::MAX_FRAMES;
 use set::{DecodeFrames, DecodeSamples, EncodeSet, FoundSet, Set, SetDecoder, SetEncoder, Shape};
 use vector::Vectors;
@@ -318,6 +320,7 @@ pub fn room_for(buffer: &mut Vec<u8>, bytes: usize) -> &mut [u8] {
     if buffer.len() < bytes {
         // Fresh zeros cost nothing until they are used, so there is room to spare.
         *buffer = vec![0; bytes + bytes / 4];
+        prefer_large_pages(buffer);
     }
     &mut buffer[..bytes]
 }

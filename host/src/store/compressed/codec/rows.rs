@@ -1,5 +1,6 @@
 //! Working memory for channels' values over a block's frames.
 
+use super::prefer_large_pages;
 use super::vector::{Values, WIDTH};
 
 /// The values in a cache line.
@@ -22,6 +23,7 @@ impl Rows {
         let needed = rows * self.stride * WIDTH + LINE;
         if self.values.len() < needed {
             self.values = vec![0; needed];
+            prefer_large_pages(&self.values);
         }
         self.start = self.values.as_ptr().align_offset(64).min(LINE);
     }

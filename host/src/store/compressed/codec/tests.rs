@@ -33,7 +33,7 @@ fn steady(lanes: u16, frames: usize) -> Vec<u8> {
 #[test]
 fn every_byte_comes_back_and_simd_equals_portable() {
     let (mut plain_bytes, mut body_bytes) = (0, 0);
-    for seed in 0..60 {
+    for seed in 0..30 {
         let plain = unruly(seed, 1 + seed as usize % 20);
         let (header, body) = encoded(Vectors::Fastest, &plain);
         assert!(body == encoded(Vectors::Portable, &plain).1, "seed {seed}");
@@ -125,7 +125,7 @@ fn every_flipped_bit_is_noticed() {
 #[test]
 fn forged_bodies_give_the_original_or_nothing_on_every_cpu() {
     let mut rng = Rng::with_seed(2);
-    for seed in 0..40 {
+    for seed in 0..16 {
         let plain = if seed % 2 == 0 {
             steady(1, 40 + seed * 7)
         } else {

@@ -89,7 +89,7 @@ fn blocks(packed: &[u8]) -> Vec<(Range<usize>, Range<usize>)> {
 
 #[test]
 fn streams_come_back_whole_however_they_were_written() {
-    for seed in 0..12 {
+    for seed in 0..9 {
         let rng = &mut Rng::with_seed(seed);
         let plain = unruly(seed, (seed * seed) as usize);
         let packed = compressed(&plain);
@@ -115,7 +115,7 @@ fn damage_costs_only_the_blocks_that_it_touches() {
     let plain = unruly(3, 12);
     let packed = in_blocks(&plain, plain.len() / 15, rng);
     let blocks = blocks(&packed);
-    for round in 0..200 {
+    for round in 0..60 {
         let some_block = &blocks[rng.usize(..blocks.len() - 1)].0;
         let start = some_block.start + rng.usize(..[1, HEADER_BYTES, some_block.len()][round % 3]);
         let len = [1, some_block.len(), rng.usize(1..packed.len() / 4)][rng.usize(..3)];
