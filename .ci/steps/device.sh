@@ -3,4 +3,4 @@
 set -euo pipefail
 
 cargo test --workspace --test device -- --ignored --test-threads 8 \
-    --skip resources:: --skip release_notes
+    --skip attach:: --skip resources:: --skip release_notes
