@@ -18,11 +18,12 @@ import tempfile
 import time
 import zlib
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Samples = NDArray[np.int16]
+Samples: TypeAlias = NDArray[np.int16]
 ROOT = Path(__file__).parents[2]
 CHANNELS = {"fast_b": 64, "ofps": 128, "hum": 32}
 FLAC = ["flac", "-s", "-f", "--force-raw-format", "--endian=little", "--sign=signed"]
@@ -64,7 +65,7 @@ def frames(samples: Samples) -> bytes:
     rows = samples.reshape(count, lanes, 32).transpose(0, 2, 1).reshape(count, -1)
     table[:, header_words + lanes :][:, : 32 * lanes] = rows.view("<u2") ^ 0x8000
     table.view("<u4")[:, -1] = [zlib.crc32(row[:-2].tobytes()) for row in table]
-    return table.tobytes()
+    return bytes(table.tobytes())
 
 
 def pairs(samples: Samples) -> Samples:

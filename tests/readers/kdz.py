@@ -8,11 +8,12 @@ import struct
 import sys
 import zlib
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
+Ints: TypeAlias = NDArray[np.int64]
 ESCAPE = -1
 
 
@@ -75,7 +76,7 @@ class Pack:
         rows = np.frombuffer(self.rows.read(32 * -(-vectors * k // 16)), "<u2")
         bits = (rows.reshape(-1, 1, 16) >> np.arange(16)[:, None] & 1).reshape(-1, 16)
         low = bits[: vectors * k].reshape(vectors, k, 16) << np.arange(k)[:, None]
-        high = np.zeros(256, np.int64)
+        high: Ints = np.zeros(256, np.int64)
         for p in range(32 * -(-m // 64)):
             i = 32 * (p // 16) + p % 16
             high[[i, i + 16]] = self.pair(p // 4 % 8, CODES[code])
