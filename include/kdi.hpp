@@ -147,6 +147,7 @@ struct Close {
     void operator()(kdi_stream *handle) const { kdi_stream_close(handle); }
     void operator()(kdi_recorder *handle) const { kdi_recorder_close(handle, nullptr); }
     void operator()(kdi_recording *handle) const { kdi_recording_close(handle); }
+    void operator()(kdi_source *handle) const { kdi_source_close(handle); }
     void operator()(kdi_detector *handle) const { kdi_detector_close(handle); }
 };
 
@@ -637,11 +638,34 @@ inline kdi_verdict export_to(const std::string &input, const std::string &output
                                     &watcher);
 }
 
+/// Filtered samples. A read gives nothing at the end, and 0 rows if its time ran out.
+struct Source : detail::Handle<kdi_source> {
+    explicit Source(const std::string &path, const kdi_source_options &options = {})
+        : Handle(kdi_source_open, path.c_str(), &options) {}
+    explicit Source(const Device &device, const kdi_stream_settings &settings = {},
+                    const kdi_source_options &options = {})
+        : Handle(kdi_source_start, device.get(), &settings, &options) {}
+    /// A temporary device would close, and so end the stream, at once.
+    explicit Source(Device &&, const kdi_stream_settings & = {},
+                    const kdi_source_options & = {}) = delete;
+
+    [[nodiscard]] std::optional<kdi_samples> read(Timeout timeout = no_timeout) {
+        kdi_samples samples{};
+        kdi_status status = kdi_source_read(get(), detail::milliseconds(timeout), &samples);
+        return check(status) == KDI_END ? std::nullopt : std::optional(samples);
+    }
+};
+
 struct Detector : detail::Handle<kdi_detector> {
     Detector(const std::vector<kdi_lane> &lanes, double rate_hz,
              const kdi_detector_settings &settings = {})
         : Handle(kdi_detector_open, lanes.data(), lanes.size(), rate_hz, &settings) {}
+    /// For the segment that `samples` are of.
+    explicit Detector(const kdi_samples &samples, const kdi_detector_settings &settings = {})
+        : Handle(kdi_detector_open_nodes, samples.node_ids, samples.channels, samples.rate_hz,
+                 &settings) {}
 
+    void push(const Source &source) { check(kdi_detector_push_source(get(), source.get())); }
     void push(Span<const std::int16_t> codes, Span<const std::uint64_t> timestamps) {
         check(kdi_detector_push(get(), codes.data, codes.size, timestamps.data, timestamps.size));
     }
@@ -650,6 +674,12 @@ struct Detector : detail::Handle<kdi_detector> {
         kdi_spike spike;
         return check(kdi_detector_next(get(), &spike)) == KDI_OK ? std::optional(spike)
                                                                  : std::nullopt;
+    }
+    std::vector<float> waveform() const {
+        return detail::list<float>(kdi_detector_waveform, get());
+    }
+    std::uint64_t unsearched() const {
+        return detail::get<std::uint64_t>(kdi_detector_unsearched, get());
     }
 };
 

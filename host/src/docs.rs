@@ -33,6 +33,9 @@ struct FromKdi;
 #[doc = include_str!("../../docs/acquisition.md")]
 struct Acquisition;
 
+#[doc = include_str!("../../docs/filters.md")]
+struct Filters;
+
 #[doc = include_str!("../../docs/spikes.md")]
 struct Spikes;
 

@@ -46,6 +46,9 @@ VALID = {
     "const kdi_recorder *": "recorder",
     "const kdi_recording *": "recording",
     "kdi_detector *": "detector",
+    "const kdi_detector *": "detector",
+    "kdi_source *": "source",
+    "const kdi_source *": "source",
 }
 
 

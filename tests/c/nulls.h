@@ -15,6 +15,7 @@ static kdi_stream *stream;
 static kdi_recorder *recorder;
 static kdi_recording *recording;
 static kdi_detector *detector;
+static kdi_source *source;
 
 // A zeroed buffer that is large enough for any struct, and that no other argument of a call has.
 static void *zeros(void) {
@@ -69,6 +70,7 @@ int main(int argc, char **argv) {
     OK(kdi_attach_serve(device, NULL, &server));
     OK(kdi_stream_start(device, KDI_SAMPLES, &one_frame, &stream));
     OK(kdi_recorder_start(recorded, in_folder(argv[1], "nulls"), &briefly, &recorder));
+    OK(kdi_source_open("vectors/capture.kdi", NULL, &source));
     OK(kdi_detector_open(&lane, 1, 30000, NULL, &detector));
     OK(kdi_recording_open("vectors/capture.kdi", &recording));
 
@@ -76,6 +78,7 @@ int main(int argc, char **argv) {
     a_forked_child_can_use_only_its_own_handles();
 
     kdi_recording_close(recording);
+    kdi_source_close(source);
     kdi_detector_close(detector);
     OK(kdi_recorder_close(recorder, NULL));
     kdi_attach_close(server);

@@ -47,9 +47,10 @@ def ours(
     timestamps = np.rint(frames * 1e8 / rate).astype("u8")
     codes = np.ascontiguousarray(codes[frames])
     ids = np.arange(channels, dtype="u8")
-    settings = np.zeros(1, SETTINGS)
+    settings: Any = np.zeros(1, SETTINGS)
     settings["sign"], settings["live"] = SIGNS.index(sign), live
-    detector, spike, found = ctypes.c_void_p(), np.zeros(1, SPIKE), []
+    spike: Any = np.zeros(1, SPIKE)
+    detector, found = ctypes.c_void_p(), []
     assert not library.kdi_detector_open_nodes(
         ids.ctypes,
         size(channels),

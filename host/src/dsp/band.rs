@@ -8,7 +8,7 @@ use super::butterworth::{Butterworth, State};
 use super::stage::{Blocks, Run, Stage, next_multiple};
 use super::stretch::{Row, Stretch};
 use super::vector::{Float, nearest, vectorised, widen};
-use crate::simd::Group;
+use crate::simd::{self, Group};
 
 /// So many rows go through one section after another, in the fastest cache.
 const TILE_ROWS: usize = 64;
@@ -202,18 +202,28 @@ fn both_ways<S: Simd, T: Float>(
 ) {
     let mut state = settled(design, lead.first().unwrap_or(&rows[0]));
     for lead in lead.chunks(TILE_ROWS) {
+        prefetch(lead.as_ptr_range().end);
         design.run::<S, T, false>(simd, &mut state, widen(simd, lead, scratch));
     }
     let values = &mut scratch[..rows.len()];
     for (tile, rows) in values.chunks_mut(TILE_ROWS).zip(rows.chunks(TILE_ROWS)) {
-        design.run::<S, T, false>(simd, &mut state, widen(simd, rows, tile));
+        let (next, tile) = (rows.as_ptr_range().end, widen(simd, rows, tile));
+        prefetch(next);
+        design.run::<S, T, false>(simd, &mut state, tile);
     }
     let mut state = design.settled(&values[rows.len() - 1]);
     for (index, tile) in values.chunks_mut(TILE_ROWS).enumerate().rev() {
-        design.run::<S, T, true>(simd, &mut state, tile);
         let output = output.get_mut(index * TILE_ROWS..).unwrap_or_default();
+        prefetch(output.as_ptr());
+        design.run::<S, T, true>(simd, &mut state, tile);
         narrow(simd, tile, T::of(design.gain * design.gain), output);
     }
+}
+
+/// Fetches a tile while the one before it is filtered.
+#[inline(always)]
+fn prefetch(tile: *const Row) {
+    (0..TILE_ROWS).for_each(|row| simd::prefetch(tile.wrapping_add(row).cast()));
 }
 
 fn settled<T: Float>(design: &Butterworth, row: &Row) -> State<T> {

@@ -10,6 +10,7 @@ use super::butterworth::Butterworth;
 use super::decimate::{self, Decimator};
 use super::notch::{self, Notch};
 use super::reference::Referencer;
+use super::shards::cores;
 use super::spread::spread;
 use super::stage::{Run, Stage};
 use crate::error::Error;
@@ -135,11 +136,9 @@ impl Filters {
     pub fn factor(&self) -> usize {
         self.decimate.unwrap_or(1) as usize
     }
-}
 
-/// A sentence for an output's metadata.
-impl fmt::Display for Filters {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// Each filter in words, in their order.
+    pub(crate) fn steps(&self) -> Vec<String> {
         let phase = if self.causal { "causal" } else { "zero phase" };
         let scope = if self.per_lane {
             "of each lane"
@@ -155,7 +154,14 @@ impl fmt::Display for Filters {
                 Reference::Median => format!("median reference {scope}"),
             }),
         ];
-        match Vec::from_iter(steps.into_iter().flatten()) {
+        steps.into_iter().flatten().collect()
+    }
+}
+
+/// A sentence for an output's metadata.
+impl fmt::Display for Filters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.steps() {
             steps if steps.is_empty() => f.write_str("none"),
             steps => f.write_str(&steps.join(", then ")),
         }
@@ -188,12 +194,14 @@ impl Chain {
                 filters.factor()
             )));
         }
+        // The caller's thread is busy too. A causal row must not wait for a batch to fill.
+        let threads = if causal { 0 } else { cores() - 1 };
         let (mut stages, mut reach, mut factor) = (Vec::<Box<dyn Stage>>::new(), 0, 1);
         for step in decimate::steps(filters.factor()) {
             let make = |channels| Ok(Box::new(Decimator::new(step, channels, causal)) as _);
             // The second step runs at a low rate, and is not worth threads.
             let stage = match factor {
-                1 => spread(channels, causal, make)?,
+                1 => spread(channels, threads, make)?,
                 _ => make(channels)?,
             };
             reach += factor * stage.reach();
@@ -203,11 +211,12 @@ impl Chain {
         let (decimators, rate_hz) = (stages.len(), rate_hz / factor as f64);
         if let Some(hz) = filters.notch_hz {
             let make = |channels| notch_stage(hz, rate_hz, channels, causal);
-            stages.push(spread(channels, causal, make)?);
+            // Beside the notch the caller has little to do, so its core is used too.
+            stages.push(spread(channels, threads + threads.min(1), make)?);
         }
         if let Some(band) = filters.band {
             let make = |channels| band_stage(band.checked()?, rate_hz, channels, causal);
-            stages.push(spread(channels, causal, make)?);
+            stages.push(spread(channels, threads, make)?);
         }
         if let Some(kind) = filters.reference {
             let sets = lanes

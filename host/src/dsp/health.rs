@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::detect::{Detector, Settings};
 use super::hum::{Hum, HumMeter};
-use super::shards::{Shards, Task};
+use super::shards::{Shards, Task, cores};
 use super::sums::{Sums, WINDOW_FRAMES};
 use crate::error::Error;
 use crate::frame::{LaneId, RhdMatrix, TICKS_PER_SECOND, ticks_between};
@@ -154,7 +154,7 @@ impl Health {
                 "cannot measure the channels of more than {MAX_LANES} different lanes"
             )));
         }
-        let Ok(meters) = Shards::new(totals.len(), |columns| {
+        let Ok(meters) = Shards::new(totals.len(), cores(), |columns| {
             Ok::<_, Infallible>(Meter::new(totals[columns].to_vec(), rate_hz))
         });
         self.meters = (!totals.is_empty()).then_some(meters);

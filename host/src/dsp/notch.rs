@@ -69,17 +69,26 @@ impl Cycles {
 
     /// For each frame of a cycle: every wave fading out, then every wave fading in.
     fn table(self, cycle: i64) -> Vec<f32> {
-        let mut table = Vec::new();
-        for position in self.start(cycle)..self.start(cycle + 1) {
-            let phase = position as f64 / self.period - cycle as f64;
-            let (sin, cos) = (TAU * phase).sin_cos();
-            for fade in [1.0 - phase, phase] {
-                let (mut x, mut y) = (fade, 0.0);
-                for _ in 0..self.waves / 2 {
-                    (x, y) = (x * cos - y * sin, x * sin + y * cos);
-                    table.extend([x as f32, y as f32]);
+        let frames = self.start(cycle)..self.start(cycle + 1);
+        let mut table = vec![0.0; (frames.end - frames.start) as usize * 2 * self.waves];
+        let (turn_sin, turn_cos) = (TAU / self.period).sin_cos();
+        let phase = |position: i64| position as f64 / self.period - cycle as f64;
+        let (mut sin, mut cos) = (TAU * phase(frames.start)).sin_cos();
+        for (row, position) in table.chunks_exact_mut(2 * self.waves).zip(frames) {
+            let (out, into) = row.split_at_mut(self.waves);
+            let (fade, mut last, mut wave) = (phase(position) as f32, [1.0, 0.0], [cos, sin]);
+            for (out, into) in out.chunks_exact_mut(2).zip(into.chunks_exact_mut(2)) {
+                for part in 0..2 {
+                    into[part] = fade * wave[part] as f32;
+                    out[part] = wave[part] as f32 - into[part];
+                    // Each harmonic follows from the two below it.
+                    (last[part], wave[part]) = (wave[part], 2.0 * cos * wave[part] - last[part]);
                 }
             }
+            (sin, cos) = (
+                sin * turn_cos + cos * turn_sin,
+                cos * turn_cos - sin * turn_sin,
+            );
         }
         table
     }
@@ -108,20 +117,23 @@ impl Notch {
         let Cycles { period, waves } = self.cycles;
         let frames = self.cycles.start(cycle)..self.cycles.start(cycle + 1);
         let table = self.cycles.table(cycle);
-        let count = (table.len() / (2 * waves)).next_multiple_of(2);
-        let mut weights = vec![0.0; 2 * waves * count];
-        for (index, value) in table.iter().enumerate() {
-            weights[index % (2 * waves) * count + index / (2 * waves)] =
-                value * (2.0 / period) as f32;
-        }
-        let mut values = vec![Group::default(); count];
+        let mut values = vec![Group::default(); table.len() / (2 * waves)];
+        let scale = (2.0 / period) as f32;
         let mut halves = [(); 2].map(|()| vec![Group::default(); waves * self.stretch.groups()]);
         vectorised!(simd => {
             for group in 0..self.stretch.groups() {
                 widen(simd, self.stretch.rows(group, frames.clone()), &mut values);
-                for (wave, weights) in weights.chunks_exact(count).enumerate() {
-                    let half = &mut halves[wave / waves][group * waves + wave % waves];
-                    weighted_sum(simd, weights, &values).store(&mut half.0);
+                for wave in (0..2 * waves).step_by(2) {
+                    // A cosine and its sine share each load of the signal.
+                    let [mut cos, mut sin] = [Floats::splat(simd, 0.0); 2];
+                    for (row, weights) in values.iter().zip(table.chunks_exact(2 * waves)) {
+                        let row = Floats::load(simd, &row.0);
+                        cos = row.mul_add(Floats::splat(simd, weights[wave]), cos);
+                        sin = row.mul_add(Floats::splat(simd, weights[wave + 1]), sin);
+                    }
+                    let half = &mut halves[wave / waves][group * waves + wave % waves..];
+                    (cos * Floats::splat(simd, scale)).store(&mut half[0].0);
+                    (sin * Floats::splat(simd, scale)).store(&mut half[1].0);
                 }
             }
         });

@@ -72,12 +72,16 @@ pub(super) fn cores() -> usize {
 }
 
 impl<T: Task> Shards<T> {
-    /// `task` is called with the columns of each shard.
+    /// `task` is called with the columns of each shard, of which there are at most `threads`.
     pub(super) fn new<E>(
         channels: usize,
+        threads: usize,
         mut task: impl FnMut(Range<usize>) -> Result<T, E>,
     ) -> Result<Self, E> {
-        let width = channels.div_ceil(GROUP * cores().min(MOST_SHARDS)).max(1) * GROUP;
+        let width = channels
+            .div_ceil(GROUP * threads.clamp(1, MOST_SHARDS))
+            .max(1)
+            * GROUP;
         let shards = (0..channels.max(1)).step_by(width).map(|start| {
             let columns = start..channels.min(start + width);
             Ok(Shard {

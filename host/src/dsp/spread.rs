@@ -1,6 +1,6 @@
 //! A stage of a filter, spread over the cores.
 
-use super::shards::{Shards, Task, cores};
+use super::shards::{Shards, Task};
 use super::stage::{RUN_SAMPLES, Run, Stage};
 use crate::error::Error;
 
@@ -12,19 +12,22 @@ struct Spread {
     pulled: Vec<usize>,
 }
 
-/// `make` gives a stage for so many channels, which it must treat each by itself. A causal stage
-/// stays on the caller's thread, so that no row waits for a batch to fill.
+/// `make` gives a stage for so many channels, which it must treat each by itself. With 0 `threads`
+/// it stays on the caller's.
 pub(super) fn spread(
     channels: usize,
-    causal: bool,
+    threads: usize,
     make: impl Fn(usize) -> Result<Box<dyn Stage>, Error>,
 ) -> Result<Box<dyn Stage>, Error> {
     // This also checks the limits that depend on all channels together.
     let whole = make(channels)?;
-    if causal || cores() == 1 {
+    if threads == 0 {
         return Ok(whole);
     }
-    let shards = Shards::new(channels, |columns| make(columns.len()))?;
+    // Runs are freed in bursts, after which glibc would hand their pages back and fault them in
+    // again. Once it has freed one large block, it keeps twice that much.
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
+    let shards = Shards::new(channels, threads, |columns| make(columns.len()))?;
     Ok(Box::new(Spread {
         pulled: vec![0; shards.shards.len()],
         shards,

@@ -9,6 +9,7 @@ use super::envelope::Envelope;
 use super::levels::Levels;
 use super::marks::Marks;
 use super::signals::Signals;
+use crate::dsp::Filters;
 use crate::timeline::Summary;
 
 const LOSS: Colour = [200, 48, 48];
@@ -20,6 +21,7 @@ const RIGHT: f32 = 92.0;
 const TOP: f32 = 40.0;
 const AXIS_HEIGHT: f32 = 50.0;
 const TTL_PITCH: f32 = 18.0;
+const CAPTION_PITCH: f32 = 18.0;
 const SPACE: f32 = 10.0;
 
 pub(super) fn draw(
@@ -28,6 +30,7 @@ pub(super) fn draw(
     marks: &Marks,
     summary: &Summary,
     microvolts_per_code: f64,
+    filters: &Filters,
 ) -> Drawing {
     let signals = Signals::new(envelope, microvolts_per_code);
     let lines = levels.active();
@@ -36,9 +39,10 @@ pub(super) fn draw(
     let lower = band(upper.bottom() + SPACE, lines.len() as f32 * TTL_PITCH);
     let labels = band(lower.bottom(), marks.height());
     let whole = band(TOP, labels.bottom() + 4.0 - TOP);
+    let (steps, below) = (filters.steps(), whole.bottom() + AXIS_HEIGHT);
     let mut drawing = Drawing::new(
         (whole.right() + RIGHT) as usize,
-        (whole.bottom() + AXIS_HEIGHT) as usize,
+        (below + steps.len() as f32 * CAPTION_PITCH) as usize,
     );
 
     let lost = envelope.losses();
@@ -59,6 +63,10 @@ pub(super) fn draw(
     marks.draw_labels(&mut drawing, labels);
     time_axis(&mut drawing, envelope, summary, whole);
     heading(&mut drawing, envelope.names.len(), summary, whole);
+    for (line, step) in steps.iter().enumerate() {
+        let y = below + line as f32 * CAPTION_PITCH;
+        drawing.text(LEFT, y, Align::Left, step, GREY);
+    }
     drawing
 }
 

@@ -56,6 +56,14 @@ pub fn to_path(
         &envelope,
     );
     let microvolts_per_code = input.scale().amplifier_microvolts;
-    figure::draw(&envelope, &levels, &marks, &summary, microvolts_per_code).save(path.as_ref())?;
+    figure::draw(
+        &envelope,
+        &levels,
+        &marks,
+        &summary,
+        microvolts_per_code,
+        &part.filters,
+    )
+    .save(path.as_ref())?;
     Ok(summary)
 }

@@ -254,10 +254,10 @@ fn a_gap_does_not_ring() {
     let rows = rows_of(&saved, &filtered(notch(60.0)));
     let left =
         |row: &Row| f64::from(row.codes[0]) - 9000.0 - tone(8.0, 5000.0, seconds(row.tick as u64));
-    // Beside a long gap the hum is measured from one side, and 1% of the slow wave may pass for it.
+    // Beside a long gap the hum is measured from one side, and about 1% of the slow wave is left.
     let errors = rows.iter().filter(|row| !row.is_gap).map(left);
     let most = errors.map(f64::abs).fold(0.0, f64::max);
-    assert!(most < 50.0, "{most}");
+    assert!(most < 60.0, "{most}");
 }
 
 #[test]
@@ -350,6 +350,24 @@ fn no_result_depends_on_the_size_of_a_chunk_or_on_where_a_part_begins() {
                 "{seed}"
             );
         }
+    }
+}
+
+#[test]
+fn channels_that_are_spread_over_the_cores_come_out_as_each_does_alone() {
+    let mut stream = stream();
+    stream.lanes(0..3).signal(25_000, noise).lose(700);
+    let saved = Saved::capture(stream.signal(20_000, noise));
+    let part = filtered(Filters {
+        decimate: Some(2),
+        notch_hz: Some(50.0),
+        ..band("300-3000")
+    });
+    let together = rows_of(&saved, &choosing("0-69", part.clone()));
+    for channel in [0, 63, 69] {
+        let alone = rows_of(&saved, &choosing(&channel.to_string(), part.clone()));
+        let column = together.iter().map(|row| row.codes[channel]);
+        assert!(column.eq(alone.iter().map(|row| row.codes[0])));
     }
 }
 

@@ -156,3 +156,55 @@ fn each_run_gets_its_own_file() {
         );
     }
 }
+
+#[test]
+fn a_part_has_the_spikes_that_the_whole_has_there() {
+    let folder = Folder::new();
+    folder.record(3, "in", "speed=max,hum=50+300uV,drop=15000+300");
+    let said = folder.kdi(3, "spikes detect in whole.csv --notch 50");
+    assert!(said.contains("10.1 ms lay in gaps"), "{said}");
+    let part = "--notch 50 --channels 20-50 --start 0.6 --duration 250ms";
+    folder.kdi(0, &format!("spikes detect in part.csv {part}"));
+    let mut expected = folder.train("whole.csv").spikes;
+    let is_chosen = |node| (52..64).contains(&node) || (576..=594).contains(&node);
+    expected.retain(|spike| is_chosen(spike.node_id) && (600.0..850.0).contains(&spike.time));
+    assert!(expected.len() > 40);
+    assert_eq!(folder.train("part.csv").spikes, expected);
+}
+
+#[test]
+fn dense_numbers_a_silent_channel_too() {
+    let folder = Folder::new();
+    folder.record(0, "in", "speed=max,flat=33");
+    folder.kdi(0, "spikes detect in out.json --dense --channels 0-2");
+    let map = b"node_id,original_id\n0,32\n1,33\n2,34\n";
+    assert_eq!(folder.bytes("out.json.nodes.csv"), map);
+    let fired = folder.train("out.json").spikes.into_iter();
+    let fired = BTreeSet::from_iter(fired.map(|spike| spike.node_id));
+    assert_eq!(fired, BTreeSet::from([0, 2]));
+}
+
+#[test]
+fn health_sees_the_noise_the_hum_and_the_spikes_and_lists_bad_channels_first() {
+    let folder = Folder::new();
+    folder.record(0, "in", "speed=max,hum=60+400uV,noisy=37,half_scale=0x40");
+    let report = folder.kdi(0, "inspect in --channels --json");
+    let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+    let channels = report["samples"]["channels"].as_array().unwrap();
+    assert_eq!(channels.len(), 64);
+    for (index, channel) in channels.iter().enumerate() {
+        assert_eq!(channel["noisy"], index == 5, "{channel}");
+        assert_eq!(channel["half_scale"], index >= 32, "{channel}");
+        let value = |key: &str| channel[key].as_f64().unwrap();
+        if index < 32 && index != 5 {
+            // The spike band holds 0.6 of the 10 µV of white noise.
+            assert!((5.5..6.8).contains(&value("noise_microvolts")), "{channel}");
+            let hum = 400.0 * (1.0 - index as f64 / 128.0);
+            assert!((value("hum_60_microvolts") - hum).abs() < 4.0, "{channel}");
+            assert!(value("hum_50_microvolts") < 4.0, "{channel}");
+            assert!((6.0..9.0).contains(&value("spike_rate_hz")), "{channel}");
+        }
+    }
+    let text = folder.kdi(0, "inspect in --channels");
+    assert!(text.find("s0u1c05").unwrap() < text.find("s0u1c00").unwrap());
+}

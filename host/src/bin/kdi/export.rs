@@ -80,11 +80,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     } else {
         export::to_path(&input, &args.output, &options, &mut part::progress(&input)?)?
     };
-    tell(&report);
+    tell(&report, !options.part.filters.is_empty());
     Ok(part::verdict(report.summary.verdict))
 }
 
-fn tell(report: &Exported) {
+fn tell(report: &Exported, is_filtered: bool) {
     let segments = &report.summary.segments;
     for (segment, path) in segments.iter().zip(&report.paths).take(LISTED_SEGMENTS) {
         let rate = segment.cadence.rate_hz();
@@ -105,6 +105,7 @@ fn tell(report: &Exported) {
     }
     let treatment = match report.format {
         Format::Csv => "left empty",
+        _ if is_filtered => "filled in",
         _ => "filled with the last good frame",
     };
     for gap in report.summary.gaps.iter().take(LISTED_GAPS) {

@@ -135,6 +135,9 @@ impl Levels {
         let (apart, per_frame) = (design.long as i64 / step, 1.0 / step as f32);
         let [baseline, slope] = &mut self.baseline;
         let mut due = self.baseline_step * step;
+        // The usual triangle is two sums of neighbours, and the next frame shares one of them.
+        let mut newest = floats(ints(simd, &rows[1.min(rows.len() - 1)]));
+        let mut neighbours = floats(ints(simd, &rows[0])) + newest;
         for (rows, position) in rows.windows(2 * short - 1).zip(first..) {
             while position > due {
                 (self.baseline_step, due) = (self.baseline_step + 1, due + step);
@@ -148,22 +151,24 @@ impl Levels {
                     .store(&mut slope.0);
                 next.store(&mut baseline.0);
             }
-            // Growing boxes around the frame add up to a triangle.
-            let [mut sum, mut inner] = [ints(simd, &rows[short - 1]); 2];
-            for out in 1..short {
-                inner =
-                    inner + ints(simd, &rows[short - 1 - out]) + ints(simd, &rows[short - 1 + out]);
-                sum = sum + inner;
-            }
+            let sum = if short == 2 {
+                let (earlier, next) = (neighbours, floats(ints(simd, &rows[2])));
+                (neighbours, newest) = (newest + next, next);
+                earlier + neighbours
+            } else {
+                // Growing boxes around the frame add up to a triangle.
+                let [mut sum, mut inner] = [ints(simd, &rows[short - 1]); 2];
+                for out in 1..short {
+                    inner = inner + ints(simd, &rows[short - 1 - out]);
+                    inner = inner + ints(simd, &rows[short - 1 + out]);
+                    sum = sum + inner;
+                }
+                floats(sum)
+            };
             let early = Floats::splat(simd, (due - position) as f32);
             // At a step itself the slope is not needed, and may be of an earlier stretch.
-            let less = Floats::load(simd, &slope.0).mul_add(
-                early,
-                Floats::splat(simd, 0.0) - Floats::load(simd, &baseline.0),
-            );
-            floats(sum)
-                .mul_add(scale, less)
-                .store(&mut self.filtered[position].0);
+            let level = sum.mul_add(scale, Floats::load(simd, &slope.0) * early);
+            (level - Floats::load(simd, &baseline.0)).store(&mut self.filtered[position].0);
         }
     }
 }

@@ -26,8 +26,6 @@ const MOMENT_WINDOWS: usize = 15;
 const MOMENTS: usize = 86;
 /// How many windows back the estimate remembers.
 pub(super) const MEMORY_WINDOWS: usize = (MOMENTS + 2) * MOMENT_WINDOWS;
-/// By this factor chance may lift the latest moment above the steady estimate.
-const MOMENT_MARGIN: f32 = 1.05;
 /// One window around a peak sets the noise if it is so many times as loud as the steady estimate.
 const SUDDEN_RISE: f32 = 4.0;
 /// By these factors the steady estimate, and a sudden rise, may exceed what the roughness explains.
@@ -133,12 +131,14 @@ impl Noise {
     /// A channel's standard deviation in the three windows from `first` on.
     #[inline(always)]
     pub(super) fn deviation(&self, column: usize, first: u64) -> f32 {
-        let windows = [first, first + 1, first + 2];
-        let loudest = windows.map(|window| self.levels.row(window).0[column]);
-        let roughest = windows.map(|window| self.roughness.row(window).0[column]);
-        let [loudest, roughest] = [loudest, roughest].map(|[a, b, c]| value(a.max(b).max(c)));
+        let (mut loudest, mut roughest) = (0, 0);
+        for window in first..first + 3 {
+            loudest = self.levels.row(window).0[column].max(loudest);
+            roughest = self.roughness.row(window).0[column].max(roughest);
+        }
+        let (loudest, roughest) = (value(loudest), value(roughest));
         let is_sudden = loudest > SUDDEN_RISE * value(self.steady.0[column]);
-        let recent = value(self.recent.0[column]) / MOMENT_MARGIN;
+        let recent = value(self.recent.0[column]);
         let risen = recent.max(if is_sudden { loudest } else { 0.0 });
         let explained =
             self.quiet_level(column) * (roughest / value(self.quiet[1].0[column])).max(1.0);

@@ -67,7 +67,7 @@ impl Peaks {
             // A dead time can outlast the queue, and then the earlier spike stands.
             let fired = &mut self.fired[peak.channel];
             let dead = fired.is_some_and(|at| ticks_since(at, peak.timestamp) < self.dead_ticks);
-            if !dead && peak.credit > threshold(&peak) {
+            if !dead && peak.credit > 0.0 && peak.credit > threshold(&peak) {
                 *fired = Some(peak.timestamp);
                 return Some(peak);
             }

@@ -254,12 +254,18 @@ impl Search {
         let mut fresh = std::mem::take(&mut self.fresh);
         let Tracks { levels, gates, .. } = &self.groups[group];
         let (sign, gates) = (self.settings.sign, Floats::load(simd, &gates.0));
-        for position in frames.start.max(self.stretch.frames().start + 1)..frames.end {
-            let here = heights(simd, sign, &levels.filtered[position]);
-            // Nearly always there is nothing to do.
-            if !(here.0.simd_gt(gates.0) | here.1.simd_gt(gates.1)).any_true() {
-                continue;
+        let mut next = frames.start.max(self.stretch.frames().start + 1);
+        loop {
+            // The usual sign gets a loop of its own.
+            let position = match sign {
+                Sign::Negative => first_over(simd, Sign::Negative, levels, gates, next..frames.end),
+                sign => first_over(simd, sign, levels, gates, next..frames.end),
+            };
+            if position == frames.end {
+                break;
             }
+            next = position + 1;
+            let here = heights(simd, sign, &levels.filtered[position]);
             let before = heights(simd, sign, &levels.filtered[position - 1]);
             let after = heights(simd, sign, &levels.filtered[position + 1]);
             let low = here.0.simd_gt(gates.0.max(before.0)) & here.0.simd_ge(after.0);
@@ -319,7 +325,9 @@ impl Search {
     /// Passes on the fresh peaks, which lie before `end`.
     fn offer_peaks(&mut self, end: i64) {
         let mut fresh = std::mem::take(&mut self.fresh);
-        fresh.sort_unstable_by_key(|peak| (peak.position, peak.channel));
+        // Small keys sort faster than the peaks themselves.
+        let place = |peak: &Peak| (peak.position - self.searched) as usize * self.channels;
+        fresh.sort_by_cached_key(|peak| place(peak) + peak.channel);
         // After a gap a live detector waits for the frames to mirror, and a late spike is no use.
         let waited =
             self.padding() - self.design.ahead - self.design.after_peak.min(self.design.step);
@@ -400,6 +408,24 @@ fn threshold(groups: &[Tracks], settings: &Settings, channel: usize, first_windo
         * groups[channel / GROUP]
             .noise
             .deviation(channel % GROUP, first_window)
+}
+
+/// The first of `frames` at which a channel is past its gate, or else their end.
+#[inline(always)]
+fn first_over<S: Simd>(
+    simd: S,
+    sign: Sign,
+    levels: &Levels,
+    gates: Floats<S>,
+    frames: Range<i64>,
+) -> i64 {
+    for position in frames.clone() {
+        let margins = gates - heights(simd, sign, &levels.filtered[position]);
+        if margins.0.min(margins.1).simd_lt(0.0).any_true() {
+            return position;
+        }
+    }
+    frames.end
 }
 
 /// How far `levels` lie in the direction that counts.

@@ -74,10 +74,12 @@ impl Trace<'_> {
         let lowest = |apart: [i64; 2]| apart.map(|apart| side * self.at(peak + apart));
         let is_opposed = |(periods, times): (f32, f32)| {
             let (reach, limit) = (frames(periods), -times * height);
-            let nearby = (peak - reach..peak + reach + 1).step_by(frames(0.02) as usize);
-            nearby.fold(false, |any, position| {
-                any | (side * self.at(position) < limit)
-            })
+            let mut position = (peak - reach).max(self.known.start);
+            let (end, apart) = ((peak + reach + 1).min(self.known.end), frames(0.02));
+            while position < end && side * self.filtered[position].0[self.column] >= limit {
+                position += apart;
+            }
+            position < end
         };
         let flank = frames(FLANK_PERIODS);
         if peak - flank < self.known.start || is_opposed(PHASE) {
@@ -94,26 +96,36 @@ impl Trace<'_> {
             return sharp;
         }
         let slow = self.slowest_part(peak, frames(SLOW_PERIODS / 6.0));
-        let may_ring = is_near_an_end
-            || slow > SLOW_TIMES * height
-            || both_signs && is_opposed(PHASE_OF_EITHER)
-            || is_opposed(JUMP);
-        match may_ring {
-            _ if height < LEAST_SHARE * slow => 0.0,
-            true => sharp,
-            false => height,
+        let may_ring = || {
+            is_near_an_end
+                || slow > SLOW_TIMES * height
+                || both_signs && is_opposed(PHASE_OF_EITHER)
+                || is_opposed(JUMP)
+        };
+        if height < LEAST_SHARE * slow {
+            0.0
+        } else if sharp >= height || may_ring() {
+            sharp
+        } else {
+            height
         }
     }
 
     /// The largest mean of six frames that lie so far `apart`, within a period of `peak`.
     fn slowest_part(&self, peak: i64, apart: i64) -> f32 {
-        let (mut latest, mut largest) = ([0.0; 6], 0.0);
-        let nearby = peak - self.period as i64..peak + self.period as i64;
-        for position in nearby.step_by(apart as usize) {
-            let [_, a, b, c, d, e] = latest;
-            latest = [a, b, c, d, e, self.at(position)];
-            let sum = latest.iter().sum::<f32>().abs();
-            largest = if sum > largest { sum } else { largest };
+        // A ring that is longer than the mean, so that its slots need no division.
+        let (mut latest, mut sum, mut largest) = ([0.0; 8], 0.0f32, 0.0);
+        let (mut position, mut slot) = (peak - self.period as i64, 0);
+        while position < peak + self.period as i64 {
+            let level = self.at(position);
+            sum += level - latest[(slot + 2) % 8];
+            latest[slot % 8] = level;
+            largest = if sum.abs() > largest {
+                sum.abs()
+            } else {
+                largest
+            };
+            (position, slot) = (position + apart, slot + 1);
         }
         largest / 6.0
     }

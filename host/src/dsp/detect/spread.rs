@@ -1,7 +1,7 @@
 //! Detection in one segment of a file, spread over the cores.
 
 use super::{Crossing, Detector, Settings, amplifier_ids};
-use crate::dsp::shards::{Shards, Task};
+use crate::dsp::shards::{Shards, Task, cores};
 use crate::error::Error;
 use crate::signal::{Samples, Signal};
 
@@ -13,7 +13,7 @@ pub(crate) struct Detectors {
 impl Detectors {
     pub(crate) fn of(signal: &Signal, settings: &Settings) -> Result<Self, Error> {
         let (node_ids, rate_hz) = (amplifier_ids(signal)?, signal.segment.rate_hz());
-        let shards = Shards::new(node_ids.len(), |columns| {
+        let shards = Shards::new(node_ids.len(), cores(), |columns| {
             Detector::new(&node_ids[columns], rate_hz, settings)
         })?;
         Ok(Self { node_ids, shards })

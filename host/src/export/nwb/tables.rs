@@ -16,7 +16,8 @@ pub(super) fn write(
     let lost = Vec::from_iter(
         segments().flat_map(|one| gaps::of_samples(summary, one).map(|gap| gap.loss)),
     );
-    let about = "Lost frames. Samples in these times repeat the last good frame";
+    let about =
+        "Lost frames. Samples in these times are filler: unless filtered, the last good frame";
     write_losses(root, "invalid_times", about, &lost)?;
     let lost = Vec::from_iter(segments().flat_map(|one| gaps::of_lines(summary, one)));
     let about = "Times at which the TTL levels are unknown, so that a pulse may be missing";
