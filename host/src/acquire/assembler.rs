@@ -268,7 +268,12 @@ impl Assembler {
                 // Only the recording knows how many frames those last damaged bytes cost.
                 counter.covered -= lost.damage;
                 let uncounted = aftermath.lost_in_all.saturating_sub(counter.lost);
-                let at_end = counter.cover(aftermath.lost.max(uncounted));
+                let at_end = match aftermath.lost_in_all {
+                    0 => aftermath.lost,
+                    _ => aftermath.lost.min(uncounted),
+                };
+                counter.lost_elsewhere = uncounted.saturating_sub(at_end);
+                let at_end = counter.cover(at_end);
                 lost.damage = lost.damage.min(at_end);
                 lost.device = at_end - lost.damage;
                 counter.damaged_bytes += aftermath.missing_bytes;

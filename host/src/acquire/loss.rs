@@ -40,6 +40,8 @@ pub(super) struct LossCounter {
     pub(super) has_uncounted_drop: bool,
     /// Bytes in no valid frame, until the reader adds them to the totals.
     pub(super) damaged_bytes: u64,
+    /// Likewise, frames that a recording lacks at no place that its own frames show.
+    pub(super) lost_elsewhere: u64,
 }
 
 impl LossCounter {
@@ -53,6 +55,7 @@ impl LossCounter {
             lost: 0,
             has_uncounted_drop: false,
             damaged_bytes: 0,
+            lost_elsewhere: 0,
         }
     }
 

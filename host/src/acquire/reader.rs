@@ -251,6 +251,7 @@ impl Reader {
         (self.subscription.queue).end_read(assembler.position(), |totals| {
             totals.frames += chunk.frames as u64;
             totals.lost += chunk.lost;
+            totals.lost.device += mem::take(&mut assembler.counter.lost_elsewhere);
             totals.bad_timestamps += chunk.bad_timestamps as u64;
             totals.damaged_bytes += mem::take(&mut assembler.counter.damaged_bytes);
             totals.has_uncounted_drop = assembler.counter.has_uncounted_drop;

@@ -48,6 +48,10 @@ impl Findings {
     }
 
     pub(super) fn summary(&self, ticks: Range<i64>) -> Summary {
+        let last = self.samples.segments.last();
+        let end = last.map(|last| last.elapsed_at(last.tick_of(last.samples)));
+        let is_all = ticks.start == 0 && self.samples.size.is_some() && end <= Some(ticks.end);
+        let ticks = if is_all { Window::WHOLE } else { ticks };
         let window = window(ticks, self.ending, self.digital.as_ref());
         let mut summary = Summary::of(&self.samples, self.digital.as_ref(), &window);
         summary.verdict.cut_short = matches!(self.ending, Ending::Failed | Ending::Killed);

@@ -111,6 +111,18 @@ impl Input {
         PartReader::new(self, part, surroundings, index.as_ref(), progress)
     }
 
+    /// Whether this is a capture file whose last frames are digital, as when the two files of a
+    /// recording were put end to end.
+    fn ends_with_lines(&self) -> Result<bool, Error> {
+        const LOOKED_AT_BYTES: u64 = 4096;
+        let Some(size) = self.size().filter(|_| self.metadata().is_none()) else {
+            return Ok(false);
+        };
+        let mut reader = self.samples()?;
+        reader.seek(size.saturating_sub(LOOKED_AT_BYTES), 0, None);
+        Ok(reader.find_layout(Stream::Digital)?.is_some())
+    }
+
     /// Reads all of a capture that is a file, for its index and that of its digital lines.
     pub(super) fn capture_indexes(
         &self,
@@ -189,7 +201,13 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
         while self.advance(None)? {}
         self.read_lines_to_the_end()?;
         let position = self.cursor.scan.reader().position();
-        let (samples, lines, _) = self.cursor.scan.into_indexes();
+        let (samples, mut lines, _) = self.cursor.scan.into_indexes();
+        if lines.is_none() && self.input.ends_with_lines()? {
+            lines = self
+                .input
+                .capture_indexes(&mut |_| (self.progress)(position))?
+                .1;
+        }
         let digital = match (self.digital, self.input.metadata()) {
             (None, Some(_)) => {
                 let mut progress = |read| (self.progress)(position + read);

@@ -103,10 +103,14 @@ impl Recording {
         for (position, segment) in samples.segments.iter().enumerate() {
             let reach = segment.samples.min(window.wanted(segment).end);
             if reach > 0 && samples.is_readable(position) {
+                let extents = samples.extents_of(position..position + 1).iter().rev();
+                let beyond = extents.take_while(|extent| extent.sample > reach);
+                let cut: u64 = beyond.map(|one| one.lost.min(one.sample - reach)).sum();
                 positions.push(position);
                 segments.push(Segment {
                     index: segments.len(),
                     samples: reach,
+                    filled: segment.filled.saturating_sub(cut),
                     ..segment.clone()
                 });
             }

@@ -12,11 +12,10 @@ use crate::acquire::{
 use crate::contract::{Capability, RATES, Stream, Version};
 use crate::device::{self, Device, Identity, Journal, Options, Supplied, Tuning};
 use crate::error::Error;
-use crate::frame::Cadence;
 use crate::link::{LinkError, Pace};
 use crate::signal::Layout;
 use crate::store::StreamFile;
-use crate::stream::Event;
+use crate::timeline::{LineEvent, Summary};
 
 /// Opens `replay:PATH`. The device has no commands, and the rate and lanes that were recorded.
 pub(crate) fn replay(path: &Path, options: &Options) -> Result<Device, device::Error> {
@@ -31,18 +30,9 @@ pub(crate) fn replay(path: &Path, options: &Options) -> Result<Device, device::E
         sha.unwrap_or(0),
         &*options.descriptor()?,
     );
-    let mut files = [const { None }; Stream::COUNT];
-    for stream in Stream::ALL {
-        files[stream as usize] = Some(input.file(stream).map_err(failed)?);
-    }
-    let cadences = first_cadences(&input).map_err(failed)?;
-    if input.metadata().is_none() && cadences != [None; _] {
-        // A bare capture plays on the streams that its first frame has sections of.
-        for (file, cadence) in files.iter_mut().zip(cadences) {
-            file.take_if(|_| cadence.is_none());
-        }
-    }
-    let hertz = cadences[Stream::Samples as usize].map(Cadence::rate_hz);
+    input.file(Stream::Digital).map_err(failed)?;
+    let layout = first_layout(&input, Stream::Samples).map_err(failed)?;
+    let hertz = layout.map(|layout| layout.cadence.rate_hz());
     let rate = hertz.and_then(|hertz| RATES.into_iter().find(|rate| rate.matches(hertz)));
     let supplied = Supplied {
         scale: input.scale(),
@@ -51,24 +41,13 @@ pub(crate) fn replay(path: &Path, options: &Options) -> Result<Device, device::E
             miso_delay: None,
         },
         owner: None,
-        streams: Box::new(Supplies::new(Replay { input, files })),
+        streams: Box::new(Supplies::new(Replay { input })),
     };
     Device::from_supplied(supplied, identity, Pace::Recorded, options)
 }
 
-/// Each stream's cadence, in the first frame of the samples' file that holds either.
-fn first_cadences(input: &Input) -> Result<[Option<Cadence>; Stream::COUNT], Error> {
-    let mut reader = input.samples()?;
-    while let Some(event) = reader.next_event(usize::MAX)? {
-        if let Event::Frames(block) = event {
-            let first = |stream| Layout::sections(&block.first(), stream).next();
-            let cadences = Stream::ALL.map(|stream| first(stream).map(|one| one.cadence()));
-            if cadences != [None; _] {
-                return Ok(cadences);
-            }
-        }
-    }
-    Ok([None; _])
+fn first_layout(input: &Input, stream: Stream) -> Result<Option<Layout>, Error> {
+    input.events(stream)?.find_layout(stream)
 }
 
 fn failed(error: Error) -> LinkError {
@@ -80,7 +59,17 @@ fn failed(error: Error) -> LinkError {
 
 struct Replay {
     input: Input,
-    files: [Option<Arc<StreamFile>>; Stream::COUNT],
+}
+
+impl Replay {
+    /// A bare capture plays on the streams that it has frames of, or on both if it has none.
+    fn file(&self, stream: Stream) -> Result<Option<Arc<StreamFile>>, Error> {
+        let holds = |stream| first_layout(&self.input, stream).map(|found| found.is_some());
+        let plays = self.input.metadata().is_some()
+            || holds(stream)?
+            || !(holds(Stream::Samples)? || holds(Stream::Digital)?);
+        plays.then(|| self.input.file(stream)).transpose()
+    }
 }
 
 impl Supplier for Replay {
@@ -95,7 +84,7 @@ impl Supplier for Replay {
             supply: Box::new(Playback {
                 input: self.input.clone(),
                 stream,
-                file: self.files[stream as usize].clone(),
+                file: self.file(stream).map_err(failed)?,
                 offset: 0,
             }),
             entry: Entry::Recorded {
@@ -140,8 +129,9 @@ impl Playback {
         if self.stream == Stream::Digital && self.input.metadata().is_some() {
             // What the digital stream lacks at its ends shows only against the samples.
             let recording = Recording::open(self.input.path())?;
-            aftermath.lost_in_all = recording.summary()?.verdict.lost_digital_frames;
-            aftermath.lost = 0;
+            let summary = recording.summary()?;
+            aftermath.lost_in_all = summary.verdict.lost_digital_frames;
+            aftermath.lost = lost_after_the_last_level(summary);
         }
         Ok(Batch {
             overrun: totals.device_overrun,
@@ -149,6 +139,23 @@ impl Playback {
             ..Batch::default()
         })
     }
+}
+
+/// The frames in a digital gap that lasts until the samples end.
+fn lost_after_the_last_level(summary: &Summary) -> u64 {
+    let (Some(segment), Some(events)) = (summary.segments.last(), summary.lines.last()) else {
+        return 0;
+    };
+    let end = segment.tick_of(segment.samples);
+    let trailing = events.iter().rev().find_map(|event| match *event {
+        LineEvent::Gap {
+            tick,
+            ticks,
+            frames,
+        } if tick.saturating_add(ticks) >= end => Some(frames),
+        _ => None,
+    });
+    trailing.unwrap_or(0)
 }
 
 impl Supply for Playback {

@@ -16,7 +16,7 @@ use crate::frame::TIMESTAMP_MODULUS;
 use crate::progress::Progress;
 use crate::signal::{Break, Segment};
 use crate::stream::{Block, Counters};
-use crate::timeline::{Damage, Extent, Index, LineEvent, Summary, Window, match_runs};
+use crate::timeline::{Damage, Extent, Index, LineEvent, Summary, Window, partners};
 
 impl Input {
     /// Reads and verifies every byte, without trusting an index. `visit` is shown each valid frame
@@ -158,7 +158,7 @@ impl StreamReport {
             report.add_gap(bytes, reached, lost_at_end, false);
         }
         let end = |last: &Segment| last.seconds_of(last.samples.saturating_add(lost_at_end));
-        report.duration_seconds = index.segments.last().map_or(0.0, end) - began;
+        report.duration_seconds = (index.segments.last().map_or(0.0, end) - began).max(0.0);
         report
     }
 
@@ -171,16 +171,17 @@ impl StreamReport {
         is_growing: bool,
     ) -> Self {
         let mut index = digital.clone();
-        let runs = match_runs(&samples.segments, &digital.segments);
+        let runs = partners(&samples.segments, &digital.segments);
         let mut matched = Vec::from_iter(samples.segments.iter().zip(runs));
         matched.dedup_by(|later, first| later.1 == first.1);
-        for (own, (positions, shift)) in matched
+        for (own, partner) in matched
             .into_iter()
             .filter_map(|(own, run)| Some((own, run?)))
             .rev()
         {
-            for segment in &mut index.segments[positions] {
-                segment.start_ticks = own.elapsed_at(segment.first_tick.saturating_add(shift));
+            for segment in &mut index.segments[partner.positions] {
+                segment.start_ticks =
+                    own.elapsed_at(segment.first_tick.saturating_add(partner.shift));
             }
         }
         let mut report = Self::of(&index, Stream::Digital, file, is_growing);

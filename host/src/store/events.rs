@@ -6,8 +6,10 @@ use std::sync::Arc;
 use super::StreamFile;
 use super::compressed::Unpacking;
 use super::read_ahead::{ReadAhead, ReadBuffer};
+use crate::contract::Stream;
 use crate::error::{Error, ErrorKind};
 use crate::frame::{self, Flags, Frame, Header};
+use crate::signal::Layout;
 use crate::stream::{Counters, Decoder, Event, HOST_CARRY_BYTES, MIN_CARRY_BYTES};
 
 /// A read this size is still in the L2 cache when it is verified and its samples are copied out.
@@ -110,6 +112,18 @@ impl EventReader {
                 return Ok(None);
             }
         }
+    }
+
+    /// Reads on to the next frame that holds anything of `stream`.
+    pub(crate) fn find_layout(&mut self, stream: Stream) -> Result<Option<Layout>, Error> {
+        while let Some(event) = self.next_event(usize::MAX)? {
+            if let Event::Frames(block) = event
+                && let Some(layout) = Layout::of(&block.first(), stream)
+            {
+                return Ok(Some(layout));
+            }
+        }
+        Ok(None)
     }
 
     /// The file, unless this reads a pipe.

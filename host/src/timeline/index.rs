@@ -233,13 +233,14 @@ impl Index {
         let last = self.extents.last_mut();
         let announced = match last.as_ref().and_then(|last| last.announced) {
             _ if first.header().flags.contains(Flags::FIRST_OF_RUN) => Some(first.timestamp()),
-            announced => announced.filter(|_| !before.new_run && !before.wrapped),
+            _ if before.new_run || before.wrapped || place.timestamp_wrapped => None,
+            announced => announced,
         };
         if let Some(last) = last
             && !place.begins_segment
             && before == Default::default()
             && (last.offset_of(last.frames), last.frame_bytes) == (place.offset, frame_bytes)
-            && last.bad_timestamps == place.bad_timestamp
+            && (last.bad_timestamps, last.announced) == (place.bad_timestamp, announced)
         {
             last.frames += frames;
             last.last_tick = last_tick;

@@ -57,12 +57,13 @@ impl Doubt<'_> {
     /// For the first frame of a segment, which has no time before it: the frame that its time must
     /// be worked out from, which is 0 if its own timestamp is true.
     pub(super) fn trusted_frame(&self, longest_gap_ticks: i64) -> Option<usize> {
-        let followers = 1..self.timestamps.len().min(MAX_WILD_FRAMES + 1);
+        // If the first is true, the wild ones can be those after it.
+        let followers = 1..self.timestamps.len().min(MAX_WILD_FRAMES + 2);
         let is_gap = |lost| ticks_in(self.cadence, lost) <= longest_gap_ticks;
         if (followers.clone()).any(|at| self.lost_between(0, at).is_some_and(is_gap)) {
             return Some(0);
         }
-        self.has(MAX_WILD_FRAMES)?;
+        self.has(MAX_WILD_FRAMES + 1)?;
         let is_followed = |&at: &usize| at + 1 < self.timestamps.len() && self.goes_on(at, at + 1);
         Some(followers.into_iter().find(is_followed).unwrap_or(0))
     }

@@ -1,13 +1,14 @@
-//! Matches the digital stream to the segments of the samples, by their common clock.
+//! Finds the digital edges and gaps in each segment of the samples.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
 
+use super::pairing::{partners, straightened};
 use super::summary::overlap;
 use super::{Change, Extent, Index, Summary, Window};
 use crate::extract::Edges;
 use crate::frame::{AdioDig, Cadence, LaneId};
-use crate::signal::{Segment, Verdict, tick_near, ticks_in};
+use crate::signal::{Segment, Verdict, ticks_in};
 
 /// What happened on the digital lines. Ticks are on the segment's timebase, and never go back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,38 +46,6 @@ impl LineEvent {
     }
 }
 
-/// The digital segments of one run, and what to add to their ticks for those of the samples.
-pub(crate) type Run = (Range<usize>, i64);
-
-/// For each segment of the samples, its run in the digital stream.
-///
-/// A `run_id` comes again when captures are joined, so runs with one id are matched in order.
-pub(crate) fn match_runs(samples: &[Segment], digital: &[Segment]) -> Vec<Option<Run>> {
-    let runs: BTreeMap<_, _> = runs_of(digital).collect();
-    let matched = runs_of(samples).flat_map(|((run_id, lap), own)| {
-        // Time may have gone back in the samples alone, so a missing lap means the one before.
-        let found = runs.range((run_id, 0)..=(run_id, lap)).next_back();
-        let run = found.map(|(_, positions)| {
-            let tick = digital[positions.start].first_tick;
-            let near = tick_near(samples[own.start].first_tick, tick as u64);
-            (positions.clone(), near.saturating_sub(tick))
-        });
-        own.map(move |_| run.clone())
-    });
-    matched.collect()
-}
-
-/// Each run's `run_id`, how many earlier runs had that id, and the positions of its segments.
-fn runs_of(segments: &[Segment]) -> impl Iterator<Item = ((u16, usize), Range<usize>)> {
-    let (mut laps, mut end) = (HashMap::new(), 0);
-    segments.chunk_by(|a, b| a.run == b.run).map(move |run| {
-        let lap = laps.entry(run[0].run_id).or_insert(0);
-        *lap += 1;
-        end += run.len();
-        ((run[0].run_id, *lap - 1), end - run.len()..end)
-    })
-}
-
 /// The events of each segment of `summary`, whose verdict gains what is wrong in the digital
 /// stream. `origins` has each segment's position in `samples`, and whether its end is cut off.
 pub(super) fn find(
@@ -87,28 +56,37 @@ pub(super) fn find(
     window: &Window,
 ) -> Vec<Vec<LineEvent>> {
     let is_whole = window.ticks == Window::WHOLE;
-    let runs = match_runs(&samples.segments, &digital.segments);
+    let partners = partners(&samples.segments, &digital.segments);
+    let mut in_order = HashMap::new();
     let (segments, verdict) = (&summary.segments, &mut summary.verdict);
     let mut all = Vec::new();
     for (segment, &(position, is_cut)) in segments.iter().zip(origins) {
         let span = segment.first_tick..segment.tick_of(segment.samples);
+        let partner = partners[position].as_ref();
+        let partner = partner.filter(|one| digital.is_readable(one.positions.start));
+        let straight = partner.and_then(|one| {
+            let entry = in_order.entry(one.positions.start);
+            (entry.or_insert_with(|| straightened(digital, one.positions.clone()))).as_ref()
+        });
+        // Once time has gone back, nothing outside the segment can be said to belong to it.
+        let is_confined = straight.is_some() || partner.is_some_and(|one| one.is_shared);
         let same_run = |index| {
             segments
                 .get(index)
                 .filter(|one: &&Segment| one.run == segment.run)
         };
         let next = same_run(segment.index + 1).map_or(i64::MAX, |next| next.first_tick);
-        let end = match is_cut || window.horizon.is_some() {
+        let end = match is_cut || is_confined || window.horizon.is_some() {
             true => span.end,
             false => next.min(segment.tick_at(window.ticks.end)).max(span.end),
         };
         let is_first = same_run(segment.index.wrapping_sub(1)).is_none();
         let mut finder = Finder {
-            digital,
+            digital: straight.unwrap_or(digital),
             shift: 0,
             last_sample: segment.tick_of(segment.samples - 1),
             // A whole recording counts the digital frames that it lost before its first sample.
-            counted: if is_whole && is_first {
+            counted: if is_whole && is_first && !is_confined {
                 i64::MIN
             } else {
                 span.start
@@ -118,10 +96,12 @@ pub(super) fn find(
             levels: 0,
             lanes: [LaneId(0); AdioDig::MAX_LINES],
         };
-        match &runs[position] {
-            Some((positions, shift)) if digital.is_readable(positions.start) => {
-                finder.shift = *shift;
-                let extents = finder.nearby(digital.extents_of(positions.clone()));
+        match partner {
+            Some(partner) => {
+                finder.shift = partner.shift;
+                let all_of = |index: &Index| 0..index.segments.len();
+                let positions = &straight.map_or(partner.positions.clone(), all_of);
+                let extents = finder.nearby(finder.digital.extents_of(positions.clone()));
                 finder.find_edges(positions, extents);
                 finder.find_gaps(positions, extents);
                 let inside = |extent: &&Extent| {
@@ -132,7 +112,7 @@ pub(super) fn find(
                     judge(verdict, extent, finder.at(extent.tick) > finder.span.start);
                 }
             }
-            _ => {
+            None => {
                 let cadence = digital.segments.first().unwrap_or(segment).cadence;
                 finder.add_gap(finder.span.clone(), cadence);
             }

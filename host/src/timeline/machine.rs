@@ -155,9 +155,9 @@ impl Timeline {
         match event {
             Event::Frames(block) if self.takes(&block.first()) => {
                 self.pass_sound(block.offset(), block.bytes().len() as u64);
-                let mut offset = block.offset();
+                let (mut offset, mut wrapped) = (block.offset(), block.continuity().wrapped);
                 for frame in block.frames() {
-                    self.hold_frame(&frame, offset);
+                    self.hold_frame(&frame, offset, mem::take(&mut wrapped));
                     offset += frame.bytes().len() as u64;
                 }
             }
@@ -249,7 +249,7 @@ impl Timeline {
         self.sound_end = self.sound_end.max(offset + bytes);
     }
 
-    fn hold_frame(&mut self, frame: &Frame, offset: u64) {
+    fn hold_frame(&mut self, frame: &Frame, offset: u64, timestamp_wrapped: bool) {
         if self.segment.is_none() && self.held.capacity() == 0 {
             // Made at the start, so that a gap in a live stream allocates nothing.
             self.held.reserve(MAX_HELD + 1);
@@ -268,6 +268,7 @@ impl Timeline {
             before.clone_from(layout);
         }
         let mut place = Place::at(offset, self.damage.take());
+        place.timestamp_wrapped = timestamp_wrapped;
         place.continuity.words_dropped = header.flags.contains(Flags::WORDS_DROPPED);
         let mut bytes = self.spare.pop().unwrap_or_default();
         frame.bytes().clone_into(&mut bytes);

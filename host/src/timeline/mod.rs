@@ -10,6 +10,7 @@ mod index;
 mod jump;
 mod lines;
 mod machine;
+mod pairing;
 mod place;
 mod summary;
 
@@ -18,8 +19,8 @@ pub(crate) use filler::Allowance;
 pub(crate) use index::{Change, Extent, Index, Indexer};
 pub use jump::MAX_WILD_FRAMES;
 pub use lines::LineEvent;
-pub(crate) use lines::match_runs;
 pub use machine::Timeline;
+pub(crate) use pairing::partners;
 pub use place::{Damage, Fault, Place};
 pub(crate) use summary::Window;
 pub use summary::{Gap, Summary};

@@ -23,6 +23,8 @@ pub struct Place {
     pub continuity: Continuity,
     /// The unusable bytes between it and the frame before.
     pub damage: Option<Damage>,
+    /// Its timestamp, true or false, wrapped around. The decoder then takes any `first_of_run`.
+    pub(super) timestamp_wrapped: bool,
 }
 
 impl Place {

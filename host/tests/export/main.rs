@@ -10,6 +10,7 @@ mod notes;
 #[cfg(feature = "hdf5")]
 mod nwb;
 mod open_ephys;
+mod pairing;
 mod parts;
 #[cfg(feature = "plot")]
 mod plot;

@@ -1,6 +1,7 @@
 //! Which jumps in time are believed.
 
-use kdi::frame::Flags;
+use kdi::frame::{Flags, TIMESTAMP_MODULUS};
+use kdi::recording::{Recording, Slice};
 use kdi::signal::Break;
 use kdi::stream::{Decoder, HOST_CARRY_BYTES};
 use kdi::timeline::{MAX_WILD_FRAMES, Timeline};
@@ -119,4 +120,34 @@ fn frames_wait_only_at_the_start_and_after_a_jump() {
     });
     let expected = [&[0, 2, 1, 1, 1][..], &[0; MAX_WILD_FRAMES], &[17, 1, 1, 1]].concat();
     assert_eq!(Vec::from_iter(placed), expected);
+}
+
+#[test]
+fn sixteen_wild_frames_do_not_discredit_the_first() {
+    let mut stream = Stream::at(0);
+    late(stream.samples(1), MAX_WILD_FRAMES, HOUR).samples(30);
+    assert_eq!(judged(&stream), (vec![(None, 47)], 0, 16));
+}
+
+#[test]
+fn a_seek_into_a_joined_capture_agrees_after_a_wild_wrap() {
+    let mut stream = Stream::at(0);
+    stream
+        .samples(100)
+        .wild(TIMESTAMP_MODULUS - MS, |stream| stream.samples(1))
+        .samples(99);
+    let joined = Stream::at(0).samples(50).bytes.clone();
+    stream.bytes.extend(joined);
+    let saved = Saved::recording(&stream, &Stream::at(0));
+    let recording = Recording::open(saved.path("in")).unwrap();
+    assert_eq!(recording.segments()[1].samples, 50);
+    let (slice, mut codes) = (
+        Slice {
+            segment: 1,
+            ..Slice::of(0..1)
+        },
+        [0; 32],
+    );
+    assert_eq!(recording.read(&slice, &mut codes).unwrap(), []);
+    assert_eq!(codes[..], rows([0], 32));
 }
