@@ -17,8 +17,8 @@ use crate::acquire::{self, Lanes, MAX_BUFFER, Reader};
 use crate::contract::{Capability, Stream};
 use crate::device::{self, ChannelMode, Device};
 use crate::error::{Error, ErrorKind};
-use crate::frame::AdioDig;
-use crate::signal::ClockPair;
+use crate::frame::{AdioDig, ticks_between};
+use crate::signal::{ClockPair, Mark, seconds};
 use crate::store::Packing;
 
 /// How much further back than its pre-roll a joining recorder asks to start, so that it can cut.
@@ -185,13 +185,16 @@ fn start(
     if let Some(probe) = &options.probe {
         set_probe(folder.path(), probe)?;
     }
-    let earliest_mark = call.time
-        - if call.joins {
-            options.pre_roll
-        } else {
-            Duration::ZERO
-        };
-    let notes = NoteWriter::create(folder, device.journal().clone(), earliest_mark)?;
+    // Earlier marks are judged on the device's clock, which a simulator runs at any speed.
+    let since = call.tick(device).zip(device.clock());
+    let is_wanted = |mark: &Mark| match since {
+        Some((tick, clock)) => {
+            let before = seconds(ticks_between(mark.tick, tick));
+            mark.run_id == clock.run_id && before <= options.pre_roll.as_secs_f64()
+        }
+        None => mark.time >= call.time,
+    };
+    let notes = NoteWriter::create(folder, device.journal().clone(), is_wanted)?;
 
     let (samples, digital) = start_streams(device, settings, options, call)?;
     let mut samples = Track::new(samples, Stream::Samples, folder)?;

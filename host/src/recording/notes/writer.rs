@@ -4,7 +4,6 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use super::log::Entry;
 use super::{CLOCK_FILE, MARKS_FILE};
@@ -13,6 +12,7 @@ use crate::device::Journal;
 use crate::error::Error;
 use crate::output::sync_names;
 use crate::recording::folder::{Folder, is_at};
+use crate::signal::Mark;
 
 pub(crate) struct NoteWriter {
     journal: Arc<Journal>,
@@ -21,17 +21,15 @@ pub(crate) struct NoteWriter {
     marks: LogFile,
     clock: LogFile,
     cursor: u64,
-    /// Of the marks that the journal had before the recorder started, those from this time on
-    /// belong to the pre-roll.
-    earliest: Option<SystemTime>,
     pub(crate) mark_count: u64,
 }
 
 impl NoteWriter {
+    /// `is_wanted` chooses among the marks that the journal has already.
     pub(in crate::recording) fn create(
         folder: &Folder,
         journal: Arc<Journal>,
-        earliest: SystemTime,
+        is_wanted: impl Fn(&Mark) -> bool,
     ) -> Result<Self, Error> {
         let (samples, folder) = (folder.file(Stream::Samples)?, folder.path());
         let mut writer = Self {
@@ -41,10 +39,11 @@ impl NoteWriter {
             marks: LogFile::create(&folder.join(MARKS_FILE))?,
             clock: LogFile::create(&folder.join(CLOCK_FILE))?,
             cursor: 0,
-            earliest: Some(earliest),
             mark_count: 0,
         };
-        writer.write_marks().map_err(Error::writing(folder))?;
+        writer
+            .write_new(is_wanted)
+            .map_err(Error::writing(folder))?;
         sync_names(folder);
         Ok(writer)
     }
@@ -73,9 +72,13 @@ impl NoteWriter {
 
     /// Writes the marks that are new. After a failure they are still new.
     pub(crate) fn write_marks(&mut self) -> io::Result<()> {
+        self.write_new(|_| true)
+    }
+
+    fn write_new(&mut self, is_wanted: impl Fn(&Mark) -> bool) -> io::Result<()> {
         let mut cursor = self.cursor;
         let mut marks = self.journal.marks_since(&mut cursor);
-        marks.retain(|mark| self.earliest.is_none_or(|earliest| mark.time >= earliest));
+        marks.retain(is_wanted);
         let count = marks.len() as u64;
         if count > 0 {
             self.follow_files();
@@ -86,7 +89,7 @@ impl NoteWriter {
             time: mark.time,
             text: Some(mark.text),
         }))?;
-        (self.cursor, self.earliest) = (cursor, None);
+        self.cursor = cursor;
         self.mark_count += count;
         Ok(())
     }
