@@ -17,6 +17,8 @@ python -m venv --without-pip "$work/venv"
 python -c "$packages" >"$("$work/venv/bin/python" -c "$packages")/borrowed.pth"
 
 cd "$work"
+# Beside another step, the sorter's threads would only spin.
+export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 export PATH=$work/venv/bin:$PATH KDI=$work/venv/bin/kdi
 python -m mypy.stubtest --mypy-config-file "$root/python/pyproject.toml" kdi._native
 python -m pytest --quiet -p no:cacheprovider --basetemp "$work/tests" "$root/python/tests"

@@ -1,16 +1,18 @@
-"""Times the installed package beside its peers, on 4 s of 1,024 channels in the page cache.
+"""Times the installed package beside its peers, on recordings in the page cache.
 
 It needs SpikeInterface, and the program that this builds as its argument:
 cargo bench -p kdi-python --features extension --no-run. It exits 1 if a target is missed.
 """
 
 import os
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,21 +44,35 @@ def random_read(recording: Any, **options: Any) -> Callable[[], float]:
     return read
 
 
-def read_live(into_an_array: bool) -> float:
-    with kdi.Device("replay:plain") as device, device.start() as reader:
-        out = np.empty((round(reader.rate / 100), reader.channels), np.int16)
-        began = time.perf_counter()
+def read_live(link: str, into_an_array: bool) -> float:
+    """CPU time, since on the clock the replay's own thread would hide what Python adds."""
+    began = time.process_time()
+    with kdi.Device(link) as device, device.start() as reader:
         if into_an_array:
+            out = np.empty((round(reader.rate / 100), reader.channels), np.int16)
             while reader.read_into(out):
                 pass
         else:
             for _ in reader:
                 pass
-        return time.perf_counter() - began
+    return time.process_time() - began
+
+
+def read_live_in_rust(program: str, link: str) -> float:
+    """Leaves out the process's start and its first, cold reading, as `read_live` does."""
+
+    def run(readings: int) -> float:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run([program, *[link] * readings], check=True)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime - before.ru_utime + after.ru_stime - before.ru_stime
+
+    return (run(3) - run(1)) / 2
 
 
 def main(rust: str) -> bool:
     command("record plain --device sim:speed=max --lanes all --seconds 4")
+    command("record narrow --device sim:speed=max --lanes 0x3 --seconds 40")
     command("compress plain compressed")
     command("export plain exported")
     plain, compressed = read_kdi("plain"), read_kdi("compressed")
@@ -66,18 +82,19 @@ def main(rust: str) -> bool:
 
     microvolts = medians(101, *(random_read(it, return_in_uV=True) for it in (plain, exported)))
     codes = medians(41, random_read(compressed), random_read(zarr))
-    iterated, filled, native = medians(
-        21,
-        lambda: read_live(False),
-        lambda: read_live(True),
-        lambda: float(subprocess.check_output([rust, "replay:plain"])),
-    )
     rows = [
         ("100 ms in µV, beside Open Ephys Binary", *microvolts, 1.0),
         ("100 ms of codes, compressed, beside zarr", *codes, 10.0),
-        ("4 s live, iterating, beside Rust", iterated, native, 1 / 1.1),
-        ("4 s live, into an array, beside Rust", filled, native, 1 / 1.1),
     ]
+    for link, name in (("replay:plain", "4 s of 1,024"), ("replay:narrow", "40 s of 64")):
+        iterated, filled, native = medians(
+            21,
+            partial(read_live, link, False),
+            partial(read_live, link, True),
+            partial(read_live_in_rust, rust, link),
+        )
+        rows.append((f"live, {name} channels, iterating, beside Rust", iterated, native, 1 / 1.1))
+        rows.append(("the same, into an array", filled, native, 1 / 1.1))
     print("| measure | libkdi, ms | peer, ms | peer / libkdi | target |\n|---|--:|--:|--:|--:|")
     for name, ours, theirs, target in rows:
         figures = f"{ours * 1e3:.2f} | {theirs * 1e3:.2f} | {theirs / ours:.2f}x | {target:.2f}x"

@@ -196,6 +196,7 @@ class Device:
         pre: float = 0.0,
         meta: Mapping[str, str] | None = None,
         probe: _Path | None = None,
+        compress: bool = False,
         buffer: float | None = None,
     ) -> Recorder: ...
     def close(self) -> None: ...

@@ -54,7 +54,8 @@ pub fn channel_indices(choice: &Object, lanes: &[LaneId]) -> PyResult<Vec<usize>
     let items = choice.call_method0("tolist").unwrap_or(choice.clone());
     let refuse = |_| argument("channels must be a list, a slice, or a text such as \"0-15,s1u0\"");
     let items: Vec<Object> = items.extract().map_err(refuse)?;
-    let is_flag = |item: &Object| item.get_type().name().is_ok_and(|name| name == "bool");
+    // It also takes numpy's bools, which numpy 1 would let pass as the indices 0 and 1.
+    let is_flag = |item: &Object| item.extract::<bool>().is_ok();
     if items.iter().any(is_flag) {
         let mask = items.iter().map(|item| item.extract().ok());
         let mask = mask.collect::<Option<Vec<bool>>>();

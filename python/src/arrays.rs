@@ -49,7 +49,7 @@ pub fn head<'py, T: Element>(array: &Array<'py, T>, shape: &[usize]) -> PyResult
 pub fn exactly<'py, T: Element>(values: &Object<'py>, name: &str) -> PyResult<Array<'py, T>> {
     let (numpy, wanted) = (values.py().import("numpy")?, dtype::<T>(values.py()));
     let given = numpy.call_method1("asarray", (values,))?;
-    let array = numpy.call_method1("require", (&given, &wanted, "CA"))?;
+    let array = numpy.call_method1("require", (&given, &wanted, ["C", "A"]))?;
     let is_same = given.getattr("dtype")?.eq(&wanted)?
         || (numpy.call_method1("array_equal", (&given, &array))?).is_truthy()?;
     match is_same {

@@ -184,10 +184,10 @@ impl Device {
     ///
     /// `ttl` lists the slots that become digital inputs. `trigger` is one of their lines, whose rise
     /// starts the recording, `pre` seconds earlier. `probe` is a probeinterface file. `buffer` is
-    /// how long the disk may stall: 10 s by default.
+    /// how long the disk may stall: 10 s by default. `compress` is lossless.
     #[pyo3(signature = (
         folder, *, seconds=None, lanes=None, ttl=None, trigger=None, pre=0.0, meta=None, probe=None,
-        buffer=None
+        compress=false, buffer=None
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are keywords")]
     fn record(
@@ -200,6 +200,7 @@ impl Device {
         pre: f64,
         meta: Option<Bound<PyMapping>>,
         probe: Option<PathBuf>,
+        compress: bool,
         buffer: Option<f64>,
     ) -> PyResult<Recorder> {
         let usual = RecordOptions::default();
@@ -211,6 +212,7 @@ impl Device {
             trigger,
             pre_roll: duration("pre", pre)?,
             probe: probe.map(Probe::open).transpose().or_raise()?,
+            compress,
             ..usual
         };
         for pair in meta.map(|meta| meta.items()).transpose()?.iter().flatten() {

@@ -1,6 +1,7 @@
 //! Turns the library's errors into the exceptions of `kdi._errors`, and warns.
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use kdi::{ErrorKind, device};
 use pyo3::prelude::*;
@@ -62,6 +63,19 @@ pub fn warn_of_loss(py: Python, message: impl Display) -> PyResult<()> {
     let warning = (message.to_string(), class(py, "LossWarning")?);
     py.import("warnings")?.call_method1("warn", warning)?;
     Ok(())
+}
+
+/// Issues one `LossWarning` for a stream, whose chunks tell the rest.
+#[derive(Default)]
+pub struct FirstLoss(AtomicBool);
+
+impl FirstLoss {
+    pub fn warn(&self, py: Python, message: impl Display) -> PyResult<()> {
+        match self.0.swap(true, Ordering::Relaxed) {
+            true => Ok(()),
+            false => warn_of_loss(py, message),
+        }
+    }
 }
 
 /// Issues a `UserWarning`.

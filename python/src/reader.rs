@@ -1,7 +1,6 @@
 //! `kdi.Reader`.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kdi::acquire::{Buffers, Layout, StreamHandle};
@@ -15,7 +14,7 @@ use pyo3::types::PyTuple;
 use crate::arguments::{self, Filters};
 use crate::arrays::{self, Array};
 use crate::device::Device;
-use crate::error::{OrRaise, argument, warn_of_loss};
+use crate::error::{FirstLoss, OrRaise, argument};
 use crate::live::Live;
 use crate::records::{self, CHUNK, Object};
 use crate::source::Source;
@@ -37,7 +36,7 @@ pub struct Reader {
     stream: Stream,
     chunk: Duration,
     microvolts: bool,
-    has_warned: AtomicBool,
+    loss: FirstLoss,
 }
 
 /// What an array of this type is filled with.
@@ -86,7 +85,7 @@ impl Reader {
             stream,
             chunk,
             microvolts,
-            has_warned: AtomicBool::new(false),
+            loss: FirstLoss::default(),
         }
     }
 
@@ -131,15 +130,19 @@ impl Reader {
             })
         })?;
         let Some(chunk) = chunk else {
+            let verdict = self.handle.totals().verdict();
+            if !verdict.is_clean() {
+                self.loss.warn(py, verdict)?;
+            }
             return Ok(None);
         };
         let lost = chunk.lost.total();
-        if lost > 0 && !self.has_warned.swap(true, Ordering::Relaxed) {
+        if lost > 0 {
             let message = format!(
                 "Lost frames: {lost}. The `lost` of each later chunk counts any more, and the \
                  reader's `totals` has the causes."
             );
-            warn_of_loss(py, message)?;
+            self.loss.warn(py, message)?;
         }
         let fields = (
             arrays::head(out, &self.shape(chunk.frames, chunk.channels))?,

@@ -4,25 +4,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kdi::acquire::StreamHandle;
-use kdi::signal::{Sample, Samples, Signal};
+use kdi::signal::{Break, Sample, Samples, Signal};
 use numpy::{Element, PyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::device::Device;
-use crate::error::warn_of_loss;
+use crate::error::FirstLoss;
 use crate::live::Live;
 use crate::records::{self, Object, SAMPLES};
 use crate::{arguments, arrays, reader, waiting};
 
 /// Chunks of `Samples` from a recording or a live stream, after any filters. Iterate over it.
 ///
-/// Lost frames keep their places, and each chunk lists its `gaps`. The first also causes a
+/// Lost frames keep their places, and each chunk lists its `gaps`. The first loss also causes a
 /// `LossWarning`.
 #[pyclass(module = "kdi", frozen)]
 pub struct Source {
     state: Live<State>,
     microvolts: bool,
+    loss: FirstLoss,
     /// For a live stream. Its device must stay open.
     stream: Option<(StreamHandle, Py<Device>)>,
 }
@@ -32,7 +33,6 @@ struct State {
     samples: Samples,
     /// The last chunk's signal, and its `kdi.Segment`.
     segment: Option<(Arc<Signal>, Py<PyAny>)>,
-    has_warned: bool,
 }
 
 impl Source {
@@ -46,12 +46,25 @@ impl Source {
             source,
             samples: rows.map_or_else(Samples::default, Samples::with_rows),
             segment: None,
-            has_warned: false,
         };
         Self {
             state: Live::new("source", state),
             microvolts,
+            loss: FirstLoss::default(),
             stream,
+        }
+    }
+
+    fn warn_of_gaps(&self, py: Python, samples: &Samples) -> PyResult<()> {
+        match samples.signal().segment.cause {
+            Some(cause @ (Break::LongGap | Break::TooMuchFiller)) => self.loss.warn(
+                py,
+                format_args!("Frames were lost: a segment begins after {cause}."),
+            ),
+            _ if samples.gaps().is_empty() => Ok(()),
+            _ => self
+                .loss
+                .warn(py, "Frames were lost. The `gaps` of each chunk say where."),
         }
     }
 }
@@ -66,8 +79,13 @@ impl Source {
         self.state.with(|state| {
             loop {
                 if !state.advance(py, timeout)? {
+                    let totals = self.stream.as_ref().map(|(handle, _)| handle.totals());
+                    if let Some(totals) = totals.filter(|totals| !totals.is_clean()) {
+                        self.loss.warn(py, totals.verdict())?;
+                    }
                     return Ok(None);
                 } else if state.samples.rows() > 0 {
+                    self.warn_of_gaps(py, &state.samples)?;
                     return state.chunk(py, self.microvolts).map(Some);
                 } else if timeout != Duration::MAX {
                     return Err(pyo3::exceptions::PyTimeoutError::new_err(
@@ -133,10 +151,6 @@ impl State {
         };
         let ticks = PyArray1::from_iter(py, samples.ticks().iter().map(|&tick| tick as u64));
         let gaps = Vec::from_iter(samples.gaps().iter().map(|gap| (gap.start, gap.end)));
-        if !gaps.is_empty() && !std::mem::replace(&mut self.has_warned, true) {
-            let message = "Frames were lost. The `gaps` of this chunk and later ones say where.";
-            warn_of_loss(py, message)?;
-        }
         SAMPLES.make(py, (data, ticks, gaps, samples.first(), segment))
     }
 }

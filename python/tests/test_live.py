@@ -1,9 +1,12 @@
+import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -163,12 +166,10 @@ def test_ctrl_c_ends_every_wait():
         assert len(reader.read(10).data) == 10
         source = reader.source()
         interrupted(source.read)
-        with device.record("endless") as recorder:
-            interrupted(recorder.wait)
-        with device.record("long", seconds=600) as recorder:
-            interrupted(lambda: recorder.__exit__(None, None, None))
-    assert kdi.open("long").ending == "closed"
-    interrupted(lambda: kdi.Device("sim:ready=never"))
+        recorder = device.record("long", seconds=600, lanes=1)
+        interrupted(recorder.wait)
+        interrupted(lambda: recorder.__exit__(None, None, None))
+    assert recorder.finish()["ending"] == "closed"
     os.mkfifo("never.csv")
     interrupted(lambda: kdi.read_spikes("never.csv"))
 
@@ -188,6 +189,23 @@ def test_another_thread_can_stop_a_read():
 
 def run_script(text):
     subprocess.run([sys.executable, "-c", "import kdi, os, sys\n" + text], check=True, timeout=60)
+
+
+def test_closing_the_device_ends_its_recording():
+    with kdi.Device("sim") as device:
+        recorder = device.record("left", lanes=1)
+    assert recorder.wait(60) and recorder.finish()["ending"] == "closed"
+
+
+def test_a_stream_that_ends_badly_warns_at_its_end(made):
+    shutil.copytree(made.clean, "killed")
+    facts = json.loads(Path("killed/recording.json").read_text())
+    facts["end"] = None
+    Path("killed/recording.json").write_text(json.dumps(facts))
+    with kdi.Device("replay:killed") as device:
+        for stream in (device.start(), device.start().source()):
+            with pytest.warns(kdi.LossWarning, match="killed"):
+                list(stream)
 
 
 def test_a_recording_is_closed_when_python_exits():

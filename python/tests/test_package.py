@@ -39,7 +39,7 @@ def test_everything_has_a_docstring():
 def test_the_manual_runs_and_its_sorter_finds_the_simulated_units():
     found = run_examples("python.md")
     assert len(found["onsets"]) >= 4 and len(found["spikes"].times) > 100
-    assert not Path("to-sort/samples.kdi").exists()
+    assert [path.name for path in Path("to-sort").glob("samples.kd*")] == ["samples.kdz"]
 
     command("sim --truth truth --frames 296296 --lanes 1")
     truth, sorting = json.loads(Path("truth/truth.json").read_text())["spikes"], found["sorting"]

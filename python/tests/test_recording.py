@@ -100,7 +100,8 @@ def test_no_segment_is_chosen_silently(made):
         found = recording.read(segment=segment.index, microvolts=True)
         truth.check_signal(segment.channel_names, segment.rate, segment.start, found)
     filters = kdi.Filters(band=(10, 100))
-    chunks = list(recording.source(filters=filters, rows=77))
+    with pytest.warns(kdi.LossWarning, match="gap over 10 s"):
+        chunks = list(recording.source(filters=filters, rows=77))
     for index in (0, 1):
         rows = [chunk.data for chunk in chunks if chunk.segment.index == index]
         assert_array_equal(np.vstack(rows), recording.read(segment=index, filters=filters))

@@ -39,7 +39,7 @@ def read_milliseconds(path: str) -> float:
 
 def main() -> bool:
     device = ",".join(["sim:speed=max", *sys.argv[1:]])
-    kdi(f"record in --device {device} --lanes 0xffffffff --ttl 0 --seconds {SECONDS}")
+    kdi(f"record in --device {device} --ttl 0 --seconds {SECONDS}")
     kdi("export in oe")
     megabytes = next(Path("oe").rglob("continuous.dat")).stat().st_size / 1e6
     costs = []
