@@ -119,7 +119,7 @@ const char *kdi_status_name(kdi_status status);
 // The KDI_ABI of the library that is running.
 uint32_t kdi_abi(void);
 
-// Its release, such as "0.1.0".
+// Its release, such as "0.2.0".
 const char *kdi_version(void);
 
 // ==== Frames =====================================================================================

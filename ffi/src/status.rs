@@ -136,7 +136,7 @@ pub extern "C" fn kdi_abi() -> u32 {
     KDI_ABI
 }
 
-/// Its release, such as "0.1.0".
+/// Its release, such as "0.2.0".
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()

@@ -163,7 +163,7 @@ impl Stage for Referencer {
             let block = self.blocks.back_mut().expect("one was just added");
             for frame in codes.chunks_exact(channels) {
                 // Mostly a few frames show that no channel is flat.
-                if block.frames % 8 == 0 && !block.changes.contains(&0) {
+                if block.frames.is_multiple_of(8) && !block.changes.contains(&0) {
                     block.frames = BLOCK_FRAMES;
                     break;
                 }

@@ -160,7 +160,7 @@ fn gaps_around_either_end_never_move_a_triggered_recording() {
 fn replay_with_pulses(high: &[std::ops::Range<u64>]) -> (tempfile::TempDir, Device) {
     let (mut samples, mut digital) = (Capture::new(), Capture::new());
     samples.frames(4000);
-    let lines = Vec::from_iter((0..16).map(|line| 0x1000 | (line / 2) << 4 | line % 2));
+    let lines = Vec::from_iter((0..16).map(|line| 0x1000 | (line / 2) << 4 | (line % 2)));
     for frame in 0..4000 {
         let mut levels = [0; 16];
         levels[0] = high.iter().any(|frames| frames.contains(&frame)).into();
