@@ -29,6 +29,7 @@ pub(crate) enum Event {
     /// The levels are unknown from now on, because so many digital frames were lost.
     DigitalLoss {
         tick: i64,
+        #[cfg(feature = "lsl")]
         frames: u64,
     },
     Mark {
@@ -172,8 +173,12 @@ impl Monitor {
             (self.digital, self.digital_tick) = (None, None);
             return Ok(false);
         };
-        if let (frames @ 1.., Some(tick)) = (chunk.lost.total(), self.digital_tick) {
-            events.push(Event::DigitalLoss { tick, frames });
+        if let Some(tick) = self.digital_tick.filter(|_| chunk.lost.total() > 0) {
+            events.push(Event::DigitalLoss {
+                tick,
+                #[cfg(feature = "lsl")]
+                frames: chunk.lost.total(),
+            });
             self.levels = None;
         }
         let frames = self.words.iter().zip(&self.timestamps).take(chunk.frames);

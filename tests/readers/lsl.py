@@ -75,15 +75,9 @@ def check_recording() -> None:
     options = ["--device", f"sim:{drops}", "--lanes", "0x3", "--ttl", "0", "--lsl"]
     with running("record", "kept", *options) as recorder:
         markers, samples = connect("kdi-markers"), connect("kdi")
-        while not Path("kept/recording.json").exists():
-            time.sleep(0.01)
         names = [f"s0u{index // 32}c{index % 32:02}" for index in range(64)]
         assert labels(samples) == [(name, "microvolts") for name in names]
         assert abs(samples.info().nominal_srate() - RATE_HZ) < 1e-6
-        # What came before the recorder had started is not in the recording.
-        settled = pylsl.local_clock() + 1
-        while pull(samples, 3000)[1][-1] < settled:
-            pass
         kdi("mark", HOSTILE)
         marked = pylsl.local_clock()
         chunks = [pull(samples, 30_000)]
@@ -100,27 +94,37 @@ def check_recording() -> None:
     codes = np.fromfile("kept.i16", "<i2").reshape(-1, 64)
     recorded = codes.astype(np.float32) * np.float32(0.195)
     starts = np.flatnonzero((recorded == values[0]).all(axis=1))
-    (first,) = [at for at in starts if np.array_equal(recorded[at : at + len(values)], values)]
+    (first,) = [
+        at for at in starts if np.array_equal(recorded[at : at + len(values)], values)
+    ]
 
     # The steps between times are even, whenever the chunks arrived.
-    assert np.abs(np.diff(times) * RATE_HZ - 1).max() < 0.35
+    assert np.abs(np.diff(times) * RATE_HZ - 1).max() < 0.002
 
     def rows(text: str) -> NDArray[np.float64]:
         """Where in the recording the markers with this text lie."""
-        found = np.array([at for at, (one,) in zip(moments, texts, strict=True) if one == text])
+        found = np.array(
+            [at for at, (one,) in zip(moments, texts, strict=True) if one == text]
+        )
         inside = found[(found > times[0]) & (found < times[-1])]
         return np.asarray(np.interp(inside, times, first + np.arange(len(times))))
 
     def assert_near(found: NDArray[np.float64], truth: list[float], what: str) -> None:
         wanted = [row for row in truth if first + 0.5 < row < first + len(times) - 1.5]
         assert wanted and len(found) >= len(wanted), what
-        assert all(np.abs(found - row).min() < 0.5 for row in wanted), (what, found, wanted)
+        assert all(np.abs(found - row).min() < 0.5 for row in wanted), (
+            what,
+            found,
+            wanted,
+        )
         assert len(found) <= len(wanted) + 1, what
 
     report = json.loads(kdi("inspect", "--json", "kept"))
     gaps = [gap["start_seconds"] * RATE_HZ for gap in report["samples"]["gaps"]]
     assert_near(rows("lost frames: 700"), gaps, "gaps")
-    assert_near(rows(f"mark: {HOSTILE}"), [report["marks"][0]["seconds"] * RATE_HZ], "the mark")
+    assert_near(
+        rows(f"mark: {HOSTILE}"), [report["marks"][0]["seconds"] * RATE_HZ], "the mark"
+    )
     kdi("export", "kept", "open-ephys")
     (events,) = Path("open-ephys").rglob("states.npy")
     states, seconds = np.load(events), np.load(events.with_name("timestamps.npy"))
@@ -131,16 +135,47 @@ def check_recording() -> None:
 
 def check_viewer_and_part() -> None:
     part = ["--lsl", "--lsl-channels", "s0u1c03,0-1", "--lsl-name", "rig <2>"]
-    with running("view", "--no-open", "--device", "sim:flat=35", "--lanes", "0x3", *part):
+    with running(
+        "view", "--no-open", "--device", "sim:flat=35", "--lanes", "0x3", *part
+    ):
         samples = connect("rig <2>")
-        assert [name for name, _ in labels(samples)] == ["s0u1c03", "s0u0c00", "s0u0c01"]
+        assert [name for name, _ in labels(samples)] == [
+            "s0u1c03",
+            "s0u0c00",
+            "s0u0c01",
+        ]
         spread = np.ptp(pull(samples, 3000)[0], axis=0)
         assert spread[0] == 0 and spread[1:].min() > 20
-    wrong = [KDI, "record", "never", "--device", "sim", "--lsl", "--lsl-channels", "2000"]
-    done = subprocess.run(wrong, capture_output=True, text=True, check=False, timeout=PATIENCE)
-    assert done.returncode == 1 and "not among the channels" in done.stderr
-    assert not Path("never").exists()
     print("kdi view published a part")
+
+
+def check_refusals() -> None:
+    """They come before anything is recorded."""
+    cases = [
+        (["--lsl-channels", "2000"], {}, "not among the channels"),
+        ([], {"KDI_LSL_DIR": "nowhere"}, "pip install pylsl"),
+    ]
+    for options, variables, why in cases:
+        words = [
+            KDI,
+            "record",
+            "never",
+            "--device",
+            "sim",
+            "--seconds",
+            "1",
+            "--lsl",
+            *options,
+        ]
+        done = subprocess.run(
+            words,
+            env=os.environ | variables,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert done.returncode == 1 and why in done.stderr, done.stderr
+        assert not Path("never").exists()
 
 
 def usage(pid: int) -> tuple[float, float]:
@@ -162,18 +197,29 @@ def bench() -> None:
     with running("record", "published", "--device", "sim", "--lsl") as recorder:
         markers, samples = connect("kdi-markers"), connect("kdi")
         last = pull(samples, 30_000)[1][-1]
-        (before, _), began, missing, delays = usage(recorder.pid), time.monotonic(), 0, []
-        values = np.zeros((296, 1024), np.float32)
+        (before, _), began, missing, delays = (
+            usage(recorder.pid),
+            time.monotonic(),
+            0,
+            [],
+        )
+        values: NDArray[np.float32] = np.zeros((296, 1024), np.float32)
         while time.monotonic() < began + seconds:
             _, times = samples.pull_chunk(PATIENCE, 296, values)
             delays.append(pylsl.local_clock() - times[-1])
             missing += round((times[-1] - last) * RATE_HZ) - len(times)
             last = times[-1]
         after, peak = usage(recorder.pid)
-        losses = [text for (text,) in markers.pull_chunk()[0] if text.startswith("lost")]
+        losses = [
+            text for (text,) in markers.pull_chunk()[0] if text.startswith("lost")
+        ]
     print(f"{missing} frames missing and {len(losses)} losses marked in {seconds} s")
-    print(f"{(after - before) / seconds:.1%} of a core, {peak - plain:.0f} MiB more than without")
-    print(f"the newest sample of a pull is {np.median(delays) * 1000:.0f} ms old, as a median")
+    print(
+        f"{(after - before) / seconds:.1%} of a core, {peak - plain:.0f} MiB more than without"
+    )
+    print(
+        f"the newest sample of a pull is {np.median(delays) * 1000:.0f} ms old, as a median"
+    )
 
 
 def main() -> None:
@@ -190,6 +236,7 @@ def main() -> None:
         else:
             check_recording()
             check_viewer_and_part()
+            check_refusals()
 
 
 if __name__ == "__main__":

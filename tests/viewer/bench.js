@@ -34,10 +34,10 @@ function mebibytes(pid) {
 }
 
 /** @param {Page} page */
-async function showFilteredTraces(page) {
+async function chooseTraces(page) {
   await page.locator("#flagged-title", { hasText: "flagged" }).waitFor();
   await page.getByLabel("Channels", { exact: true }).fill("0-63");
-  for (const key of ["Enter", "Escape", "2"]) await page.keyboard.press(key);
+  for (const key of ["Enter", "Escape"]) await page.keyboard.press(key);
 }
 
 /**
@@ -62,7 +62,8 @@ function latency(page) {
 async function live(seconds) {
   const { address, child } = await rig.serve("view", "--device", "sim", "--ttl", "0");
   const page = await rig.open(address);
-  await showFilteredTraces(page);
+  await chooseTraces(page);
+  await page.keyboard.press("2");
   await sleep(6000);
   const system = await browser.newBrowserCDPSession();
   const tab = await page.context().newCDPSession(page);
@@ -95,7 +96,7 @@ async function live(seconds) {
 /** @param {string} recording */
 async function zoom(recording) {
   const page = await rig.open((await rig.serve("view", resolve(recording))).address);
-  await showFilteredTraces(page);
+  await chooseTraces(page);
   for (const [key, band] of [
     ["1", "wideband"],
     ["2", "spike band"],

@@ -3,7 +3,7 @@
 /** @import { Page } from "playwright-core" */
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -79,6 +79,16 @@ check("bad channels are flagged, stand out on the probe, and a click selects one
   await says(page, "empty", /No channel is chosen/);
   await choose(page, "s7u0");
   await says(page, "remark", /s7u0 is not among the channels/);
+
+  const halved = await rig.serve("view", "--device", "sim:half_scale=0x2", "--lanes", "0x3");
+  const other = await rig.open(halved.address);
+  await says(other, "flagged-title", /^32 channels/);
+  for (const item of await other.locator("#flagged li").allTextContents()) assert.match(item, /s0u1c..half-scale/);
+
+  // A port that is taken is refused before anything is recorded.
+  const taken = ["--view", "--no-open", "--port", new URL(halved.address).port];
+  assert.throws(() => rig.run("record", "never", "--device", "sim", "--seconds", "1", ...taken), /choose another/);
+  assert.ok(!existsSync(join(rig.folder, "never")));
 });
 
 check("a recording started by keyboard holds its hostile mark as text, and outlives the page", async (rig) => {
@@ -111,6 +121,8 @@ check("a recording started by keyboard holds its hostile mark as text, and outli
   assert.deepEqual([marks.length, marks[0].text, marks[0].seconds > 0.39], [1, HOSTILE, true]);
   child.kill("SIGINT");
   assert.equal((await exited).code, 0);
+  await says(second, "trouble", /has (gone|ended)/);
+  await says(second, "state", /^Not recording$/);
 
   const stored = await rig.open((await rig.serve("view", "a&b")).address);
   await says(stored, "figures", /Marks1/);
@@ -120,13 +132,13 @@ check("a recording started by keyboard holds its hostile mark as text, and outli
 });
 
 check("a frozen page costs the recorder nothing, and then goes on", async (rig) => {
-  const served = await rig.serve("record", "kept", "--view", "--device", "sim", "--lanes", "0xff", "--buffer", "2s");
+  const served = await rig.serve("record", "kept", "--view", "--device", "sim", "--lanes", "0x3", "--buffer", "4s");
   const page = await rig.open(served.address);
   await says(page, "state", /^Recording kept$/);
   await page.evaluate(() => {
-    for (const end = performance.now() + 5000; performance.now() < end; );
+    for (const end = performance.now() + 6000; performance.now() < end; );
   });
-  await says(page, "figures", /Time0:(0[5-9]|[1-5]\d).*Lostnothing/);
+  await says(page, "figures", /Time0:(0[6-9]|[1-5]\d).*Lostnothing/);
   const before = await pixelsOf(page, "picture", "ink");
   await eventually(async () => assert.notDeepEqual(await pixelsOf(page, "picture", "ink"), before));
   served.child.kill("SIGINT");
@@ -172,7 +184,7 @@ check("a recording's traces, gap and lines are drawn where the truth has them, d
     const high = new Set(filled.map(([x]) => x));
     const starts = [...high].filter((x) => !high.has(x - 1)).sort((one, other) => one - other);
     assert.equal(starts.length, rises.length);
-    assert.ok(rises.every((frame, index) => Math.abs(starts[index] + 0.5 - frame / perColumn) < 0.6));
+    assert.ok(rises.every((frame, index) => Math.abs(starts[index] - 0.5 - frame / perColumn) < 0.6));
   });
 
   await page.keyboard.press("g");

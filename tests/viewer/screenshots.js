@@ -1,4 +1,4 @@
-// node tests/viewer/screenshots.js FOLDER: saves a picture of each view. live-dark.png is docs/viewer.png.
+// node tests/viewer/screenshots.js FOLDER: saves a picture of each view. docs/viewer.png is live-dark.png in 256 colours.
 
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -20,8 +20,8 @@ async function save(page, name, keys = "") {
 }
 
 try {
-  const faults = "hum=50+15uV,noisy=9,flat=300,saturated=717,drop=0.000004";
-  const live = await rig.serve("view", "--device", `sim:${faults}`, "--ttl", "0");
+  const faults = "hum=50+15uV,noisy=9,flat=300,saturated=717";
+  const live = await rig.serve("view", "--device", `sim:${faults}`, "--ttl", "0", "--compress");
   const page = await rig.open(live.address);
   await page.locator("#flagged li").first().waitFor();
   await save(page, "live-light");
@@ -34,6 +34,7 @@ try {
   await page.getByLabel("Text of the mark").fill("stimulus on");
   await page.keyboard.press("Enter");
   await page.keyboard.press("Escape");
+  await page.locator("#picture").blur();
   await page.locator("#marks li").waitFor();
   await page.screenshot({ path: join(out, "live-dark.png") });
   await save(page, "keys", " ?");

@@ -36,7 +36,7 @@ pub struct Library {
     append_value: unsafe extern "C" fn(Handle, Text, Text) -> Handle,
     create_outlet: unsafe extern "C" fn(Handle, c_int, c_int) -> Handle,
     destroy_outlet: unsafe extern "C" fn(Handle),
-    push_floats: unsafe extern "C" fn(Handle, *const f32, c_ulong, f64, c_int) -> c_int,
+    push_floats: unsafe extern "C" fn(Handle, *const f32, c_ulong, *const f64, c_int) -> c_int,
     push_texts: unsafe extern "C" fn(Handle, *const Text, *const u32, f64, c_int) -> c_int,
     have_consumers: unsafe extern "C" fn(Handle) -> c_int,
     clock: unsafe extern "C" fn() -> f64,
@@ -90,7 +90,7 @@ impl Library {
             append_value: find!("lsl_append_child_value")?,
             create_outlet: find!("lsl_create_outlet")?,
             destroy_outlet: find!("lsl_destroy_outlet")?,
-            push_floats: find!("lsl_push_chunk_ftp")?,
+            push_floats: find!("lsl_push_chunk_ftnp")?,
             push_texts: find!("lsl_push_sample_buftp")?,
             have_consumers: find!("lsl_have_consumers")?,
             clock: find!("lsl_local_clock")?,
@@ -106,7 +106,10 @@ impl Library {
     pub(super) fn publish(&self, info: &StreamInfo) -> Result<Publisher, Error> {
         let [name, kind, source] = [info.name, info.kind, info.source_id].map(c_text);
         let (format, buffer) = match info.rate_hz {
-            Some(_) => (FLOAT32, SAMPLE_BUFFER_SECONDS),
+            Some(rate_hz) => {
+                let seconds = SAMPLE_BUFFER_BYTES / (4.0 * rate_hz * info.channels as f64);
+                (FLOAT32, seconds.clamp(2.0, 30.0) as c_int)
+            }
             None => (STRING, MARKER_BUFFER_HUNDREDS),
         };
         let (width, rate) = (info.channels as c_int, info.rate_hz.unwrap_or(0.0));
@@ -128,6 +131,7 @@ impl Library {
             false => Ok(Publisher {
                 library: *self,
                 outlet,
+                channels: info.channels,
             }),
         }
     }
@@ -155,7 +159,7 @@ impl Library {
 const FLOAT32: c_int = 1;
 const STRING: c_int = 3;
 /// What liblsl keeps for a consumer that stalls. Its default of 360 s would be 44 GB.
-const SAMPLE_BUFFER_SECONDS: c_int = 2;
+const SAMPLE_BUFFER_BYTES: f64 = 250e6;
 const MARKER_BUFFER_HUNDREDS: c_int = 1000;
 
 /// Part of a stream's XML description. liblsl escapes the values.
@@ -178,17 +182,19 @@ pub(super) struct StreamInfo<'a> {
 pub(super) struct Publisher {
     library: Library,
     outlet: Handle,
+    channels: usize,
 }
 
 // SAFETY: liblsl lets any thread use an outlet, and a `Publisher` is not `Sync`.
 unsafe impl Send for Publisher {}
 
 impl Publisher {
-    /// Sends whole interleaved rows. `time` is that of the last.
-    pub(super) fn push_rows(&self, values: &[f32], time: f64) -> Result<(), Error> {
+    /// Sends an interleaved row for each of `times`.
+    pub(super) fn push_rows(&self, values: &[f32], times: &[f64]) -> Result<(), Error> {
+        assert_eq!(values.len(), times.len() * self.channels);
         let (push, length) = (self.library.push_floats, values.len() as c_ulong);
-        // SAFETY: the outlet is open, and liblsl reads `length` values and checks them against its width.
-        check(unsafe { push(self.outlet, values.as_ptr(), length, time, 1) })
+        // SAFETY: the outlet is open, and liblsl reads `length` values and a time for each row of them.
+        check(unsafe { push(self.outlet, values.as_ptr(), length, times.as_ptr(), 1) })
     }
 
     /// Sends one sample of a stream that has one channel of text.

@@ -27,6 +27,7 @@ pub(super) struct Streams {
     markers: Publisher,
     clock: Option<SmoothClock>,
     microvolts: Vec<f32>,
+    times: Vec<f64>,
     levels: Option<u16>,
     /// The tick at which the next row is due.
     due: Option<i64>,
@@ -87,6 +88,7 @@ impl Streams {
             markers,
             clock: None,
             microvolts: Vec::new(),
+            times: Vec::new(),
             levels: None,
             due: None,
             gap: None,
@@ -152,10 +154,13 @@ impl Streams {
         let rows = PIECE_VALUES.div_ceil(channels.len());
         let mut end = samples.first();
         for codes in samples.codes().chunks(rows * channels.len()) {
+            let first = end;
             end += (codes.len() / channels.len()) as u64;
             self.microvolts.clear();
             (self.microvolts).extend(codes.iter().map(|&code| f32::from(code) * scale));
-            (self.samples).push_rows(&self.microvolts, clock.time_of(segment.tick_of(end - 1)))?;
+            self.times.clear();
+            (self.times).extend((first..end).map(|row| clock.time_of(segment.tick_of(row))));
+            self.samples.push_rows(&self.microvolts, &self.times)?;
         }
         Ok(())
     }

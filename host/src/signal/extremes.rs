@@ -29,6 +29,7 @@ impl Extremes {
     }
 
     /// The least and the greatest code of a channel, if it has any sample.
+    #[cfg(feature = "plot")]
     pub(crate) fn of(&self, channel: usize) -> Option<(i16, i16)> {
         let (least, greatest) = (*self.least.get(channel)?, self.greatest[channel]);
         (least <= greatest).then_some((least, greatest))

@@ -9,6 +9,8 @@ import { Bell, state, update, watch } from "./state.js";
 import { WholeStrip } from "./whole.js";
 
 const SWEEP_SECONDS = { least: 0.01, most: 50 };
+/** A recording opens on a window that needs no pass over it, even with 1,024 channels. */
+const OPENING_SECONDS = 0.5;
 const FEWEST_SAMPLES = 10;
 const MICROVOLTS = { least: 10, most: 20_000 };
 
@@ -169,7 +171,7 @@ watch(["source"], () => {
   for (const id of ["fit", "jump", "whole-box"]) element(id).hidden = seconds === undefined;
   element("pause").hidden = seconds !== undefined;
   if (seconds !== undefined) bounds = { from: 0, to: seconds };
-  show(view.from, Math.min(view.seconds, seconds ?? view.seconds));
+  show(view.from, seconds === undefined ? view.seconds : OPENING_SECONDS);
 });
 watch(["chosen", "filter"], () => show(view.from, view.seconds));
 watch(["scale", "focus", "theme"], redraw);
