@@ -1,5 +1,5 @@
-// A read with a timeout of 0 allocates nothing, whatever it gives. It counts by replacing glibc's
-// allocator, so it cannot run under a sanitizer.
+// A read with a timeout of 0 allocates nothing, whatever it gives and with a logger too. It counts by
+// replacing glibc's allocator, so it cannot run under a sanitizer.
 #define _POSIX_C_SOURCE 200809L
 #include <poll.h>
 
@@ -48,12 +48,20 @@ static kdi_status poll_to_the_end(const char *link, uint64_t frames) {
     return status;
 }
 
+static void count_loss(void *context, uint32_t level, const char *message) {
+    if (level == KDI_LOG_WARNING && strstr(message, "samples stream lost"))
+        __atomic_add_fetch((int *)context, 1, __ATOMIC_RELAXED);
+}
+
 int main(void) {
     static char link[5000];
+    static int losses;
     kdi_device *device;
+    OK(kdi_set_logger(KDI_LOG_DEBUG, count_loss, &losses));
     FAILS_SAYING(poll_to_the_end("sim:speed=max,drop=100+5,corrupt=900+3,unplug=500ms", 0),
                  KDI_ERR_DISCONNECTED, "check its cable");
     FAILS(poll_to_the_end("sim:speed=max,drop=100+5,corrupt=900+3", 3000), KDI_END);
+    CHECK(losses >= 2);
 
     // A message that is too long for the room that each thread has is still whole.
     memset(link, 'x', sizeof link - 1);

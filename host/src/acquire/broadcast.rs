@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::Thread;
 use std::time::Duration;
 
+use super::logbook;
 use super::page::{FULL_PAGE_BYTES, Page, PageWriter, Span};
 use super::queue::{End, Queue, SHORT_SPANS};
 use super::stopping::Stopping;
@@ -128,6 +129,8 @@ pub(super) struct Broadcast {
     /// Held while pages are mapped or unmapped, which must not hold up the stream.
     resizing: Mutex<()>,
     stream: Stream,
+    /// What the log calls it.
+    pub(super) name: String,
     pub(super) pace: Pace,
     producer: Thread,
 }
@@ -135,6 +138,7 @@ pub(super) struct Broadcast {
 impl Broadcast {
     /// A broadcast that `producer` fills, and its first reader.
     pub(super) fn start(
+        link: &str,
         stream: Stream,
         settings: &Settings,
         bytes_per_second: f64,
@@ -145,6 +149,7 @@ impl Broadcast {
             state: Mutex::default(),
             resizing: Mutex::default(),
             stream,
+            name: format!("{link}: the {stream} stream"),
             pace,
             producer,
         });
@@ -193,6 +198,11 @@ impl Broadcast {
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
+    }
+
+    /// For a caller that must not hold the lock while it goes through the readers.
+    pub(super) fn active_queue(&self, index: usize) -> Option<Arc<Queue>> {
+        Some(self.lock().active().nth(index)?.queue.clone())
     }
 
     /// Makes room for a stream of this speed, as far as any link could carry it.
@@ -313,6 +323,7 @@ impl Drop for Subscription {
     fn drop(&mut self) {
         self.abandon();
         self.queue.stop();
+        logbook::tell_loss(&self.broadcast.name, &self.queue);
         let is_other = |member: &Member| !Arc::ptr_eq(&member.queue, &self.queue);
         self.broadcast.lock().members.retain(is_other);
         // Giving pages up cannot fail.

@@ -5,18 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::broadcast::{Broadcast, Role};
+use super::logbook::{self, Logbook};
 use super::page::PageWriter;
 use super::queue::End;
 use super::stopping::{BACKLOG_BYTES, CAPTURE_GRACE, Cycle, Fetched};
 use crate::contract::{Stream, StreamStatus};
-use crate::device::{self, Drain as _, Journal, SharedError};
-use crate::link::{Link, LinkError};
+use crate::device::{self, Journal, SharedError};
+use crate::link::{Link, LinkError, SHALLOW_BYTES};
 
 /// A cycle on usb3 takes longer than this, so there an eager drain never sleeps.
 const SHORTEST_CYCLE: Duration = Duration::from_micros(250);
 const LONGEST_CYCLE: Duration = Duration::from_millis(5);
-/// The smallest device buffer that anyone has measured.
-const SHALLOW_BYTES: usize = 4096;
 
 /// The device thread's side of a running stream.
 pub(super) struct Drain {
@@ -32,6 +31,7 @@ pub(super) struct Drain {
     is_deep: bool,
     started: Duration,
     last: Cycle,
+    logbook: Logbook,
 }
 
 impl Drain {
@@ -61,13 +61,16 @@ impl Drain {
                 last_heard: Duration::ZERO,
                 is_behind: false,
             },
+            logbook: Logbook::default(),
             broadcast,
         }
     }
 
     pub(super) fn start(&mut self, link: &mut dyn Link, now: Duration) -> Result<(), LinkError> {
         self.started = now;
-        link.write_register(self.stream.run(), 1)
+        link.write_register(self.stream.run(), 1)?;
+        logbook::tell_start(&self.broadcast.name);
+        Ok(())
     }
 
     fn try_step(&mut self, link: &mut dyn Link, now: Duration) -> Result<bool, LinkError> {
@@ -81,6 +84,7 @@ impl Drain {
         }
         if let Some(end) = self.end_readers() {
             link.write_register(self.stream.run(), 0)?;
+            logbook::tell_stop(&self.broadcast.name);
             let mut state = self.broadcast.lock();
             for member in state.active() {
                 let own = member.stopping.end.take();
@@ -91,6 +95,7 @@ impl Drain {
 
         self.last.now = now - self.started;
         self.last.fetched = self.fetch(link)?;
+        (self.logbook).follow(&self.broadcast, self.last.now, self.last.last_heard);
         let mut cycle = match self.is_deep {
             true => LONGEST_CYCLE,
             false => LONGEST_CYCLE.min(self.cautious_cycle),
@@ -154,7 +159,7 @@ impl Drain {
 impl device::Drain for Drain {
     fn step(&mut self, link: &mut dyn Link, now: Duration) -> bool {
         self.try_step(link, now).unwrap_or_else(|error| {
-            self.fail(Arc::new(error));
+            self.fail(error.into_shared());
             false
         })
     }
@@ -169,6 +174,7 @@ impl device::Drain for Drain {
     }
 
     fn fail(&self, error: SharedError) {
+        logbook::tell_failure(&self.broadcast.name, &error);
         self.broadcast.lock().finish(&End::Failed(error));
     }
 
@@ -187,6 +193,7 @@ impl device::Drain for Drain {
 impl Drop for Drain {
     /// No reader is left waiting, even if a link panics.
     fn drop(&mut self) {
-        self.fail(Arc::new(LinkError::closed()));
+        let closed = End::Failed(LinkError::closed().into());
+        self.broadcast.lock().finish(&closed);
     }
 }

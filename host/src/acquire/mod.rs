@@ -11,6 +11,7 @@ mod feed;
 mod half_scale;
 mod handle;
 mod lanes;
+mod logbook;
 mod loss;
 mod notifier;
 mod page;

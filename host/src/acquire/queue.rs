@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::Totals;
 use super::notifier::Notifier;
 use super::page::{FULL_PAGE_BYTES, Span};
+use super::{Loss, Totals};
 use crate::contract::Stream;
 use crate::device::{Error, SharedError, lock};
 use crate::link::{LinkError, MAX_READ_BYTES, Pace};
@@ -115,6 +115,8 @@ struct State {
     is_orphaned: bool,
     end: Option<End>,
     totals: Totals,
+    /// As much of the loss as the log has had.
+    told_loss: Loss,
     /// Since the reader joined, by the link's clock.
     elapsed: Duration,
     overrun_is_harmless: bool,
@@ -177,6 +179,7 @@ impl Queue {
             is_orphaned: false,
             end: None,
             totals: Totals::of(stream),
+            told_loss: Loss::default(),
             elapsed: Duration::ZERO,
             overrun_is_harmless: false,
         };
@@ -254,6 +257,17 @@ impl Queue {
 
     pub(super) fn note_overrun(&self) {
         lock(&self.state).totals.overrun = true;
+    }
+
+    pub(super) fn take_untold_loss(&self) -> Loss {
+        let mut state = lock(&self.state);
+        let lost = state.totals.lost;
+        let told = mem::replace(&mut state.told_loss, lost);
+        Loss {
+            device: lost.device - told.device,
+            damage: lost.damage - told.damage,
+            host: lost.host - told.host,
+        }
     }
 
     /// Lets [`stop`](Self::stop) return before the last bytes have arrived.

@@ -138,9 +138,10 @@ impl Device {
             }
         };
         let worker = self.worker();
+        let link = &self.identity().link;
         let (pace, thread) = (worker.pace(), worker.thread());
         let (subscription, writer) =
-            Broadcast::start(stream, settings, bytes_per_second, pace, thread)?;
+            Broadcast::start(link, stream, settings, bytes_per_second, pace, thread)?;
         let broadcast = subscription.broadcast.clone();
         let claims_depth = self.has(Capability::Ddr3);
         let mut drain = Drain::new(

@@ -5,9 +5,10 @@
 use std::any::Any;
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::broadcast::{Broadcast, Subscription};
+use super::logbook::{self, Logbook};
 use super::loss::Entry;
 use super::page::PageWriter;
 use super::queue::{Demand, End, Queue};
@@ -96,9 +97,10 @@ impl Supplies {
             buffer: opened.buffer,
             ..Settings::default()
         };
+        let link = &device.identity().link;
         let producer = thread.thread().clone();
         let (subscription, writer) =
-            Broadcast::start(stream, &local, 0.0, Pace::Recorded, producer)?;
+            Broadcast::start(link, stream, &local, 0.0, Pace::Recorded, producer)?;
         let Subscription { broadcast, queue } = &subscription;
         {
             let queues = &mut lock(&self.queues)[stream as usize];
@@ -151,14 +153,21 @@ struct Pump {
 
 impl Pump {
     fn run(mut self) {
+        logbook::tell_start(&self.broadcast.name);
         let end = self
             .pump()
-            .unwrap_or_else(|error| End::Failed(error.into()));
+            .unwrap_or_else(|error| End::Failed(error.into_shared()));
+        match &end {
+            End::Failed(error) => logbook::tell_failure(&self.broadcast.name, error),
+            _ => logbook::tell_stop(&self.broadcast.name),
+        }
         self.broadcast.lock().finish(&end);
     }
 
     fn pump(&mut self) -> Result<End, LinkError> {
         let mut has_passed_stop_on = false;
+        let (started, mut last_heard) = (Instant::now(), Duration::ZERO);
+        let mut logbook = Logbook::default();
         loop {
             let demand = self.queue.demand();
             let room = match self.broadcast.make_room(&mut self.writer) {
@@ -180,6 +189,12 @@ impl Pump {
                 self.journal.observe(span.bytes());
             }
             self.broadcast.deliver(&span, batch.elapsed);
+            let now = started.elapsed();
+            // Only another process's stream can stall: a replay has its own pace.
+            if batch.bytes > 0 || demand.stop || self.journal.owner().is_none() {
+                last_heard = now;
+            }
+            logbook.follow(&self.broadcast, now, last_heard);
             if let Some(end) = batch.end {
                 return Ok(end);
             }

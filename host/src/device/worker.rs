@@ -193,9 +193,8 @@ fn run(link: Box<dyn Link>, inbox: &Receiver<Option<Task>>) {
 impl Session {
     /// Runs one cycle. If a stream is running, it says how long the cycle may last.
     fn cycle(&mut self, tasks: &mut Vec<Task>) -> Option<Duration> {
-        if let Err(error) = self.link.poll().map_err(Arc::new) {
+        if let Err(error) = self.link.poll().map_err(LinkError::into_shared) {
             for drain in self.drains.iter_mut().filter_map(Option::take) {
-                log::warn!("{}: a stream ends, because {error}", self.link.name());
                 drain.fail(error.clone());
             }
             tasks.retain_mut(|task| !(task.step)(Err(&error)));

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::contract::ErrorToken;
-use crate::error::ErrorKind;
+use crate::error::{ErrorKind, explain};
 
 /// A link could not be opened, or failed while in use.
 #[derive(Debug, thiserror::Error)]
@@ -133,6 +134,15 @@ impl LinkError {
     /// The answer to a register that this device does not have.
     pub fn no_such_register() -> Self {
         Self::Refused(ErrorToken::NoSuchRegister.name().into())
+    }
+
+    /// For the readers of a stream that it ends. The system's text is looked up now, because that
+    /// allocates and a read may not.
+    pub(crate) fn into_shared(mut self) -> Arc<Self> {
+        if let Self::Io { source, .. } = &mut self {
+            *source = io::Error::new(source.kind(), explain(source));
+        }
+        Arc::new(self)
     }
 
     pub(crate) fn closed() -> Self {

@@ -204,3 +204,40 @@ fn flash_checks_loads_and_compares() {
     let other = flash("blank,flashed_sha=00000001");
     assert!(other.code == 1 && other.err.contains("00000001"));
 }
+
+#[test]
+fn the_log_tells_of_starts_loss_stalls_stops_and_failures() {
+    let dir = tempfile::tempdir().unwrap();
+    let log_of = |out: &str, link: &str| {
+        let setup = match link.starts_with("sim") {
+            true => " --lanes 1 --rate 1000 --seconds 4",
+            false => "",
+        };
+        let line = format!("-v record {out} --device {link}{setup}");
+        let log = kdi(dir.path(), "", &Vec::from_iter(line.split(' '))).err;
+        let of_samples = log.lines().filter_map(|line| {
+            let (head, message) = line.split_once(": the samples stream ")?;
+            Some((head.contains("WARN"), message.to_owned()))
+        });
+        Vec::from_iter(of_samples)
+    };
+    let count = |log: &[(bool, String)], warns: bool, start: &str| {
+        let is_it = |line: &&(bool, String)| line.0 == warns && line.1.starts_with(start);
+        log.iter().filter(is_it).count()
+    };
+
+    let log = log_of("clean", "sim:speed=max");
+    assert_eq!(log, [(false, "started".into()), (false, "stopped".into())]);
+
+    let log = log_of("stalled", "sim:speed=max,drop=100+5,stall=300ms+2500ms");
+    for warning in ["has stalled", "flows again", "lost 5 frames: 5 never"] {
+        assert_eq!(count(&log, true, warning), 1, "{warning}: {log:?}");
+    }
+
+    let log = log_of("replayed", "replay:stalled");
+    assert_eq!(count(&log, true, "lost 5 frames"), 1, "{log:?}");
+
+    let log = log_of("unplugged", "sim:speed=max,unplug=500ms");
+    let failure = "failed: the device was disconnected";
+    assert_eq!(count(&log, true, failure), 1, "{log:?}");
+}

@@ -3,6 +3,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, fs, thread};
@@ -10,6 +11,7 @@ use std::{env, fs, thread};
 use kdi::{Device, ErrorKind};
 
 use crate::rig::{PATIENCE, Rig, Via, digital, samples, wait_until};
+use crate::spy::{Spy, frames};
 use crate::usb::run_alone;
 
 struct Counting;
@@ -87,9 +89,7 @@ fn count_allocations() {
         while amplifier.totals().frames < frames {
             let chunk = amplifier.read_f32(&mut microvolts, PATIENCE).unwrap();
             assert!(chunk.unwrap().frames > 0);
-            amplifier
-                .read_bytes(&mut std::io::sink(), 50, PATIENCE)
-                .unwrap();
+            amplifier.read_bytes(&mut io::sink(), 50, PATIENCE).unwrap();
             lines.read_digital(&mut words, Duration::ZERO).unwrap();
         }
         while lines.totals().frames < frames {
@@ -125,6 +125,22 @@ fn a_read_with_no_timeout_allocates_nothing_even_on_a_dead_stream() {
         assert!(reader.totals().lost.device > 0 && reader.totals().lost.damage > 0);
     }
     assert_eq!((while_alive, OWN_ALLOCATIONS.get() - before), (0, 0));
+}
+
+#[test]
+fn the_text_of_a_system_error_that_ended_a_stream_needs_no_allocation() {
+    let mut spy = Spy::playing([frames(0..50)]);
+    (spy.ends_with_script, spy.os_error) = (true, Some(5));
+    let (device, _) = spy.open();
+    let mut reader = samples(&device, 1, None);
+    let (mut codes, mut text) = ([0; 32 * 100], Vec::with_capacity(1000));
+    while reader.read_i16(&mut codes, PATIENCE).is_ok() {}
+    let before = OWN_ALLOCATIONS.get();
+    let error = reader.read_i16(&mut codes, Duration::ZERO).unwrap_err();
+    write!(text, "{}", kdi::Explained(&error)).unwrap();
+    assert_eq!(OWN_ALLOCATIONS.get(), before);
+    let expected = format!("cannot read: {}", io::Error::from_raw_os_error(5));
+    assert_eq!(String::from_utf8(text).unwrap(), expected);
 }
 
 /// `KDI_CYCLES=1000` is the full count.

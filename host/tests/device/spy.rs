@@ -57,6 +57,8 @@ pub struct Spy {
     pub script: Option<VecDeque<Vec<u8>>>,
     /// Whether the stream ends with the script, rather than falling silent.
     pub ends_with_script: bool,
+    /// Makes that end an error of the operating system, with this number.
+    pub os_error: Option<i32>,
     /// Loses every other reply about the lease.
     pub has_flaky_lease: bool,
     /// Makes the link a live one, on which each stream read takes this long.
@@ -78,6 +80,7 @@ impl Spy {
             on_reply: Box::new(|reply| vec![reply]),
             script: None,
             ends_with_script: false,
+            os_error: None,
             has_flaky_lease: false,
             read_time: None,
             lease_replies: 0,
@@ -151,7 +154,12 @@ impl Link for Spy {
             return self.inner.read_stream(stream, buffer);
         };
         if script.is_empty() && self.ends_with_script {
-            return Ok(None);
+            return self.os_error.map_or(Ok(None), |code| {
+                Err(LinkError::Io {
+                    action: "cannot read".into(),
+                    source: std::io::Error::from_raw_os_error(code),
+                })
+            });
         }
         let read = script
             .pop_front_if(|read| !read.is_empty())

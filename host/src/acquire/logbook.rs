@@ -1,0 +1,69 @@
+//! What the log says of a running stream.
+//!
+//! A logger may block and allocate. So no read calls it, and nobody does while holding a lock that a
+//! read needs: a read only counts its loss, and the thread that fills the queues tells of it.
+
+use std::time::Duration;
+
+use super::broadcast::Broadcast;
+use super::queue::Queue;
+use crate::error::Explained;
+use crate::link::LinkError;
+
+/// A stream that is silent for this long has stalled.
+const STALL: Duration = Duration::from_secs(1);
+const LOSS_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Times count from the start of the run.
+#[derive(Default)]
+pub(super) struct Logbook {
+    /// When the stream was last heard, during a stall.
+    silent_since: Option<Duration>,
+    loss_told: Duration,
+}
+
+impl Logbook {
+    /// Follows one read of the link.
+    pub(super) fn follow(&mut self, broadcast: &Broadcast, now: Duration, last_heard: Duration) {
+        let name = &broadcast.name;
+        if let Some(since) = self.silent_since.take_if(|since| last_heard > *since) {
+            let silence = last_heard - since;
+            log::warn!("{name} flows again, after a stall of {silence:.1?}");
+        } else if self.silent_since.is_none() && now >= last_heard + STALL {
+            self.silent_since = Some(last_heard);
+            log::warn!("{name} has stalled: nothing has come for {STALL:?}");
+        }
+        if now >= self.loss_told + LOSS_INTERVAL {
+            self.loss_told = now;
+            for queue in (0..).map_while(|index| broadcast.active_queue(index)) {
+                tell_loss(name, &queue);
+            }
+        }
+    }
+}
+
+/// Tells what one reader has lost since the last time, if anything.
+pub(super) fn tell_loss(name: &str, queue: &Queue) {
+    let lost = queue.take_untold_loss();
+    if lost.total() > 0 {
+        log::warn!(
+            "{name} lost {} frames: {} never arrived, {} were damaged, and {} found a reader's buffer full",
+            lost.total(),
+            lost.device,
+            lost.damage,
+            lost.host
+        );
+    }
+}
+
+pub(super) fn tell_start(name: &str) {
+    log::info!("{name} started");
+}
+
+pub(super) fn tell_stop(name: &str) {
+    log::info!("{name} stopped");
+}
+
+pub(super) fn tell_failure(name: &str, error: &LinkError) {
+    log::warn!("{name} failed: {}", Explained(error));
+}
