@@ -156,8 +156,8 @@ typedef struct {
 } kdi_line;
 
 // A reply that stays valid whatever you add. One that grows too long becomes response_too_large.
-// After a mistake it becomes the refusal `internal`, whose `why` is bad_key, repeated_key,
-// bad_nesting, or missing_key if it lacks a key that its command declares.
+// After a mistake it becomes the refusal `internal`, whose `why` is bad_key, bad_value,
+// repeated_key, bad_nesting, or missing_key if it lacks a key that its command declares.
 typedef struct {
     uint64_t opaque[68];
 } kdi_reply_builder;

@@ -59,5 +59,5 @@ cmake --install "$work/add_subdirectory" --prefix "$work/parent" >/dev/null
 [[ ! -e $work/parent ]]
 build add_subdirectory tests/c/consumer -DKDI_INSTALL=ON
 cmake --install "$work/add_subdirectory" --prefix "$work/parent" >/dev/null
-[[ -f $work/parent/include/kdi_protocol.h ]]
+[[ -f $work/parent/include/kdi_protocol.h && -f $work/parent/include/kdi_files.h ]]
 echo "add_subdirectory installs libkdi only when asked"

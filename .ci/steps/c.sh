@@ -11,10 +11,11 @@ same() {
     diff -u "$2" - || { echo "$1 differs from $2: $3"; return 1; }
 }
 
-cargo run --quiet --locked --manifest-path ffi/header/Cargo.toml --target-dir target |
-    same "cbindgen's output" include/kdi.h "see ffi/header/src/main.rs"
-cargo run --quiet --locked --manifest-path ffi/header/Cargo.toml --target-dir target protocol |
-    same "cbindgen's output" include/kdi_protocol.h "see ffi/header/src/main.rs"
+for part in '' protocol files; do
+    cargo run --quiet --locked --manifest-path ffi/header/Cargo.toml --target-dir target $part |
+        same "cbindgen's output" "include/kdi${part:+_$part}.h" "see ffi/header/src/main.rs"
+    cc -std=c99 "${strict[@]}" -fsyntax-only -x c "include/kdi${part:+_$part}.h"
+done
 
 # As CMake builds it, without the features that the rest of the workspace turns on.
 cargo clippy --quiet --locked -p kdi-ffi -- -D warnings

@@ -1,7 +1,7 @@
 //! libkdi: the C interface to `kdi-core` and, with the `host` feature, to `kdi-host`.
 //!
 //! It converts arguments and holds no logic. The doc comments in these modules become
-//! `include/kdi.h`, so they are written for a C programmer; `ffi/header` generates it.
+//! `include/*.h`, so they are written for a C programmer; `ffi/header` generates them.
 //!
 //! Every exported function relies on the conventions at the top of that header, in
 //! `ffi/header/conventions.h`. They are what the `SAFETY` comments appeal to.

@@ -31,8 +31,8 @@ pub struct kdi_line {
 }
 
 /// A reply that stays valid whatever you add. One that grows too long becomes response_too_large.
-/// After a mistake it becomes the refusal `internal`, whose `why` is bad_key, repeated_key,
-/// bad_nesting, or missing_key if it lacks a key that its command declares.
+/// After a mistake it becomes the refusal `internal`, whose `why` is bad_key, bad_value,
+/// repeated_key, bad_nesting, or missing_key if it lacks a key that its command declares.
 #[repr(C)]
 pub struct kdi_reply_builder {
     pub opaque: MaybeUninit<[u64; 68]>,
@@ -168,7 +168,11 @@ pub unsafe extern "C" fn kdi_reply_add_string(
     value: *const c_char,
 ) -> kdi_status {
     // SAFETY: each string ends in a NUL.
-    call(|| unsafe { add(builder, key, ReplyValue::Text(string(value, "value")?)) })
+    call(|| unsafe {
+        require!(builder);
+        let value = builder.string(value, "value", "bad_value")?;
+        add(Some(builder), key, ReplyValue::Text(value))
+    })
 }
 
 /// An array or an object takes the values up to kdi_reply_leave. They nest at most 3 deep.
@@ -227,12 +231,27 @@ unsafe fn add(
 ) -> Result {
     require!(builder);
     // SAFETY: the caller vouches for the string.
-    let key = Some(unsafe { string(key, "key") }?).filter(|key| !key.is_empty());
+    let key = unsafe { builder.string(key, "key", "bad_key") }?;
+    let key = Some(key).filter(|key| !key.is_empty());
     ReplyBuilder::reveal_mut(&mut builder.opaque)?.add(key, value);
     Ok(())
 }
 
 impl kdi_reply_builder {
+    /// A string that is refused fails the reply, which would otherwise just lack that value.
+    ///
+    /// # Safety
+    /// As for [`string`].
+    unsafe fn string<'a>(&mut self, text: *const c_char, name: &str, why: &str) -> Result<&'a str> {
+        let builder = ReplyBuilder::reveal_mut(&mut self.opaque);
+        // SAFETY: the caller vouches for the string.
+        let text = unsafe { string(text, name) };
+        if let (Ok(builder), Err(_)) = (builder, &text) {
+            builder.note_mistake(why);
+        }
+        text
+    }
+
     /// Comes before any check, so that a failure to begin cannot leave the last reply to be sent.
     fn emptied(&mut self) -> Result<&mut ReplyBuilder> {
         const { ReplyBuilder::new() }.hide_in(&mut self.opaque);

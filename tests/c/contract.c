@@ -155,11 +155,39 @@ static void holds_the_commands(const kdi_descriptor *facts) {
     FAILS_SAYING(kdi_descriptor_check(facts, "adio.adc", bad, 2), KDI_ERR_ARGUMENT, "0 to 7");
 }
 
+static void says_why(kdi_reply_builder *builder, const char *why) {
+    char out[KDI_MAX_BUILT_REPLY_BYTES + 1] = {0};
+    size_t size;
+    OK(kdi_reply_finish(builder, (uint8_t *)out, sizeof out - 1, &size));
+    CHECK(strstr(out, "\"err\":\"internal\"") && strstr(out, why));
+}
+
+static void a_refused_key_or_value_fails_the_reply(void) {
+    const kdi_text id = {"7", 1}, name = {"own", 3};
+    const char *bad[] = {NULL, "b\xe4r"};
+    kdi_reply_builder builder;
+    for (size_t at = 0; at < COUNT(bad); at++) {
+        kdi_status refusal = bad[at] ? KDI_ERR_ARGUMENT : KDI_ERR_NULL;
+        OK(kdi_reply_begin(&builder, id, name));
+        OK(kdi_reply_enter_array(&builder, "serials"));
+        FAILS(kdi_reply_add_string(&builder, "", bad[at]), refusal);
+        FAILS(kdi_reply_add_bool(&builder, bad[at], 1), refusal);
+        OK(kdi_reply_add_string(&builder, "", "C"));
+        says_why(&builder, "bad_value");
+
+        OK(kdi_reply_begin(&builder, id, name));
+        FAILS(kdi_reply_enter_object(&builder, bad[at]), refusal);
+        OK(kdi_reply_add_integer(&builder, "n", 1));
+        says_why(&builder, "bad_key");
+    }
+}
+
 int main(int argc, char **argv) {
     CHECK(argc == 2);
     a_request_reaches_the_device();
     a_bad_word_writes_nothing();
     a_reply_is_found_in_noise();
+    a_refused_key_or_value_fails_the_reply();
 
     static kdi_descriptor built_in, parsed;
     size_t size, offset = 0;

@@ -13,8 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 INCLUDE = Path(__file__).parents[2] / "include"
-BEFORE, AFTER = (INCLUDE / "kdi.h").read_text().split('#include "kdi_protocol.h"')
-HEADER = re.sub(r"//.*", "", BEFORE + (INCLUDE / "kdi_protocol.h").read_text() + AFTER)
+WHOLE = re.sub(
+    r'#include "(kdi_\w+\.h)"',
+    lambda part: (INCLUDE / part[1]).read_text(),
+    (INCLUDE / "kdi.h").read_text(),
+)
+HEADER = re.sub(r"//.*", "", WHOLE)
 
 # The pointers that kdi.h allows to be NULL.
 OPTIONAL = {

@@ -1,5 +1,9 @@
 // A link and a logger of the program's own, and a bare image. KDI_DRIVER_DIR has the stand-in.
+#define _POSIX_C_SOURCE 200809L
 #include <pthread.h>
+#include <semaphore.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "small_device.h"
 
@@ -46,6 +50,35 @@ static void a_supplied_link_is_bound_commanded_and_read(kdi_status ending, kdi_s
     CHECK(small.closes == 0);
     kdi_device_close(device);
     CHECK(small.closes == 1 && !small.is_running);
+}
+
+static kdi_status end_with_the_last_frame(void *context, uint32_t which, uint8_t *out,
+                                          size_t capacity, size_t *size) {
+    small_device *small = context;
+    CHECK(small->next_frame < SMALL_FRAMES);
+    OK(small_read_stream(context, which, out, capacity, size));
+    return small->next_frame == SMALL_FRAMES ? KDI_END : KDI_OK;
+}
+
+static void bytes_that_come_with_the_end_are_delivered_in_each_run(void) {
+    small_device small = {0};
+    kdi_link link = link_to(&small);
+    link.read_stream = end_with_the_last_frame;
+    kdi_device *device;
+    OK(kdi_device_open_link(&link, NULL, &device));
+    for (int run = 0; run < 2; run++) {
+        kdi_stream_settings settings = {.lanes = 1};
+        kdi_stream *stream;
+        int16_t codes[32 * 2 * SMALL_FRAMES];
+        kdi_buffers buffers = {.codes = codes, .codes_capacity = COUNT(codes)};
+        kdi_chunk chunk;
+        OK(kdi_stream_start(device, KDI_SAMPLES, &settings, &stream));
+        OK(kdi_stream_read(stream, &buffers, 60000, &chunk));
+        CHECK(chunk.frames == SMALL_FRAMES);
+        FAILS(kdi_stream_read(stream, &buffers, 60000, &chunk), KDI_END);
+        kdi_stream_close(stream);
+    }
+    kdi_device_close(device);
 }
 
 static kdi_status claim_too_much(void *context, char *out, size_t capacity, size_t *size) {
@@ -96,6 +129,38 @@ static void the_logger_gets_the_levels_that_it_asked_for(void) {
     FAILS(kdi_set_logger(9, keep_message, NULL), KDI_ERR_ARGUMENT);
 }
 
+static sem_t entered, released;
+
+static void linger(void *context, uint32_t level, const char *message) {
+    (void)context, (void)level;
+    if (strstr(message, "binding"))
+        CHECK(sem_post(&entered) == 0 && sem_wait(&released) == 0);
+}
+
+static void *open_and_close(void *link) {
+    kdi_device *device;
+    OK(kdi_device_open(link, NULL, &device));
+    kdi_device_close(device);
+    return NULL;
+}
+
+static void a_child_sets_a_logger_though_a_thread_was_in_the_last_one(void) {
+    pthread_t thread;
+    int status;
+    CHECK(sem_init(&entered, 0, 0) == 0 && sem_init(&released, 0, 0) == 0);
+    OK(kdi_set_logger(KDI_LOG_DEBUG, linger, NULL));
+    CHECK(pthread_create(&thread, NULL, open_and_close, "sim:speed=max") == 0);
+    CHECK(sem_wait(&entered) == 0);
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        _exit(kdi_set_logger(0, NULL, NULL) != KDI_OK);
+    }
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    CHECK(sem_post(&released) == 0 && pthread_join(thread, NULL) == 0);
+    OK(kdi_set_logger(0, NULL, NULL));
+}
+
 static void a_bare_image_is_flashed(void) {
     const uint8_t image[] = {0xaa, 0x99, 0x55, 0x66};
     kdi_device *device;
@@ -120,8 +185,10 @@ static void lanes_at_half_scale_are_listed(void) {
 int main(void) {
     a_supplied_link_is_bound_commanded_and_read(KDI_END, KDI_END);
     a_supplied_link_is_bound_commanded_and_read(KDI_ERR_DISCONNECTED, KDI_ERR_DISCONNECTED);
+    bytes_that_come_with_the_end_are_delivered_in_each_run();
     a_faulty_link_is_refused_and_not_closed();
     the_logger_gets_the_levels_that_it_asked_for();
+    a_child_sets_a_logger_though_a_thread_was_in_the_last_one();
     a_bare_image_is_flashed();
     lanes_at_half_scale_are_listed();
     return 0;

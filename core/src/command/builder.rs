@@ -24,11 +24,11 @@ pub enum ReplyValue<'a> {
     Object,
 }
 
-/// Builds one reply, which is always a JSON object with the request's `id` and an `rc`.
+/// Builds one reply: a JSON object with the request's `id` and an `rc`.
 ///
-/// One that grows too long becomes `response_too_large`. After a mistake it becomes the refusal
-/// `internal`, whose `why` names the first: `bad_key`, `repeated_key`, `bad_nesting` or
-/// `missing_key`, which is one that the command declares.
+/// One that grows too long becomes `response_too_large`, which has no `id`. After a mistake it
+/// becomes the refusal `internal`, whose `why` names the first: `bad_key`, `repeated_key`,
+/// `bad_nesting` or `missing_key`, which is one that the command declares.
 ///
 /// ```
 /// use kdi_core::command::{ReplyBuilder, ReplyValue};
@@ -125,6 +125,14 @@ impl ReplyBuilder {
             Some(_) if self.depth == 1 => self.fail("bad_nesting"),
             Some(_) => self.close(),
             None => {}
+        }
+    }
+
+    /// Makes the reply the refusal `internal`, for a mistake that the caller has found itself. An
+    /// earlier mistake stands.
+    pub fn note_mistake(&mut self, why: &str) {
+        if self.open_text().is_some() {
+            self.fail(why);
         }
     }
 

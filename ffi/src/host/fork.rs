@@ -60,28 +60,35 @@ fn is_inherited(address: usize) -> bool {
 }
 
 #[cfg(unix)]
-fn watch_for_forks() {
+pub(super) fn watch_for_forks() {
     use std::cell::Cell;
 
+    use super::logging;
+
+    type Guards = (
+        MutexGuard<'static, Handles>,
+        MutexGuard<'static, logging::State>,
+    );
     thread_local! {
-        /// Held across the fork, so that the child finds the sets whole and unlocked.
-        static HELD: Cell<Option<MutexGuard<'static, Handles>>> = const { Cell::new(None) };
+        /// Held across the fork, so that the child finds both whole and unlocked.
+        static HELD: Cell<Option<Guards>> = const { Cell::new(None) };
     }
     extern "C" fn before() {
         let _ = HELD.try_with(|held| {
             let mut handles = handles();
             handles.inherited.reserve(1);
-            held.set(Some(handles));
+            held.set(Some((handles, logging::state())));
         });
     }
     extern "C" fn in_parent() {
         let _ = HELD.try_with(Cell::take);
     }
     extern "C" fn in_child() {
-        if let Ok(Some(mut handles)) = HELD.try_with(Cell::take) {
+        if let Ok(Some((mut handles, mut logging))) = HELD.try_with(Cell::take) {
             let own = mem::take(&mut handles.own);
             HAS_INHERITED.fetch_or(!own.is_empty(), Relaxed);
             handles.inherited.push(own);
+            logging.forget_calls();
         }
     }
     static ONCE: std::sync::Once = std::sync::Once::new();

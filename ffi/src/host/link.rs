@@ -35,7 +35,8 @@ pub type kdi_link_write_register = Option<
 >;
 
 /// Moves the bytes that are waiting on KDI_SAMPLES or KDI_DIGITAL to out, and sets size, which may
-/// be 0. They need not be whole frames. KDI_END means that no more will ever come.
+/// be 0. They need not be whole frames. KDI_END means that no more will come after these
+/// until the stream is started again. With an error, the bytes are ignored.
 pub type kdi_link_read_stream = Option<
     unsafe extern "C" fn(
         context: *mut c_void,
@@ -125,6 +126,7 @@ pub unsafe extern "C" fn kdi_device_open_link(
             serial: serial.map(Into::into),
             registers: Register::ALL.map(|register| c_string(register.name())),
             reply: vec![0; MAX_REPLY_BYTES].into(),
+            has_ended: [false; _],
             is_bound: is_bound.clone(),
         };
         let device = Device::from_link(Box::new(link), &options)?;
@@ -142,6 +144,8 @@ struct SuppliedLink {
     serial: Option<String>,
     registers: [CString; Register::COUNT],
     reply: Box<[u8]>,
+    /// For each stream, whether this run has had its KDI_END.
+    has_ended: [bool; Stream::COUNT],
     is_bound: Arc<AtomicBool>,
 }
 
@@ -219,6 +223,9 @@ impl Link for SuppliedLink {
     }
 
     fn write_register(&mut self, register: Register, value: u32) -> Result<(), LinkError> {
+        for stream in Stream::ALL {
+            self.has_ended[stream as usize] &= register != stream.run();
+        }
         let (context, name) = (
             self.calls.context,
             self.registers[register as usize].as_ptr(),
@@ -234,6 +241,9 @@ impl Link for SuppliedLink {
         stream: Stream,
         buffer: &mut [u8],
     ) -> Result<Option<usize>, LinkError> {
+        if self.has_ended[stream as usize] {
+            return Ok(None);
+        }
         let which = match stream {
             Stream::Samples => KDI_SAMPLES,
             Stream::Digital => KDI_DIGITAL,
@@ -242,11 +252,12 @@ impl Link for SuppliedLink {
         let (out, capacity) = (buffer.as_mut_ptr(), buffer.len());
         // SAFETY: likewise, and the buffer comes with its size.
         let status = read.map(|read| unsafe { read(context, which, out, capacity, &mut size) });
-        if status == Some(KDI_END) {
-            return Ok(None);
+        match status {
+            Some(KDI_END) => self.has_ended[stream as usize] = true,
+            _ => self.check("read_stream", status)?,
         }
-        self.check("read_stream", status)?;
-        self.check_size(size, capacity).map(Some)
+        let size = self.check_size(size, capacity)?;
+        Ok((size > 0 || status == Some(KDI_OK)).then_some(size))
     }
 
     fn send(&mut self, request: &Request) -> Result<(), LinkError> {

@@ -1,7 +1,9 @@
 //! Logging
 
 use std::ffi::{c_char, c_void};
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{mem, thread};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -35,7 +37,6 @@ pub unsafe extern "C" fn kdi_set_logger(
     logger: kdi_logger,
     context: *mut c_void,
 ) -> kdi_status {
-    static IS_INSTALLED: LazyLock<bool> = LazyLock::new(|| log::set_logger(&RELAY).is_ok());
     call(|| {
         let filter = match level {
             _ if logger.is_none() => LevelFilter::Off,
@@ -44,21 +45,53 @@ pub unsafe extern "C" fn kdi_set_logger(
             KDI_LOG_DEBUG => LevelFilter::Debug,
             _ => return Err(Failure::argument("level", "is no KDI_LOG_* level")),
         };
-        if !*IS_INSTALLED {
+        #[cfg(unix)]
+        super::fork::watch_for_forks();
+        let mut state = state();
+        state.is_installed = state.is_installed || log::set_logger(&Relay).is_ok();
+        if !state.is_installed {
             let why = "this program's own Rust logger already gets the library's messages";
             return Err(Failure::new(KDI_ERR_ORDER, why));
         }
-        let mut target = RELAY.0.write().unwrap_or_else(PoisonError::into_inner);
-        *target = (logger, context.expose_provenance());
+        let target = logger.map(|_| Arc::new((logger, context.expose_provenance())));
+        let previous = mem::replace(&mut state.target, target);
         log::set_max_level(filter);
+        drop(state);
+        if let Some(mut previous) = previous {
+            while Arc::get_mut(&mut previous).is_none() {
+                thread::sleep(Duration::from_millis(1));
+            }
+        }
         Ok(())
     })
 }
 
-/// The logger and the address of its context.
-struct Relay(RwLock<(kdi_logger, usize)>);
+/// It is never locked while the logger runs, so a fork need not wait for that.
+pub(super) struct State {
+    is_installed: bool,
+    /// The logger and the address of its context. Each call that is under way holds a clone.
+    target: Option<Arc<(kdi_logger, usize)>>,
+}
 
-static RELAY: Relay = Relay(RwLock::new((None, 0)));
+impl State {
+    /// For a forked child, in which the calls of the parent's threads will never return.
+    #[cfg(unix)]
+    pub(super) fn forget_calls(&mut self) {
+        if let Some(target) = &mut self.target {
+            Arc::make_mut(target);
+        }
+    }
+}
+
+pub(super) fn state() -> MutexGuard<'static, State> {
+    static STATE: Mutex<State> = Mutex::new(State {
+        is_installed: false,
+        target: None,
+    });
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Relay;
 
 impl Log for Relay {
     fn enabled(&self, metadata: &Metadata) -> bool {
@@ -66,14 +99,14 @@ impl Log for Relay {
     }
 
     fn log(&self, record: &Record) {
-        let target = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        if let (Some(logger), context) = *target
+        let target = state().target.clone();
+        if let Some(&(Some(logger), context)) = target.as_deref()
             && self.enabled(record.metadata())
         {
             let message = c_string(&record.args().to_string());
             let context = std::ptr::with_exposed_provenance_mut(context);
             let level = (record.level() as u32).max(KDI_LOG_WARNING);
-            // SAFETY: the caller vouched for the logger until it is replaced, which the lock delays.
+            // SAFETY: the caller vouched for the logger until it is replaced, which waits for `target`.
             unsafe { logger(context, level, message.as_ptr()) };
         }
     }
