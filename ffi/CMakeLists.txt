@@ -174,7 +174,8 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/kdi")
 configure_package_config_file(cmake/kdi-config.cmake.in kdi-config.cmake
   INSTALL_DESTINATION "${package_dir}"
   PATH_VARS CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_BINDIR)
-write_basic_package_version_file(kdi-config-version.cmake COMPATIBILITY SameMinorVersion)
+# The ABI only grows, so a project that asks for an older release can have this one.
+write_basic_package_version_file(kdi-config-version.cmake COMPATIBILITY SameMajorVersion)
 foreach(name config config-version targets)
   install(FILES "${CMAKE_CURRENT_BINARY_DIR}/kdi-${name}.cmake" DESTINATION "${package_dir}")
 endforeach()
