@@ -4,7 +4,7 @@ mod companions;
 mod in_place;
 
 use std::fs::{self, File};
-use std::io::{Cursor, Read, Write};
+use std::io::{self, Cursor, Read, Write};
 use std::path::Path;
 
 pub use in_place::compress_in_place;
@@ -192,7 +192,12 @@ fn convert(
         Some(file) => (file.packing(), Box::new(File::open(name).map_err(reading)?)),
         None => {
             let (mut pipe, mut first_bytes) = (input.pipe()?, Vec::new());
-            let found = compressed::sniff(&mut pipe, &mut first_bytes).map_err(reading)?;
+            let found = loop {
+                match compressed::sniff(&mut pipe, &mut first_bytes) {
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    found => break found.map_err(reading)?,
+                }
+            };
             (found, Box::new(Cursor::new(first_bytes).chain(pipe)))
         }
     };

@@ -188,6 +188,18 @@ impl Recording {
     ///
     /// Lost frames repeat the last good one, as in an export. It gives their numbers.
     pub fn read<T: Sample>(&self, slice: &Slice, out: &mut [T]) -> Result<Vec<Range<u64>>, Error> {
+        let gaps = self.read_by_index(slice, out)?;
+        match (self.file.revised_size(), self.samples.size) {
+            (Some(found), Some(indexed)) if found != indexed => Err(self.changed()),
+            _ => Ok(gaps),
+        }
+    }
+
+    fn read_by_index<T: Sample>(
+        &self,
+        slice: &Slice,
+        out: &mut [T],
+    ) -> Result<Vec<Range<u64>>, Error> {
         let (segment, Range { start, end }) = (self.segment_of(slice)?, slice.samples.clone());
         let mut picker = Picker::by_index(&segment.lanes, slice.channels, self.input.scale())?;
         picker.check_room(slice.order, end - start, out.len())?;
@@ -262,7 +274,10 @@ impl Recording {
             order: slice.order,
         };
         let scale = self.input.scale().amplifier_microvolts as f32;
-        self.file.read_samples(request, scale, out)
+        let is_on_time = &|frame: usize, timestamp| {
+            extent.is_on_time(start - extent.sample + frame as u64, timestamp)
+        };
+        self.file.read_samples(request, is_on_time, scale, out)
     }
 
     /// The segment with this index.

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::compressed::{RandomReader, SampleRequest, Tail};
+use super::compressed::{RandomReader, SampleRequest, Tail, sniff_file};
 use super::{Packing, positioned};
 use crate::error::Error;
 use crate::signal::Sample;
@@ -30,7 +30,7 @@ impl StreamFile {
             let file = File::open(path)?;
             let tail = match packing {
                 Some(Packing::Compressed) => Tail::Open,
-                None if RandomReader::recognises(&file)? => Tail::Marked,
+                None if sniff_file(&file)? == Packing::Compressed => Tail::Marked,
                 _ => return Ok(Bytes::Plain(file)),
             };
             Ok(Bytes::Compressed(RandomReader::open(file, tail)?.into()))
@@ -61,6 +61,14 @@ impl StreamFile {
         size.map_err(Error::reading(&self.path))
     }
 
+    /// The size of a compressed stream, if a read has found that it is not what it seemed.
+    pub(crate) fn revised_size(&self) -> Option<u64> {
+        match &self.bytes {
+            Bytes::Plain(_) => None,
+            Bytes::Compressed(reader) => reader.revised_size(),
+        }
+    }
+
     /// When it was last written to.
     pub(crate) fn modified(&self) -> Option<SystemTime> {
         let file = match &self.bytes {
@@ -84,6 +92,7 @@ impl StreamFile {
     pub(crate) fn read_samples<T: Sample>(
         &self,
         request: SampleRequest,
+        is_on_time: &dyn Fn(usize, u64) -> bool,
         scale: f32,
         out: &mut [T],
     ) -> Result<bool, Error> {
@@ -95,7 +104,7 @@ impl StreamFile {
             simd::widest(|| slots.for_each(|(slot, &code)| *slot = T::from_code(code, scale)));
         };
         reader
-            .read_samples(request, convert)
+            .read_samples(request, is_on_time, convert)
             .map_err(Error::reading(&self.path))
     }
 }

@@ -66,6 +66,14 @@ impl Extent {
         (self.offset).saturating_add(frame.saturating_mul(self.frame_bytes))
     }
 
+    /// Whether frame number `frame` can have this timestamp, to within a period.
+    pub(crate) fn is_on_time(&self, frame: u64, timestamp: u64) -> bool {
+        let span = i128::from(self.last_tick) - i128::from(self.tick);
+        let steps = i128::from(self.frames.max(2) - 1);
+        let due = i128::from(self.tick) + span * i128::from(frame) / steps;
+        i128::from(ticks_between(due as u64, timestamp).abs()) <= span / steps
+    }
+
     /// Whether something is wrong before it that no count of lost frames tells.
     pub(super) fn follows_damage(&self) -> bool {
         self.damage.is_some() || self.words_dropped && self.lost == 0

@@ -228,6 +228,70 @@ fn a_flipped_bit_costs_one_block_which_is_counted_and_located() {
         &mut unwatched,
     );
     assert_eq!(again.unwrap().lost_bytes, block);
+    let in_place = compress_in_place(&input(&small), &mut unwatched);
+    assert_eq!(in_place.unwrap().lost_bytes, block);
+}
+
+/// A compressed recording of three blocks with an index, whose samples then change unnoticed.
+fn gone_bad(change: impl FnOnce(&mut Vec<u8>, &[usize])) -> (TempDir, PathBuf) {
+    let (keep, small) = compressed(long_recording().path());
+    Recording::open(&small).unwrap();
+    assert!(small.join("samples.index").exists());
+    let stream = small.join("samples.kdz");
+    let modified = fs::metadata(&stream).unwrap().modified().unwrap();
+    let mut bytes = fs::read(&stream).unwrap();
+    let headers =
+        Vec::from_iter((0..bytes.len()).filter(|&at| bytes[at..].starts_with(b"\x89KDZ")));
+    change(&mut bytes, &headers);
+    fs::write(&stream, bytes).unwrap();
+    let file = fs::File::options().write(true).open(stream).unwrap();
+    file.set_modified(modified).unwrap();
+    (keep, small)
+}
+
+/// The first channel of 1,100 samples, and the count of their gaps.
+fn first_channel(recording: &Recording, first: u64) -> Result<(Vec<i16>, usize), kdi::Error> {
+    let (mut codes, slice) = (vec![0; 1100], Slice::of(first..first + 1100));
+    let channels = Some(&[0][..]);
+    let gaps = recording.read(&Slice { channels, ..slice }, &mut codes)?;
+    Ok((codes, gaps.len()))
+}
+
+#[test]
+fn a_misplaced_sector_is_a_gap_and_moves_no_sample() {
+    let (_keep, small) = gone_bad(|bytes, at| bytes.copy_within(..512, at[1]));
+    let recording = Recording::open(&small).unwrap();
+    assert_eq!(first_channel(&recording, 5000).unwrap().1, 1);
+    let expected = Vec::from_iter((8500..9600).map(|frame| signal(frame, 0)));
+    assert!(first_channel(&recording, 8500).unwrap() == (expected, 0));
+    let sizes = decompressed(&small).0;
+    let digital = fs::metadata(version_1().join("digital.kdi")).unwrap().len();
+    assert_eq!(sizes.plain_bytes - digital, 10_000 * FRAME as u64);
+    assert_eq!(sizes.lost_bytes, 4096 * FRAME as u64);
+}
+
+#[test]
+fn sound_blocks_from_another_time_are_not_taken_for_the_indexed_ones() {
+    let mut later = Capture::new();
+    later.signal(&[0], 14_096, signal);
+    let (_other, other) = compressed(recording_of(&later.bytes[4096 * FRAME..]).path());
+    let (_keep, small) = gone_bad(|bytes, _| *bytes = fs::read(other.join("samples.kdz")).unwrap());
+    assert!(first_channel(&Recording::open(&small).unwrap(), 100).is_err());
+    assert!(!small.join("samples.index").exists());
+}
+
+#[test]
+fn an_index_goes_when_the_stream_proves_to_have_another_size() {
+    let (_other, other) = compressed(&version_1());
+    let short = fs::read(other.join("samples.kdz")).unwrap();
+    let (_keep, small) = gone_bad(|bytes, at| {
+        bytes[at[1]..][..8].fill(0);
+        bytes[..short.len()].copy_from_slice(&short);
+    });
+    let recording = Recording::open(&small).unwrap();
+    assert!(first_channel(&recording, 5000).is_err());
+    assert!(first_channel(&recording, 8500).is_err());
+    assert!(!small.join("samples.index").exists());
 }
 
 #[test]

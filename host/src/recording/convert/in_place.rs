@@ -26,6 +26,7 @@ const METADATA_DRAFT: &str = "recording.json.partial";
 ///
 /// The originals are removed only when the result has been synced, read back and compared with
 /// them. If it is killed or fails, the recording opens as before, and another call finishes the job.
+/// A recording that is compressed already is decoded, and what it has lost is counted.
 pub fn compress_in_place(input: &Input, progress: Progress) -> Result<Sizes, Error> {
     let folder = &input.path().join(".");
     let Some(packing) = input.packing() else {
@@ -60,6 +61,10 @@ pub fn compress_in_place(input: &Input, progress: Progress) -> Result<Sizes, Err
                 }));
             }
             replaced.push((load_index(&current), plain, packed.clone()));
+        } else {
+            let nowhere = (&mut io::sink() as _, packed.as_path());
+            let lost = convert((input, stream), Packing::Plain, nowhere, progress)?.lost_bytes;
+            total.lost_bytes = total.lost_bytes.saturating_add(lost);
         }
         total.plain_bytes += current.size()?;
         total.compressed_bytes += fs::metadata(&packed)

@@ -10,6 +10,7 @@ mod parallel;
 mod random;
 mod scan;
 mod sequential;
+mod sniff;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -20,5 +21,6 @@ pub use parallel::Sizes;
 pub(crate) use parallel::{compress, decompress};
 pub(crate) use random::RandomReader;
 pub(crate) use scan::Tail;
-pub(crate) use sequential::{SequentialReader, Unpacking, sniff};
+pub(crate) use sequential::{SequentialReader, Unpacking};
+pub(crate) use sniff::{sniff, sniff_file};
 pub(crate) use writer::BlockWriter;

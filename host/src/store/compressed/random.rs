@@ -7,7 +7,6 @@ use std::{fmt, io};
 
 use super::super::positioned::read_at;
 use super::codec::{BlockDecoder, MAX_FRAMES, SampleRequest, room_for};
-use super::header::{HEADER_BYTES, Header, begins_compressed};
 use super::scan::{Placed, Tail};
 use super::table::{Found, Table};
 use crate::extract::Order;
@@ -30,7 +29,7 @@ pub(crate) struct RandomReader {
 }
 
 struct Kept {
-    offset: u64,
+    position: u64,
     user: ThreadId,
     plain: Arc<Vec<u8>>,
 }
@@ -46,17 +45,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl RandomReader {
-    /// Whether a file is compressed, by its start or, if that is ruined, by its end.
-    pub(crate) fn recognises(file: &File) -> io::Result<bool> {
-        let mut bytes = [0; HEADER_BYTES];
-        let count = read_at(file, 0, &mut bytes)?;
-        if begins_compressed(&bytes[..count]) || bytes.starts_with(super::writer::ANCHOR) {
-            return Ok(begins_compressed(&bytes[..count]));
-        }
-        let last = file.metadata()?.len().saturating_sub(HEADER_BYTES as u64);
-        read_at(file, last, &mut bytes).map(|count| Header::parse(&bytes[..count]).is_some())
-    }
-
     pub(crate) fn open(file: File, tail: Tail) -> io::Result<Self> {
         Ok(Self {
             table: Table::new(&file, tail)?.into(),
@@ -74,6 +62,11 @@ impl RandomReader {
     /// The plain bytes in the stream now.
     pub(crate) fn size(&self) -> io::Result<u64> {
         lock(&self.table).plain_bytes(&self.file)
+    }
+
+    /// The stream's size, if damage that a read has met shows that it is not what it seemed.
+    pub(crate) fn revised_size(&self) -> Option<u64> {
+        lock(&self.table).revised_bytes
     }
 
     /// Fills `buffer` from `offset` on, and counts the bytes. They are fewer only at the end.
@@ -99,11 +92,13 @@ impl RandomReader {
 
     /// Gives `take` samples and their indices in an array, without building their frames.
     ///
-    /// `false` means that the frames must be read instead: a block is damaged or keeps them as they
-    /// are, or reading it once and keeping it has become cheaper.
+    /// `is_on_time` judges the first frame from each block, by its number in the request and its
+    /// timestamp. `false` means that the frames must be read instead: a block is damaged, out of
+    /// its time or keeps them as they are, or reading it once and keeping it has become cheaper.
     pub(crate) fn read_samples(
         &self,
         mut request: SampleRequest,
+        is_on_time: &dyn Fn(usize, u64) -> bool,
         take: &mut dyn FnMut(usize, &[i16]),
     ) -> io::Result<bool> {
         let (is_short, mut done) = (request.frames < SHORT_FRAMES, 0);
@@ -124,8 +119,10 @@ impl RandomReader {
                 return Ok(false);
             }
             let take = &mut |at, codes: &[i16]| take(done * row_step + at, codes);
-            let Some(count) =
-                self.with_scratch(|scratch| self.samples_of(block, within, scratch, take))?
+            let is_on_time = &|timestamp| is_on_time(done, timestamp);
+            let Some(count) = self.with_scratch(|scratch| {
+                self.samples_of(block, within, is_on_time, scratch, take)
+            })?
             else {
                 return Ok(false);
             };
@@ -156,13 +153,14 @@ impl RandomReader {
         spent > block.header.plain_bytes as usize / 2
             || lock(&self.kept)
                 .iter()
-                .any(|kept| kept.offset == block.offset)
+                .any(|kept| kept.position == block.position)
     }
 
     fn samples_of(
         &self,
         block: Placed,
         request: SampleRequest,
+        is_on_time: &dyn Fn(u64) -> bool,
         scratch: &mut Scratch,
         take: &mut dyn FnMut(usize, &[i16]),
     ) -> io::Result<Option<usize>> {
@@ -174,9 +172,10 @@ impl RandomReader {
             let count = read_at(&self.file, lanes_position + at as u64, bytes).ok()?;
             (count == bytes.len()).then_some(())
         };
-        Ok(scratch
-            .decoder
-            .decode_samples((block.header, &head[..count]), request, read, take))
+        let (decoder, head) = (&mut scratch.decoder, (block.header, &head[..count]));
+        let timestamp = decoder.first_timestamp(head, request);
+        Ok((timestamp.filter(|&timestamp| is_on_time(timestamp)))
+            .and_then(|_| decoder.decode_samples(head, request, read, take)))
     }
 
     fn find(&self, offset: u64) -> io::Result<Found> {
@@ -191,19 +190,19 @@ impl RandomReader {
     }
 
     fn plain_bytes_of(&self, block: Placed) -> io::Result<Arc<Vec<u8>>> {
-        let (offset, user, len) = (
-            block.offset,
+        let (position, user, len) = (
+            block.position,
             thread::current().id(),
             block.header.plain_bytes as usize,
         );
         let mut kept = lock(&self.kept);
         if let Some(at) = kept
             .iter()
-            .position(|kept| (kept.offset, kept.plain.len()) == (offset, len))
+            .position(|kept| (kept.position, kept.plain.len()) == (position, len))
         {
             let plain = kept.remove(at).plain;
             kept.push(Kept {
-                offset,
+                position,
                 user,
                 plain: plain.clone(),
             });
@@ -231,7 +230,7 @@ impl RandomReader {
         })?;
         let plain = Arc::new(plain);
         lock(&self.kept).push(Kept {
-            offset,
+            position,
             user,
             plain: plain.clone(),
         });

@@ -5,21 +5,12 @@ use std::mem;
 
 use super::super::Packing;
 use super::codec::{BlockDecoder, room_for};
-use super::header::{HEADER_BYTES, Header, SYNC, begins_compressed, check_version};
+use super::header::{HEADER_BYTES, Header, check_version};
 use super::scan::{Placed, Scanner, Tail, Window};
+use super::sniff::sniff;
 
 /// Missing bytes are given in pieces no longer than this.
 const MAX_ZEROS: u64 = 1 << 20;
-
-/// How a stream is packed. `first_bytes` gets those that show it, and keeps them if a read fails.
-pub(crate) fn sniff(source: &mut dyn Read, first_bytes: &mut Vec<u8>) -> io::Result<Packing> {
-    let lacking = SYNC.len() - first_bytes.len();
-    source.take(lacking as u64).read_to_end(first_bytes)?;
-    Ok(match begins_compressed(first_bytes) {
-        true => Packing::Compressed,
-        false => Packing::Plain,
-    })
-}
 
 /// The plain bytes of a capture, whichever way its first bytes show it to be packed.
 pub(crate) struct Unpacking {

@@ -39,6 +39,8 @@ pub(super) struct Table {
     scanner: Scanner,
     /// The file's size when the scanner last stopped.
     scanned_bytes: Option<u64>,
+    /// The stream's length, if reading all headers has shown it not to be what the last one says.
+    pub revised_bytes: Option<u64>,
 }
 
 impl Table {
@@ -57,6 +59,7 @@ impl Table {
             anchor,
             scanner: scanner.unwrap_or_default(),
             scanned_bytes: None,
+            revised_bytes: None,
         })
     }
 
@@ -82,8 +85,10 @@ impl Table {
             if let Some(block) = self.follow_links(file, later, offset)? {
                 return Ok(Found::Block(block));
             }
+            let believed = self.plain_bytes(file)?;
             self.blocks.clear();
             (self.anchor, self.scanner, self.scanned_bytes) = Default::default();
+            self.revised_bytes = Some(self.plain_bytes(file)?).filter(|&found| found != believed);
         }
         let end = self.plain_bytes(file)?;
         Ok(match self.known(offset) {

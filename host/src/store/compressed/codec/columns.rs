@@ -12,7 +12,7 @@ use super::rows::{LINE, Rows};
 use super::set::Shape;
 use super::vector::{Vector, WIDTH, kernel};
 
-const TIMESTAMP: Range<usize> = 8..16;
+pub const TIMESTAMP: Range<usize> = 8..16;
 
 #[inline(always)]
 fn u64_at(bytes: &[u8], at: usize) -> u64 {
@@ -227,19 +227,22 @@ impl<'a> Columns<'a> {
         })
     }
 
+    /// Decodes the columns that lie in the first `bytes` of a frame.
     pub fn decode<'r, V: Vector>(
         &self,
         shape: Shape,
         frames: usize,
+        bytes: usize,
         rows: &'r mut Rows,
     ) -> Option<Stamper<'r>> {
         let mut template = vec![0; shape.frame_bytes];
         for (bytes, stored) in shape.other_bytes().into_iter().zip(self.template) {
             template[bytes].copy_from_slice(stored);
         }
-        rows.reshape(self.varying.len(), frames);
+        let varying = &self.varying[..self.varying.partition_point(|column| column.0 < bytes)];
+        rows.reshape(varying.len(), frames);
         let (mut unpacker, mut group) = (self.unpacker.clone(), Group::default());
-        for (column, &(at, lag)) in self.varying.iter().enumerate() {
+        for (column, &(at, lag)) in varying.iter().enumerate() {
             let row = &mut rows.from(column).as_flattened_mut()[..frames];
             for values in row.chunks_mut(GROUP) {
                 unpacker.next::<V>(&mut group, values.len())?;
@@ -249,7 +252,7 @@ impl<'a> Columns<'a> {
         }
         let stride = rows.stride() * WIDTH;
         let values = rows.from(0).as_flattened().chunks_exact(stride);
-        let columns = self.varying.iter().map(|column| column.0).zip(values);
+        let columns = varying.iter().map(|column| column.0).zip(values);
         let (steps, columns) = columns.partition(|column| TIMESTAMP.contains(&column.0));
         Some(Stamper {
             template,
@@ -288,6 +291,18 @@ impl Stamper<'_> {
     pub fn prepare(&self, count: usize, frames: &mut Vec<u8>) {
         frames.clear();
         (0..count).for_each(|_| frames.extend(&self.template));
+    }
+
+    /// The timestamp of a frame, if none has been stamped yet.
+    pub fn timestamp_of(&self, frame: usize) -> u64 {
+        let (mut fixed, mut timestamp) = (u64_at(&self.template, TIMESTAMP.start), self.timestamp);
+        for &(at, values) in &self.steps {
+            let words = values[..=frame].iter().map(|&word| u64::from(word as u16));
+            let shift = at % 8 * 8;
+            fixed &= !(0xffff << shift);
+            timestamp = timestamp.wrapping_add(words.sum::<u64>() << shift);
+        }
+        timestamp.wrapping_add(fixed.wrapping_mul(frame as u64 + 1))
     }
 
     /// Turns prepared frames into those from `first` on. Frames must come in order.

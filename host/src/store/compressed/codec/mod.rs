@@ -13,13 +13,17 @@ mod tests;
 mod vector;
 
 use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
 
 pub use fields::Fields;
 use fields::put_number;
 use lane::CHANNELS;
 pub use pages::prefer_large_pages;
 pub use set::MAX_FRAMES;
-use set::{DecodeFrames, DecodeSamples, EncodeSet, FoundSet, Set, SetDecoder, SetEncoder, Shape};
+use set::{
+    DecodeFrames, DecodeSamples, DecodeTimestamp, EncodeSet, FoundSet, Set, SetDecoder, SetEncoder,
+    Shape,
+};
 use vector::Vectors;
 
 use super::header::{HEADER_BYTES, Header};
@@ -27,7 +31,7 @@ use crate::extract::Order;
 use crate::stream::{Block, Decoder, Event, HOST_CARRY_BYTES};
 
 /// Fewer frames than this take less room as they are.
-const MIN_FRAMES: usize = 16;
+pub const MIN_FRAMES: usize = 16;
 const MAX_SETS: usize = 127;
 
 /// Encodes one block after another, in buffers that it keeps.
@@ -45,8 +49,19 @@ pub struct BlockEncoder {
 impl BlockEncoder {
     /// Makes a block that has been seen to give `plain` back. The header lacks its place and links.
     pub fn encode(&mut self, plain: &[u8]) -> Header {
-        let header = self.encode_unchecked(plain);
-        self.keep_if_right(header, plain)
+        self.encode_by(Self::encode_unchecked, plain)
+    }
+
+    /// Even a panic in `codec` or in the check only means that `plain` is stored as it is.
+    fn encode_by(&mut self, codec: fn(&mut Self, &[u8]) -> Header, plain: &[u8]) -> Header {
+        let attempt = AssertUnwindSafe(|| {
+            let header = codec(self, plain);
+            self.keep_if_right(header, plain)
+        });
+        panic::catch_unwind(attempt).unwrap_or_else(|_| {
+            *self = Self::default();
+            self.write(&[], plain)
+        })
     }
 
     /// Stores `plain` as it is, unless the last block is smaller and decodes to it.
@@ -196,6 +211,19 @@ impl<'a> Head<'a> {
     }
 }
 
+/// The set that holds the first frame of a request, and its frames that follow each other from it.
+fn set_of<'a>(
+    (header, head): (Header, &'a [u8]),
+    request: SampleRequest,
+) -> Option<(Set<'a>, Range<usize>)> {
+    let sets = Head::parse(header, head)?.sets.into_iter();
+    sets.filter(|set| set.shape.frame_bytes == request.frame_bytes)
+        .find_map(|set| {
+            set.frames_from(request.offset as usize)
+                .map(|run| (set, run))
+        })
+}
+
 /// Frames that lie side by side in a stream, and what is wanted of them.
 #[derive(Clone, Copy)]
 pub struct SampleRequest<'a> {
@@ -260,23 +288,32 @@ impl BlockDecoder {
         rest.0.is_empty().then_some(())
     }
 
+    /// The timestamp of the first frame that [`Self::decode_samples`] would give.
+    pub fn first_timestamp(
+        &mut self,
+        head: (Header, &[u8]),
+        request: SampleRequest,
+    ) -> Option<u64> {
+        let (set, run) = &set_of(head, request)?;
+        self.vectors.run(DecodeTimestamp {
+            decoder: &mut self.sets,
+            set,
+            frame: run.start,
+        })
+    }
+
     /// Gives `take` the first of the samples that are asked for, with their indices in an array,
     /// and counts their frames. Here the request's offset counts from the block's first byte.
     ///
     /// `read` fills a buffer from a place after the head. Only the lanes in question are read.
     pub fn decode_samples(
         &mut self,
-        (header, head): (Header, &[u8]),
+        head: (Header, &[u8]),
         request: SampleRequest,
         read: &dyn Fn(usize, &mut [u8]) -> Option<()>,
         take: &mut dyn FnMut(usize, &[i16]),
     ) -> Option<usize> {
-        let sets = Head::parse(header, head)?.sets;
-        let mut fitting = sets
-            .iter()
-            .filter(|set| set.shape.frame_bytes == request.frame_bytes);
-        let (set, run) =
-            fitting.find_map(|set| Some((set, set.frames_from(request.offset as usize)?)))?;
+        let (set, run) = &set_of(head, request)?;
         let frames = run.start..run.end.min(run.start + request.frames);
 
         let mut positions =

@@ -106,6 +106,26 @@ fn a_block_that_decodes_to_other_bytes_is_stored_as_it_is() {
 }
 
 #[test]
+fn a_panic_in_the_codec_or_its_check_stores_the_block_as_it_is() {
+    let (plain, mut encoder) = (steady(2, 300), BlockEncoder::default());
+    let faults: [fn(&mut BlockEncoder, &[u8]) -> Header; 2] = [
+        |_, _| panic!("a fault in the codec"),
+        |encoder, plain| {
+            let header = encoder.encode_unchecked(plain);
+            encoder.block.clear();
+            header
+        },
+    ];
+    for fault in faults {
+        let header = encoder.encode_by(fault, &plain);
+        let body = &encoder.block[HEADER_BYTES..];
+        assert!(body[1..] == plain);
+        assert!(decoded(Vectors::Fastest, header, body).unwrap() == plain);
+        assert!((encoder.encode(&plain).body_bytes as usize) < plain.len() / 2);
+    }
+}
+
+#[test]
 fn noise_is_stored_as_it_is() {
     let plain = noise(&mut Rng::with_seed(1), 100_000);
     assert_eq!(BlockEncoder::default().encode(&plain).body_bytes, 100_001);

@@ -1,3 +1,4 @@
+mod misplaced;
 pub(super) mod streams;
 
 use std::fs::File;
@@ -135,8 +136,14 @@ fn damage_costs_only_the_blocks_that_it_touches() {
                 lost += own.len() as u64;
             }
         }
-        let found = read_every_way(&damaged, Tail::Marked, rng);
-        assert!(found == (expected, lost), "round {round}: {hit:?}");
+        // Inserted bytes show as zeros before or after their file.
+        let (found, found_lost) = read_every_way(&damaged, Tail::Marked, rng);
+        let extra = found.len() - plain.len();
+        assert!(extra == 0 || damaged.len() > packed.len() && extra <= len.max(HEADER_BYTES));
+        let at = if start == 0 { 0 } else { plain.len() };
+        expected.splice(at..at, vec![0; extra]);
+        assert!(found == expected, "round {round}: {hit:?}");
+        assert!(found_lost > 0 && found_lost == lost + extra as u64);
     }
 }
 
@@ -263,7 +270,10 @@ fn samples_come_straight_from_blocks_in_either_order() {
         let (mut out, mut expected) = (vec![0; stride * width], vec![0; stride * width]);
         let reader = RandomReader::open(file_of(&packed), Tail::Marked).unwrap();
         let take = &mut |at: usize, codes: &[i16]| out[at..at + codes.len()].copy_from_slice(codes);
-        assert!(reader.read_samples(request, take).unwrap());
+        let is_on_time =
+            &|frame: usize, timestamp| frames[first + frame].header().timestamp == timestamp;
+        assert!(reader.read_samples(request, is_on_time, take).unwrap());
+        assert!(!reader.read_samples(request, &|_, _| false, take).unwrap());
         for (row, frame) in frames[first..first + count].iter().enumerate() {
             let matrix = frame.rhd_matrix().unwrap();
             for (column, &channel) in channels.iter().enumerate() {

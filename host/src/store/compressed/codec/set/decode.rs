@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::super::columns::TIMESTAMP;
 use super::super::fields::Fields;
 use super::super::lane::{CHANNELS, LaneDecoder, Tile};
 use super::super::residuals::GROUP;
@@ -99,7 +100,7 @@ impl Job for DecodeFrames<'_> {
         let frames = &mut decoder.frames;
         let mut stamper = set
             .columns
-            .decode::<V>(shape, set.frames, &mut decoder.columns)?;
+            .decode::<V>(shape, set.frames, size, &mut decoder.columns)?;
         stamper.prepare(WIDTH, frames);
         let mut lanes = Lanes::new(lanes, &mut decoder.samples)?;
         let rows = shape.rows_of_samples(lanes.strides());
@@ -140,6 +141,23 @@ impl Job for DecodeFrames<'_> {
             }
         }
         (crc32fast::hash(crcs.as_flattened()) == set.check).then_some(())
+    }
+}
+
+/// Gives the timestamp of one frame of a set.
+pub struct DecodeTimestamp<'a> {
+    pub decoder: &'a mut SetDecoder,
+    pub set: &'a Set<'a>,
+    pub frame: usize,
+}
+
+impl Job for DecodeTimestamp<'_> {
+    type Output = Option<u64>;
+
+    fn run<V: Vector>(self) -> Option<u64> {
+        let (set, rows) = (self.set, &mut self.decoder.columns);
+        let stamper = (set.columns).decode::<V>(set.shape, set.frames, TIMESTAMP.end, rows)?;
+        Some(stamper.timestamp_of(self.frame))
     }
 }
 

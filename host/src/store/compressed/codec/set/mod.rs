@@ -6,7 +6,7 @@ mod encode;
 
 use std::ops::Range;
 
-pub(super) use decode::{DecodeFrames, DecodeSamples, SetDecoder};
+pub(super) use decode::{DecodeFrames, DecodeSamples, DecodeTimestamp, SetDecoder};
 pub(super) use encode::{EncodeSet, FoundSet, SetEncoder};
 
 use super::columns::Columns;
