@@ -49,6 +49,8 @@ pub(super) struct Member {
     settings: Settings,
     /// What slow commands add to its buffer.
     extra: Duration,
+    /// The past that it can have started with.
+    rewound: Duration,
 }
 
 impl Member {
@@ -58,7 +60,7 @@ impl Member {
     }
 
     fn depth(&self) -> Duration {
-        (self.settings.buffer + self.extra).min(MAX_BUFFER) + self.settings.rewind
+        (self.settings.buffer + self.extra).min(MAX_BUFFER) + self.rewound
     }
 }
 
@@ -185,6 +187,9 @@ impl Broadcast {
     }
 
     fn member(&self, settings: &Settings, role: Role) -> Member {
+        let kept = (self.lock().members.iter())
+            .map(|one| one.settings.history)
+            .max();
         Member {
             queue: Queue::new(self.stream, self.pace, self.producer.clone()),
             role,
@@ -193,6 +198,7 @@ impl Broadcast {
             is_active: true,
             settings: *settings,
             extra: Duration::ZERO,
+            rewound: settings.rewind.min(kept.unwrap_or_default()),
         }
     }
 
@@ -328,5 +334,47 @@ impl Drop for Subscription {
         self.broadcast.lock().members.retain(is_other);
         // Giving pages up cannot fail.
         let _ = self.broadcast.resize(None, |_, _| {});
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rewind_takes_no_more_memory_than_the_history_that_is_kept() {
+        let history = Duration::from_secs(2);
+        let pages = |rewind| {
+            let settings = Settings {
+                history,
+                ..Settings::default()
+            };
+            let producer = std::thread::current();
+            let (first, _writer) = Broadcast::start(
+                "sim",
+                Stream::Samples,
+                &settings,
+                4e6,
+                Pace::Virtual,
+                producer,
+            )
+            .unwrap();
+            let broadcast = &first.broadcast;
+            broadcast.lock().invite(Run {
+                lane_mask: 1,
+                first_timestamp: 0,
+                frame_bytes: 136,
+            });
+            let settings = Settings {
+                rewind,
+                ..Settings::default()
+            };
+            let _guest = broadcast.join(&settings, Role::Guest).unwrap().unwrap();
+            let mut state = broadcast.lock();
+            state.finish(&End::Stopped);
+            state.pool.len()
+        };
+        assert_eq!(pages(MAX_BUFFER), pages(history));
+        assert!(pages(Duration::ZERO) < pages(history));
     }
 }

@@ -12,7 +12,8 @@ use super::system::Connection;
 use crate::acquire::{Batch, Demand, End, Entry, Opened, Settings, Supplier, Supplies, Supply};
 use crate::contract::{Stream, Version};
 use crate::device::{
-    Device, Error, Identity, Journal, MarkPage, Options, Owner, Supplied, Tuning, lock,
+    Device, Enrolment, Error, FolderId, Identity, Journal, MarkPage, Options, Owner, Progress,
+    Supplied, Tuning, lock,
 };
 use crate::link::{LinkError, Pace, Reply};
 use crate::signal::Mark;
@@ -62,7 +63,7 @@ impl Client {
     fn ask<T: DeserializeOwned>(&self, request: &Request, timeout: Duration) -> Result<T, Error> {
         let idle = lock(&self.idle).pop();
         let mut channel = idle.map_or_else(|| self.connect(), Ok)?;
-        let answer = self.exchange(&mut channel, request, timeout)?;
+        let answer = exchange(&self.address, &mut channel, request, timeout)?;
         let mut idle = lock(&self.idle);
         idle.push(channel);
         idle.truncate(IDLE_CONNECTIONS);
@@ -72,20 +73,20 @@ impl Client {
     fn connect(&self) -> Result<Channel<Connection>, Error> {
         Ok(self.address.connect()?.0)
     }
+}
 
-    fn exchange<T: DeserializeOwned>(
-        &self,
-        channel: &mut Channel<Connection>,
-        request: &Request,
-        timeout: Duration,
-    ) -> Result<Answer<T>, LinkError> {
-        let sent = channel
-            .connection
-            .set_timeout(timeout)
-            .and_then(|()| channel.send(request));
-        sent.and_then(|()| channel.receive())
-            .map_err(|error| self.address.broken(error))
-    }
+fn exchange<T: DeserializeOwned>(
+    address: &Address,
+    channel: &mut Channel<Connection>,
+    request: &Request,
+    timeout: Duration,
+) -> Result<Answer<T>, LinkError> {
+    let sent = channel
+        .connection
+        .set_timeout(timeout)
+        .and_then(|()| channel.send(request));
+    sent.and_then(|()| channel.receive())
+        .map_err(|error| address.broken(error))
 }
 
 impl Owner for Client {
@@ -94,7 +95,7 @@ impl Owner for Client {
         self.ask(&Request::Call { command, args }, SLOW)
     }
 
-    fn mark_at(&self, text: &str, time: SystemTime) -> Result<Mark, Error> {
+    fn mark_at(&self, text: &str, time: SystemTime) -> Result<(Mark, bool), Error> {
         let (text, time) = (text.into(), Time(time));
         self.ask(&Request::Mark { text, time }, SLOW)
     }
@@ -112,13 +113,52 @@ impl Owner for Client {
         self.ask(&Request::Tuning, SLOW)
     }
 
-    #[cfg(feature = "view")]
-    fn recordings(&self) -> Result<Vec<serde_json::Value>, Error> {
+    fn recordings(&self) -> Result<Vec<Progress>, Error> {
         self.ask(&Request::Recordings, PROMPT)
     }
 
-    fn stop_recorders(&self) -> Result<usize, Error> {
-        self.ask(&Request::StopRecorders, SLOW)
+    fn stop_recording(&self, folder: &FolderId) -> Result<bool, Error> {
+        self.ask(&Request::StopRecording(folder.clone()), SLOW)
+    }
+
+    fn enrol(&self) -> Result<Box<dyn Enrolment>, Error> {
+        Ok(Box::new(Reporter {
+            address: self.address.clone(),
+            channel: Some(self.connect()?),
+        }))
+    }
+}
+
+struct Reporter {
+    address: Address,
+    /// `None` after a failure.
+    channel: Option<Channel<Connection>>,
+}
+
+impl Reporter {
+    fn send(&mut self, progress: Option<Progress>) -> Result<bool, Error> {
+        let mut channel = self.channel.take().ok_or(Error::Closed)?;
+        let answer = exchange(
+            &self.address,
+            &mut channel,
+            &Request::Report(progress),
+            PROMPT,
+        )?;
+        self.channel = Some(channel);
+        Ok(answer?)
+    }
+}
+
+impl Enrolment for Reporter {
+    fn report(&mut self, progress: Progress) -> Result<bool, Error> {
+        self.send(Some(progress))
+    }
+}
+
+impl Drop for Reporter {
+    /// Hanging up would tell the owner too, but only a little later.
+    fn drop(&mut self) {
+        let _ = self.send(None);
     }
 }
 
@@ -137,7 +177,7 @@ impl Supplier for Arc<Client> {
             rewind: settings.rewind,
         });
         let mut channel = self.connect()?;
-        let run_timestamp = self.exchange(&mut channel, &request, PROMPT)??;
+        let run_timestamp = exchange(&self.address, &mut channel, &request, PROMPT)??;
         Ok(Opened {
             supply: Box::new(RemoteStream {
                 channel,

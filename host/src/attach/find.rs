@@ -9,51 +9,34 @@ use std::time::Duration;
 use std::{env, fs, io, process};
 
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 
 use super::message::{Channel, Greeting, Offer, PROTOCOL, failure};
 use super::system::{self, Connection};
-use crate::device::Error;
+use crate::device::{Error, FolderId};
 use crate::error::ErrorKind;
 use crate::link::LinkError;
 
 /// How long a server may take over what it can answer from memory.
 pub(super) const PROMPT: Duration = Duration::from_secs(10);
-
-/// A recording's folder.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Folder {
-    path: String,
-    /// It stays the same when the folder is renamed.
-    inode: Option<(u64, u64)>,
-}
-
-impl Folder {
-    pub(super) fn at(path: &Path) -> Self {
-        let whole = fs::canonicalize(path).or_else(|_| path::absolute(path));
-        let whole = whole.as_deref().unwrap_or(path).to_string_lossy();
-        Self {
-            path: whole.trim_start_matches(r"\\?\").into(),
-            inode: system::inode(path),
-        }
-    }
-
-    fn is(&self, other: &Self) -> bool {
-        match (self.inode, other.inode) {
-            (Some(own), Some(others)) => own == others,
-            _ => self.path == other.path,
-        }
-    }
-}
+/// Servers are asked in rounds, with this patience, so that a suspended one hardly delays another.
+const ROUNDS: [Duration; 4] = [
+    Duration::from_millis(20),
+    Duration::from_millis(200),
+    Duration::from_secs(2),
+    PROMPT,
+];
+/// Ends the name of a server whose own device is attached to another.
+const ATTACHED: &str = "-attached";
 
 /// Where a server is reached. Its name is the process id and a few random digits.
 #[derive(Clone)]
 pub(super) struct Address(pub(super) PathBuf);
 
 impl Address {
-    pub(super) fn new() -> Result<Self, LinkError> {
+    pub(super) fn new(is_attached: bool) -> Result<Self, LinkError> {
         let (id, random) = (process::id(), RandomState::new().hash_one(()) as u32);
-        Ok(Self(registry()?.join(format!("{id}-{random:08x}"))))
+        let kind = if is_attached { ATTACHED } else { "" };
+        Ok(Self(registry()?.join(format!("{id}-{random:08x}{kind}"))))
     }
 
     fn name(&self) -> &str {
@@ -134,8 +117,17 @@ pub(super) struct Found {
 }
 
 impl Found {
-    fn folder(&self) -> Option<&Folder> {
+    fn folder(&self) -> Option<&FolderId> {
         self.greeted.as_ref().ok()?.1.folder.as_ref()
+    }
+
+    fn records_to(&self, folder: &FolderId) -> bool {
+        (self.greeted.as_ref())
+            .is_ok_and(|(_, offer)| offer.recorded.iter().any(|one| one.is(folder)))
+    }
+
+    fn is_silent(&self) -> bool {
+        (self.greeted.as_ref()).is_err_and(|error| error.kind() == ErrorKind::Timeout)
     }
 
     fn describe(&self) -> String {
@@ -147,24 +139,50 @@ impl Found {
     }
 }
 
-/// The server with this folder, name or process id, or the only one if `wanted` is empty.
+/// The server with this folder, name or process id, or the only one that has a device of its own
+/// if `wanted` is empty.
 pub(super) fn find(wanted: &str) -> Result<Found, Error> {
     let entries = fs::read_dir(registry()?).into_iter().flatten().flatten();
     let mut addresses = Vec::from_iter(entries.map(|entry| Address(entry.path())));
     addresses.retain(|address| address.process().is_some());
-    addresses.sort_by_key(|address| (address.name() != wanted, address.process()));
+    addresses.sort_by_key(Address::process);
+    let is_folder = Path::new(wanted).is_dir();
+    let is_named = |address: &Address| {
+        address.name() == wanted || (!is_folder && address.process() == wanted.parse().ok())
+    };
+    if wanted.is_empty() {
+        addresses.retain(|address| !address.name().ends_with(ATTACHED));
+    } else if addresses.iter().any(is_named) {
+        addresses.retain(is_named);
+    }
 
-    let folder = (!wanted.is_empty()).then(|| Folder::at(Path::new(wanted)));
-    let mut running = Vec::new();
-    for found in addresses.into_iter().filter_map(reach) {
-        let has_folder = folder
-            .as_ref()
-            .zip(found.folder())
-            .is_some_and(|(a, b)| a.is(b));
-        if has_folder || found.address.name() == wanted {
-            return Ok(found);
+    let folder = (!wanted.is_empty()).then(|| FolderId::at(Path::new(wanted)));
+    let rounds = if addresses.len() > 1 {
+        &ROUNDS[..]
+    } else {
+        &[PROMPT]
+    };
+    let mut running = Vec::<Found>::new();
+    for &patience in rounds {
+        let silent = running.extract_if(.., |found| found.is_silent());
+        addresses.extend(silent.map(|found| found.address));
+        for found in addresses
+            .drain(..)
+            .filter_map(|address| reach(address, patience))
+        {
+            let has_folder = folder
+                .as_ref()
+                .zip(found.folder())
+                .is_some_and(|(a, b)| a.is(b));
+            if has_folder || found.address.name() == wanted {
+                return Ok(found);
+            }
+            running.push(found);
         }
-        running.push(found);
+        let records = |found: &Found| folder.as_ref().is_some_and(|one| found.records_to(one));
+        if let Some(at) = running.iter().position(records) {
+            return Ok(running.remove(at));
+        }
     }
     let list = |servers: &[Found]| Vec::from_iter(servers.iter().map(Found::describe)).join(", ");
     let fits = |found: &Found| wanted.is_empty() || found.address.process() == wanted.parse().ok();
@@ -188,8 +206,8 @@ pub(super) fn find(wanted: &str) -> Result<Found, Error> {
 }
 
 /// `None` if its process has ended.
-fn reach(address: Address) -> Option<Found> {
-    let opened = Connection::open(&address.0, PROMPT);
+fn reach(address: Address, patience: Duration) -> Option<Found> {
+    let opened = Connection::open(&address.0, patience);
     let kind = opened.as_ref().err().map(io::Error::kind);
     if let Some(io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) = kind {
         // Another process may have removed it first.

@@ -15,7 +15,7 @@ use crate::error::ErrorKind;
 /// A fetch is answered after this long even without bytes, so that the reader can ask for a stop.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
-/// A frozen process must not use up the memory of the one that records.
+/// A frozen process must not use up the memory of the one that records. It bounds history too.
 const LONGEST_BUFFER: Duration = Duration::from_secs(10);
 
 pub(super) struct Guest {
@@ -29,6 +29,12 @@ impl Guest {
     pub(super) fn join(device: &Device, join: &Join) -> Result<Self, Error> {
         let stream = Stream::from_name(&join.stream);
         let stream = stream.ok_or_else(|| Error::Argument("there is no such stream".into()))?;
+        if join.history > LONGEST_BUFFER {
+            return Err(Error::Argument(format!(
+                "an attached program can have at most {} s of history kept, since the memory is the other program's; ask for less, or have that program keep it",
+                LONGEST_BUFFER.as_secs()
+            )));
+        }
         let settings = Settings {
             lanes: join.lane_mask.map_or(Lanes::Auto, Lanes::Mask),
             frames: None,

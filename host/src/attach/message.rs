@@ -10,9 +10,8 @@ use std::time::{Duration, SystemTime};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::find::Folder;
 use crate::acquire::{Demand, End};
-use crate::device::{Error, MarkPage, Refusal};
+use crate::device::{Error, FolderId, MarkPage, Progress, Refusal};
 use crate::error::{ErrorKind, explain};
 use crate::link::wire::read_message;
 use crate::link::{LinkError, Reply};
@@ -30,7 +29,10 @@ pub(super) type Greeting<T = Answer<Offer>> = (u32, T);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Offer {
-    pub(super) folder: Option<Folder>,
+    pub(super) folder: Option<FolderId>,
+    /// The folders of all its recordings.
+    #[serde(default)]
+    pub(super) recorded: Vec<FolderId>,
     pub(super) link: String,
     pub(super) serial: Option<String>,
     pub(super) contract: u32,
@@ -50,7 +52,8 @@ pub(super) enum Request {
     Tuning,
     Lanes,
     Recordings,
-    StopRecorders,
+    StopRecording(FolderId),
+    Report(Option<Progress>),
     Join(Join),
 }
 

@@ -7,6 +7,7 @@ mod client;
 mod find;
 mod guest;
 mod message;
+mod recorder;
 mod server;
 #[cfg_attr(unix, path = "socket.rs")]
 #[cfg_attr(windows, path = "pipe.rs")]

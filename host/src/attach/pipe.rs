@@ -49,10 +49,6 @@ pub(super) fn make_private(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)
 }
 
-pub(super) fn inode(_: &Path) -> Option<(u64, u64)> {
-    None
-}
-
 fn pipe_name(path: &Path) -> String {
     format!(
         r"\\.\pipe\kdi-attach-{}",

@@ -8,18 +8,20 @@ use std::{fmt, fs, io, mem};
 
 use serde::Serialize;
 
-use super::find::{Address, Folder};
+use super::find::Address;
 use super::guest::{Guest, not_running};
 use super::message::{
     Answer, Channel, Clock, Failure, Greeting, Join, Offer, PROTOCOL, Request, Time, failure,
 };
+use super::recorder::Reported;
 use super::system::{Closer, Connection, Listener};
 use crate::contract::{Command, Stream};
-use crate::device::{Device, Error, lock};
+use crate::device::{Device, Error, FolderId, lock};
 use crate::error::ErrorKind;
 use crate::link::{LinkError, Reply};
 
-/// The most connections to one [`Server`]. An attached device uses one or two, and one a reader.
+/// The most connections to one [`Server`]. An attached device uses one or two, and one for each
+/// reader and recorder.
 pub const MAX_CONNECTIONS: usize = 128;
 /// The most attached readers of one [`Server`].
 pub const MAX_READERS: usize = 32;
@@ -66,7 +68,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    folder: Option<Folder>,
+    folder: Option<FolderId>,
     connections: Vec<Task>,
     /// The requests that are being answered. A reader's lasts as long as its stream.
     requests: usize,
@@ -111,7 +113,7 @@ impl Server {
     /// `attach:DIR` tells several servers apart.
     pub fn start(device: &Device, folder: Option<&Path>) -> Result<Self, Error> {
         let mut server = Self {
-            address: Address::new()?,
+            address: Address::new(device.is_attached())?,
             shared: Arc::new(Shared {
                 device: device.share(),
                 state: Mutex::default(),
@@ -136,7 +138,7 @@ impl Server {
 
     /// Changes the folder that `attach:DIR` names, for a program that makes several recordings.
     pub fn set_folder(&self, folder: Option<&Path>) {
-        let folder = folder.map(Folder::at);
+        let folder = folder.map(FolderId::at);
         lock(&self.shared.state).folder = folder;
     }
 
@@ -202,10 +204,11 @@ impl Shared {
     fn converse(&self, channel: &mut Channel<Connection>) -> io::Result<()> {
         let greeting: Greeting = (PROTOCOL, Ok(self.offer()));
         channel.send(&greeting)?;
+        let reported = Reported::default();
         loop {
             let request = channel.receive()?;
             lock(&self.state).requests += 1;
-            let answered = self.answer(request, channel);
+            let answered = self.answer(request, channel, &reported);
             lock(&self.state).requests -= 1;
             self.became_idle.notify_all();
             answered?;
@@ -214,7 +217,9 @@ impl Shared {
 
     fn offer(&self) -> Offer {
         let identity = self.device.identity();
+        let recordings = self.device.journal().recordings().into_iter();
         Offer {
+            recorded: recordings.map(|one| one.folder).collect(),
             folder: lock(&self.state).folder.clone(),
             link: identity.link.clone(),
             serial: identity.serial.clone(),
@@ -226,11 +231,18 @@ impl Shared {
         }
     }
 
-    fn answer(&self, request: Request, channel: &mut Channel<Connection>) -> io::Result<()> {
+    fn answer(
+        &self,
+        request: Request,
+        channel: &mut Channel<Connection>,
+        reported: &Reported,
+    ) -> io::Result<()> {
         let device = &self.device;
         match request {
             Request::Call { command, args } => reply(channel, self.call(&command, &args)),
-            Request::Mark { text, time } => reply(channel, device.mark_at(&text, time.0)),
+            Request::Mark { text, time } => {
+                reply(channel, device.journal().offer_mark(&text, time.0))
+            }
             Request::Marks { from } => {
                 device.journal().fetch_marks();
                 reply(channel, Ok(device.journal().mark_page(from)))
@@ -249,8 +261,9 @@ impl Shared {
                     lanes.ok_or_else(|| not_running(device, Stream::Samples)),
                 )
             }
-            Request::Recordings => reply(channel, Ok(device.journal().recordings())),
-            Request::StopRecorders => reply(channel, Ok(device.journal().stop_recorders())),
+            Request::Recordings => reply(channel, device.recordings()),
+            Request::StopRecording(folder) => reply(channel, device.stop_recording(&folder)),
+            Request::Report(progress) => reply(channel, Ok(reported.update(device, progress))),
             Request::Join(join) => {
                 let has_room = {
                     let mut state = lock(&self.state);

@@ -39,12 +39,6 @@ pub(super) fn make_private(folder: &Path) -> io::Result<()> {
     }
 }
 
-pub(super) fn inode(path: &Path) -> Option<(u64, u64)> {
-    fs::metadata(path)
-        .ok()
-        .map(|found| (found.dev(), found.ino()))
-}
-
 /// A socket's path can have only about 100 bytes. Linux has a short name for any open folder.
 fn with_short_path<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let is_too_long = cfg!(target_os = "linux") && SocketAddr::from_pathname(path).is_err();

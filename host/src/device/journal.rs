@@ -1,14 +1,14 @@
 //! What a device shares with all who use it, besides its streams: the time, and marks.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant, SystemTime};
-use std::{io, mem};
 
 use serde::{Deserialize, Serialize};
 
 use super::clock::{Arrival, ClockTracker};
-use super::{Device, Error, Owner, lock};
+use super::{Device, Error, Owner, Progress, Scribe, lock};
 use crate::contract::Command;
 use crate::frame::Frame;
 use crate::link::{Pace, Reply};
@@ -22,18 +22,6 @@ const PAGE_BYTES: usize = 32 << 10;
 const LATEST_TIME: Duration = Duration::from_secs(221_845_392_000);
 /// A read's last whole frame begins within this many bytes of its end.
 const SEARCHED_BYTES: usize = 8 << 10;
-
-/// A recorder, as a device sees it.
-pub(crate) trait Scribe: Send + Sync {
-    /// Writes the journal's new marks, so that they outlive the process.
-    fn write_marks(&self) -> io::Result<()>;
-
-    /// Its status, with `lost_frames` and the name of its `folder`, until it has ended.
-    fn progress(&self) -> Option<serde_json::Value>;
-
-    /// Ends the recording, and returns once its folder is closed. False if it had ended already.
-    fn stop_and_wait(&self) -> bool;
-}
 
 pub(crate) struct Journal {
     /// The device's time passes as the host's does. Otherwise "now" is the newest frame.
@@ -158,17 +146,22 @@ impl Journal {
     }
 
     pub(crate) fn mark_at(&self, text: &str, time: SystemTime) -> Result<Mark, Error> {
+        self.offer_mark(text, time).map(|(mark, _)| mark)
+    }
+
+    /// Makes a mark, and says whether any recording took it.
+    pub(crate) fn offer_mark(&self, text: &str, time: SystemTime) -> Result<(Mark, bool), Error> {
         check_mark(text, time)?;
-        let mark = match self.owner() {
+        let (mark, mut is_taken) = match self.owner() {
             Some(owner) => owner.mark_at(text, time)?,
-            None => self.add_mark(text, time)?,
+            None => (self.add_mark(text, time)?, false),
         };
-        let written = self.scribes().into_iter().map(|one| one.write_marks());
-        let failures: Vec<_> = written.filter_map(Result::err).collect();
-        failures
-            .into_iter()
-            .next()
-            .map_or(Ok(mark), |failure| Err(Error::Write(failure)))
+        // One recorder's failure does not keep the mark from the others.
+        let outcomes = Vec::from_iter(self.scribes().iter().map(|one| one.write_marks()));
+        for written in outcomes {
+            is_taken |= written.map_err(Error::Write)?;
+        }
+        Ok((mark, is_taken))
     }
 
     fn add_mark(&self, text: &str, time: SystemTime) -> Result<Mark, Error> {
@@ -267,20 +260,12 @@ impl Journal {
         scribes.push(scribe);
     }
 
-    /// The [progress](Scribe::progress) of this process's recordings.
-    pub(crate) fn recordings(&self) -> Vec<serde_json::Value> {
+    /// The recordings of this process, and of those that are attached to it.
+    pub(crate) fn recordings(&self) -> Vec<Progress> {
         Vec::from_iter(self.scribes().iter().filter_map(|one| one.progress()))
     }
 
-    /// Ends this process's recordings, and counts them.
-    pub(crate) fn stop_recorders(&self) -> usize {
-        self.scribes()
-            .iter()
-            .filter(|one| one.stop_and_wait())
-            .count()
-    }
-
-    fn scribes(&self) -> Vec<Arc<dyn Scribe>> {
+    pub(super) fn scribes(&self) -> Vec<Arc<dyn Scribe>> {
         let scribes = lock(&self.scribes);
         scribes.iter().filter_map(Weak::upgrade).collect()
     }
@@ -310,8 +295,8 @@ fn both_clocks() -> (Instant, SystemTime) {
 }
 
 impl Device {
-    /// Puts `text` on the device's clock at this moment. When it returns, every recording of the
-    /// device holds the mark, even if the process is then killed.
+    /// Puts `text` on the device's clock at this moment. When it returns, every recording of this
+    /// program and of the one that has the device holds the mark, even if that is then killed.
     pub fn mark(&self, text: &str) -> Result<Mark, Error> {
         self.mark_at(text, SystemTime::now())
     }
@@ -319,6 +304,13 @@ impl Device {
     /// Like [`mark`](Self::mark), for something that happened at `time`.
     pub fn mark_at(&self, text: &str, time: SystemTime) -> Result<Mark, Error> {
         self.journal.mark_at(text, time)
+    }
+
+    /// Like [`mark_at`](Self::mark_at), but it fails if no recording took the mark.
+    pub fn mark_recording_at(&self, text: &str, time: SystemTime) -> Result<Mark, Error> {
+        let (mark, is_taken) = self.journal.offer_mark(text, time)?;
+        let why = "nothing is being recorded, so the mark is not saved; start a recording first";
+        (is_taken.then_some(mark)).ok_or_else(|| Error::Argument(why.into()))
     }
 
     /// The marks made since the last call with this `cursor`, which starts at 0. The newest 16 MiB
@@ -332,26 +324,6 @@ impl Device {
     /// The host's time is late by the least time that the link takes to bring a frame.
     pub fn clock(&self) -> Option<ClockPair> {
         self.journal.clock()
-    }
-
-    /// Ends every recording of this device, waits until their folders are closed, and counts them.
-    /// On an attached device, that includes those of the program that it is attached to.
-    pub fn stop_recorders(&self) -> Result<usize, Error> {
-        let own = self.journal.stop_recorders();
-        let owners = self.journal.owner().map_or(Ok(0), Owner::stop_recorders)?;
-        Ok(own.saturating_add(owners))
-    }
-
-    /// The progress of the recordings that [`stop_recorders`](Self::stop_recorders) would end.
-    #[cfg(feature = "view")]
-    pub(crate) fn recordings(&self) -> Result<Vec<serde_json::Value>, Error> {
-        let mut all = self.journal.recordings();
-        all.extend(
-            self.journal
-                .owner()
-                .map_or(Ok(Vec::new()), Owner::recordings)?,
-        );
-        Ok(all)
     }
 
     pub(crate) fn journal(&self) -> &Arc<Journal> {

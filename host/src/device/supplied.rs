@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Device, Error, Identity, MarkPage, Options};
+use super::{Device, Enrolment, Error, FolderId, Identity, MarkPage, Options, Progress};
 use crate::contract::{Register, Stream};
 use crate::link::{Link, LinkError, Pace, Reply, Request};
 use crate::signal::{Mark, Scale};
@@ -36,7 +36,8 @@ pub(crate) struct Tuning {
 pub(crate) trait Owner: Send + Sync {
     fn call(&self, command: &str, args: &[&str]) -> Result<Reply, Error>;
 
-    fn mark_at(&self, text: &str, time: SystemTime) -> Result<Mark, Error>;
+    /// The mark, and whether a recording took it.
+    fn mark_at(&self, text: &str, time: SystemTime) -> Result<(Mark, bool), Error>;
 
     fn marks(&self, from: u64) -> Result<MarkPage, Error>;
 
@@ -45,10 +46,11 @@ pub(crate) trait Owner: Send + Sync {
 
     fn tuning(&self) -> Result<Tuning, Error>;
 
-    #[cfg(feature = "view")]
-    fn recordings(&self) -> Result<Vec<serde_json::Value>, Error>;
+    fn recordings(&self) -> Result<Vec<Progress>, Error>;
 
-    fn stop_recorders(&self) -> Result<usize, Error>;
+    fn stop_recording(&self, folder: &FolderId) -> Result<bool, Error>;
+
+    fn enrol(&self) -> Result<Box<dyn Enrolment>, Error>;
 }
 
 impl Supplied {

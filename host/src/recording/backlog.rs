@@ -98,35 +98,44 @@ pub(super) struct Backlog {
     pieces: VecDeque<Piece>,
     /// The periods of the stream before the first piece.
     pub(super) skipped: u64,
-    held: u64,
-    /// The time of all the periods so far.
-    pub(super) seconds_read: f64,
+    /// The frames in the pieces. Lost ones take no memory, and do not count.
+    pub(super) frames: u64,
 }
 
 impl Backlog {
-    pub(super) fn push(&mut self, piece: Piece) {
-        // Ticks of different runs do not compare.
-        while piece.chunk.continuity.new_run && self.forget_oldest() {}
+    /// True if the earlier pieces were forgotten, because their ticks do not compare with its own.
+    pub(super) fn push(&mut self, piece: Piece) -> bool {
+        let (continuity, tick) = (piece.chunk.continuity, piece.chunk.timestamp);
+        let starts_over = self.pieces.front().is_some_and(|first| {
+            continuity.new_run || (continuity.backwards && !first.begins_by(tick))
+        });
+        while starts_over && self.forget_oldest() {}
         if piece.periods() > 0 {
-            self.seconds_read += piece.periods() as f64 / piece.chunk.cadence.rate_hz();
-            self.held = self.held.saturating_add(piece.periods());
+            self.frames += piece.chunk.frames as u64;
             self.pieces.push_back(piece);
         }
+        starts_over
+    }
+
+    pub(super) fn pieces(&self) -> impl Iterator<Item = &Piece> {
+        self.pieces.iter()
     }
 
     fn forget_oldest(&mut self) -> bool {
-        let periods = self.pieces.pop_front().map(|piece| piece.periods());
-        self.skipped = self.skipped.saturating_add(periods.unwrap_or(0));
-        self.held = self.held.saturating_sub(periods.unwrap_or(0));
-        periods.is_some()
+        let Some(piece) = self.pieces.pop_front() else {
+            return false;
+        };
+        self.skipped = self.skipped.saturating_add(piece.periods());
+        self.frames -= piece.chunk.frames as u64;
+        true
     }
 
     /// Forgets what a recording that begins at `tick` or later cannot need, and the oldest of
-    /// whatever is longer than `most_seconds`.
+    /// more than `most_seconds` of frames.
     pub(super) fn forget_before(&mut self, tick: u64, most_seconds: f64) {
         while let (Some(first), Some(next)) = (self.pieces.front(), self.pieces.get(1)) {
             let rest =
-                self.held.saturating_sub(first.periods()) as f64 / next.chunk.cadence.rate_hz();
+                (self.frames - first.chunk.frames as u64) as f64 / next.chunk.cadence.rate_hz();
             if !next.begins_by(tick) && rest < most_seconds {
                 return;
             }
@@ -159,9 +168,10 @@ impl Backlog {
         let (begins, mut unwanted) = (first.tick_of(frame), first.chunk.lost.total() + frame);
         while let Some(first) = self.pieces.front_mut() {
             if unwanted < first.periods() {
+                self.frames -= first.chunk.frames as u64;
                 first.cut(unwanted..u64::MAX);
+                self.frames += first.chunk.frames as u64;
                 self.skipped += unwanted;
-                self.held -= unwanted;
                 break;
             }
             unwanted -= first.periods();

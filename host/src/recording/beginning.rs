@@ -1,8 +1,10 @@
 //! Finds the first frames of a recording that begins in mid-stream: at a trigger, or on joining.
 
+use std::mem;
 use std::time::Duration;
 
 use super::backlog::Backlog;
+use super::length::SETTLING_FRAMES;
 use super::track::Track;
 use super::trigger::{GRACE_TICKS, Trigger};
 use crate::frame::{TICKS_PER_SECOND, TIMESTAMP_MODULUS, ticks_between};
@@ -53,27 +55,30 @@ impl Cue {
                     .map_or(first, |tick| later(first, shifted(tick, period))),
             )
         };
-        sample_log.push(samples.take_next()?);
-        let first_levels = digital.take_next();
-        let lead = first_levels.as_ref().zip(sample_log.first_tick());
-        let lead = lead.map_or(0, |(levels, tick)| {
-            ticks_between(levels.chunk.timestamp, tick)
-        });
-        let first = shifted(sample_log.first_tick()?, (period - lead).max(0));
-        let mut trigger = self.trigger.map(|line| {
-            Trigger::new(
-                line,
-                later(first, self.asked_at.unwrap_or(first)),
-                shifted(first, pre_roll),
-            )
-        });
+        while sample_log.frames < SETTLING_FRAMES
+            && let Some(piece) = samples.take_next()
+        {
+            sample_log.push(piece);
+            meanwhile(samples, digital);
+        }
+        while level_log.frames < SETTLING_FRAMES
+            && let Some(piece) = digital.take_next()
+        {
+            level_log.push(piece);
+            meanwhile(samples, digital);
+        }
+        let arm = |samples: &Backlog, levels: &Backlog| {
+            let first = covered(samples, levels)?;
+            let earliest = later(first, self.asked_at.unwrap_or(first));
+            let mut trigger = Trigger::new(self.trigger?, earliest, shifted(first, pre_roll));
+            levels.pieces().for_each(|piece| trigger.watch(piece));
+            Some(trigger)
+        };
+        sample_log.first_tick()?;
+        let mut trigger = arm(&sample_log, &level_log);
 
-        let mut levels = first_levels;
+        let mut turns = Turns::default();
         let event = loop {
-            if let Some(piece) = levels.take() {
-                trigger.iter_mut().for_each(|trigger| trigger.watch(&piece));
-                level_log.push(piece);
-            }
             let (event, best) = match &trigger {
                 Some(trigger) if digital.has_ended => (Some(trigger.best()?), trigger.best()),
                 Some(trigger) => (trigger.found(), trigger.best()),
@@ -100,18 +105,27 @@ impl Cue {
                 level_log.forget_before(needed_from, most_seconds);
             }
             meanwhile(samples, digital);
-            // Reading whichever is behind keeps the two in step, in a replay too.
-            let is_digital_behind =
-                level_log.seconds_read < sample_log.seconds_read + seconds(lead);
-            match (samples.has_ended, digital.has_ended) {
+            let is_digitals_turn = match (samples.has_ended, digital.has_ended) {
                 (true, true) => return None,
-                (false, ended) if ended || !is_digital_behind => {
-                    samples
-                        .take_next()
-                        .into_iter()
-                        .for_each(|piece| sample_log.push(piece));
-                }
-                _ => levels = digital.take_next(),
+                (false, false) => turns.is_digitals(&sample_log, &level_log),
+                (has_only_digital, _) => has_only_digital,
+            };
+            let (track, log) = match is_digitals_turn {
+                true => (&mut *digital, &mut level_log),
+                false => (&mut *samples, &mut sample_log),
+            };
+            let Some(piece) = track.take_next() else {
+                continue;
+            };
+            if let Some(trigger) = trigger.as_mut().filter(|_| is_digitals_turn) {
+                trigger.watch(&piece);
+            }
+            let went_back = !piece.chunk.continuity.new_run;
+            if log.push(piece)
+                && went_back
+                && trigger.as_ref().is_some_and(|it| it.best().is_none())
+            {
+                trigger = arm(&sample_log, &level_log).or(trigger);
             }
         };
 
@@ -128,6 +142,27 @@ impl Cue {
             digital_lead: seconds(ticks_between(level_tick, tick)),
             pre_roll: seconds(ticks_between(tick, event)),
         })
+    }
+}
+
+/// Keeps the streams in step, in a replay too, by reading whichever is behind.
+#[derive(Default)]
+struct Turns {
+    was_digital_behind: bool,
+    in_a_row: u64,
+}
+
+impl Turns {
+    fn is_digitals(&mut self, samples: &Backlog, levels: &Backlog) -> bool {
+        let newest = levels.last_tick().zip(samples.last_tick());
+        let is_behind = newest.is_none_or(|(level, sample)| ticks_between(level, sample) > 0);
+        if mem::replace(&mut self.was_digital_behind, is_behind) != is_behind {
+            self.in_a_row = 0;
+        }
+        self.in_a_row += 1;
+        // The other may be ahead only by false timestamps, which its next frames would put right.
+        // After a true gap it must not get further ahead, so it is read ever more rarely.
+        is_behind != (self.in_a_row >= 4 && self.in_a_row.is_power_of_two())
     }
 }
 

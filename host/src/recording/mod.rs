@@ -13,6 +13,7 @@ mod filtered;
 mod findings;
 mod folder;
 mod input;
+mod length;
 mod notes;
 mod part;
 mod pauses;

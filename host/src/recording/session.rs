@@ -12,11 +12,12 @@ use super::beginning::{Beginning, Cue};
 use super::disk::Usage;
 use super::findings::Findings;
 use super::folder::{Folder, Syncer};
+use super::length::{end_digital_soon, limit};
 use super::notes::NoteWriter;
 use super::status::Shared;
 use super::track::Track;
 use super::{End, Ending, Input, Metadata, Report};
-use crate::device::{Journal, Scribe, lock};
+use crate::device::{Enrolment, FolderId, Journal, Scribe, lock};
 use crate::error::{Error, ErrorKind, explain};
 use crate::frame::ticks_between;
 use crate::signal::seconds;
@@ -45,6 +46,9 @@ pub(super) struct Keeper {
     pub(super) checked: Instant,
     pub(super) checks: u64,
     pub(super) has_told_half_scale: bool,
+    /// Why the recording is not whole, if it goes on and its frames cannot show that.
+    pub(super) flaw: Option<String>,
+    pub(super) enrolment: Option<Box<dyn Enrolment>>,
     pub(super) error: Option<Error>,
 }
 
@@ -75,6 +79,7 @@ impl Session {
         ];
         let failure = errors.into_iter().find_map(Option::take).or(synced.err());
         if has_begun {
+            let failure = failure.or_else(|| self.blame_owner().err());
             return self.close(failure, &syncer);
         }
         let Self {
@@ -95,6 +100,32 @@ impl Session {
             Some(cause) => cause.context(why),
             None => Error::new(ErrorKind::Cancelled, why),
         })
+    }
+
+    /// Tells if an attached recording ended with its owner's streams. That is an error if it had a
+    /// length to reach.
+    fn blame_owner(&self) -> Result<(), Error> {
+        let shared = &self.keeper.shared;
+        let is_own_end = lock(&shared.published).is_asked_to_stop || self.samples.was_closed;
+        if !shared.is_attached || is_own_end || self.has_its_length() {
+            return Ok(());
+        }
+        let why = "the program that has the device stopped acquiring";
+        match self.keeper.metadata.settings.seconds {
+            Some(length) => Err(Error::new(
+                ErrorKind::Disconnected,
+                format!("{why} before the {length} s were over"),
+            )),
+            None => {
+                shared.warn(format!("the recording has ended because {why}"));
+                Ok(())
+            }
+        }
+    }
+
+    fn has_its_length(&self) -> bool {
+        let length = self.keeper.metadata.settings.seconds;
+        length.is_some_and(|length| self.samples.periods() >= self.samples.frames_in(length))
     }
 
     /// Writes the first frames and sets the length. False if the streams ended before the cue.
@@ -133,13 +164,11 @@ impl Session {
     /// One thread serves both streams, and waits for only one. Were it to wait for each, a link on
     /// virtual time would run ahead for one and overflow the other.
     fn copy(&mut self) {
-        let Self {
-            samples,
-            digital,
-            keeper,
-            ..
-        } = self;
-        while !(samples.has_ended && digital.has_ended) {
+        while !(self.samples.has_ended && self.digital.has_ended) {
+            if self.has_its_length() {
+                end_digital_soon(&self.samples, &mut self.digital);
+            }
+            let (samples, digital) = (&mut self.samples, &mut self.digital);
             match samples.has_ended {
                 true => digital.copy_next(),
                 false => samples.copy_next(),
@@ -150,11 +179,11 @@ impl Session {
             {}
             digital.flush_if_due();
             samples.flush_if_due();
-            keeper.attend(samples, digital);
+            self.keeper.attend(samples, digital);
         }
-        digital.finish();
-        samples.finish();
-        keeper.attend(samples, digital);
+        self.digital.finish();
+        self.samples.finish();
+        self.keeper.attend(&self.samples, &self.digital);
     }
 
     fn close(self, failure: Option<Error>, syncer: &Syncer) -> Result<Report, Error> {
@@ -162,8 +191,15 @@ impl Session {
             mut folder,
             mut metadata,
             shared,
+            flaw,
+            // The owner lists the recording until its folder is closed.
+            mut enrolment,
             ..
         } = self.keeper;
+        if let Some((enrolment, mut progress)) = enrolment.as_mut().zip(shared.progress()) {
+            progress.is_closing = true;
+            let _ = enrolment.report(progress);
+        }
         let is_source_whole = self.samples.is_whole() && self.digital.is_whole();
         let ((sample_totals, samples), (digital_totals, digital)) =
             (self.samples.close(), self.digital.close());
@@ -189,7 +225,11 @@ impl Session {
             && findings.summary(Window::WHOLE).is_clean();
         let inherited =
             hides_a_fault.then(|| "the recording that it replayed is incomplete".into());
-        let error = failure.as_ref().map(|error| explain(error)).or(inherited);
+        let error = failure
+            .as_ref()
+            .map(|error| explain(error))
+            .or(flaw)
+            .or(inherited);
         if error.is_some() {
             findings.ending = Ending::Failed;
         }
@@ -204,14 +244,14 @@ impl Session {
         lock(&shared.published).folder = folder.path().to_owned();
         // Notes that a user has spoilt meanwhile do not make the recording a failure.
         let input = Input::open(folder.path()).ok();
-        let marks = input
-            .as_ref()
-            .and_then(|input| input.marks(&findings.samples.segments).ok());
+        let tell =
+            |error: Error| shared.warn(format!("the recording is saved, but {}", explain(&error)));
+        let (input, segments) = (input.as_ref(), &findings.samples.segments);
+        let marks = input.and_then(|input| input.marks(segments).map_err(tell).ok());
+        let meta = input.and_then(|input| input.meta().map_err(tell).ok());
         let report = Report {
             marks: marks.unwrap_or_default(),
-            meta: input
-                .and_then(|input| input.meta().ok())
-                .unwrap_or_default(),
+            meta: meta.unwrap_or_default(),
             ..Report::new(Some(metadata), findings, &files)
         };
         match failure.or(described.err()) {
@@ -258,6 +298,7 @@ impl Keeper {
         self.folder.follow()?;
         self.folder.restore_description(&self.metadata)?;
         self.publish_folder(samples, digital);
+        self.report_to_owner();
         if let Some(notes) = &mut *lock(&self.shared.notes) {
             notes.follow(&self.folder);
             if self.checks.is_multiple_of(CHECKS_A_CLOCK_PAIR) {
@@ -274,14 +315,32 @@ impl Keeper {
         let space = self.folder.space();
         let left =
             space.map(|space| space.seconds_left(usage(samples, digital), samples.writer.bytes()));
+        let id = FolderId::at(self.folder.path());
         let mut published = lock(&self.shared.published);
+        if published.folder != self.folder.path() {
+            *lock(&self.shared.folder_id) = id;
+        }
         published.disk_seconds_left = left.map(|(seconds, _)| seconds);
         self.folder.path().clone_into(&mut published.folder);
     }
 
+    /// An owner that does not answer ends the streams too, which is where that is told.
+    pub(super) fn report_to_owner(&mut self) {
+        if let Some(enrolment) = &mut self.enrolment
+            && let Some(progress) = self.shared.progress()
+            && enrolment.report(progress).unwrap_or(false)
+        {
+            self.shared.stop();
+        }
+    }
+
     fn note_beginning(&mut self, cue: Cue, beginning: &Beginning) {
         let (asked, found) = (cue.pre_roll.as_secs_f64(), beginning.pre_roll.max(0.0));
-        if found < asked {
+        if cue.trigger.is_some() && beginning.pre_roll < 0.0 {
+            let late = -beginning.pre_roll;
+            let flaw = format!("the recording begins {late:.6} s after its trigger");
+            self.shared.warn(self.flaw.insert(flaw).clone());
+        } else if found < asked {
             self.shared.warn(short_pre_roll(found, asked));
         }
         self.metadata.trigger_seconds = cue
@@ -321,21 +380,6 @@ fn spawn<'scope, T: Send + 'scope>(
 
 pub(super) fn cannot_spawn(cause: io::Error) -> Error {
     Error::from(cause).context("cannot start the recorder's thread")
-}
-
-/// Ends the samples after `frames`, and the digital stream, which began earlier, along with them.
-fn limit(samples: &mut Track, digital: &mut Track, frames: u64) {
-    samples.reader.limit(frames);
-    let first = [&mut *samples, digital].map(|track| track.copy(1, Duration::ZERO));
-    let (lead_ticks, lost) = match first {
-        [Some(sample), Some(level)] => (
-            ticks_between(level.timestamp, sample.timestamp),
-            level.lost.total(),
-        ),
-        _ => (0, 0),
-    };
-    let covering = digital.frames_in(frames as f64 / samples.rate_hz() + seconds(lead_ticks));
-    digital.reader.limit(covering.saturating_add(lost));
 }
 
 fn keep_syncing(syncer: &Syncer, copied: Receiver<()>, shared: &Shared) -> Result<(), Error> {

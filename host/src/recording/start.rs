@@ -15,7 +15,7 @@ use super::track::Track;
 use super::{Instrument, MAX_PRE_ROLL, Metadata, RecordOptions, Settings, set_probe, update_meta};
 use crate::acquire::{self, Lanes, MAX_BUFFER, Reader};
 use crate::contract::{Capability, Stream};
-use crate::device::{self, ChannelMode, Device};
+use crate::device::{self, ChannelMode, Device, FolderId};
 use crate::error::{Error, ErrorKind};
 use crate::frame::{AdioDig, ticks_between};
 use crate::signal::{ClockPair, Mark, seconds};
@@ -66,7 +66,7 @@ pub(super) fn begin(
         asked_at,
         pre_roll: options.pre_roll,
     };
-    let keeper = Keeper {
+    let mut keeper = Keeper {
         folder,
         metadata,
         shared,
@@ -74,9 +74,15 @@ pub(super) fn begin(
         checked: Instant::now(),
         checks: 0,
         has_told_half_scale: false,
+        flaw: None,
+        enrolment: device
+            .journal()
+            .owner()
+            .and_then(|owner| owner.enrol().ok()),
         error: None,
     };
     keeper.publish_folder(&samples, &digital);
+    keeper.report_to_owner();
     let cue = (cue.trigger.is_some() || asked_at.is_some()).then_some(cue);
     Ok(Session {
         samples,
@@ -218,6 +224,8 @@ fn start(
         samples: samples.reader.handle(),
         digital: digital.reader.handle(),
         rate_hz: samples.rate_hz(),
+        folder_id: Mutex::new(FolderId::at(folder.path())),
+        is_attached: device.is_attached(),
         published: Mutex::new(Published {
             is_waiting: options.trigger.is_some(),
             marks: notes.mark_count,
@@ -239,9 +247,19 @@ fn start(
         .into_iter()
         .chain(file_limit)
         .chain(unset_trigger(options).filter(|_| !is_replay))
+        .chain(early_end(options))
         .chain(options.meta.advice());
     warnings.for_each(|warning| shared.warn(warning));
     Ok((samples, digital, shared))
+}
+
+fn early_end(options: &RecordOptions) -> Option<String> {
+    let (length, pre_roll) = (options.seconds?, options.pre_roll.as_secs_f64());
+    (options.trigger.is_some() && length <= pre_roll).then(|| {
+        format!(
+            "the recording will end before its trigger, since its {length} s count from the start of the pre-roll of {pre_roll} s"
+        )
+    })
 }
 
 fn unset_trigger(options: &RecordOptions) -> Option<String> {

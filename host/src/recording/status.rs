@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::notes::NoteWriter;
 use super::pauses::Pauses;
 use crate::acquire::{Loss, StreamHandle, Totals};
-use crate::device::{Scribe, lock};
+use crate::device::{Error, FolderId, Progress, Scribe, lock};
 
 /// A recording so far.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -87,6 +87,7 @@ pub(super) struct Published {
     pub marks: u64,
     pub disk_seconds_left: Option<f64>,
     pub warnings: Vec<String>,
+    pub is_asked_to_stop: bool,
     pub has_ended: bool,
 }
 
@@ -94,6 +95,8 @@ pub(super) struct Shared {
     pub samples: StreamHandle,
     pub digital: StreamHandle,
     pub rate_hz: f64,
+    pub folder_id: Mutex<FolderId>,
+    pub is_attached: bool,
     /// `None` once the recording is closed.
     pub notes: Mutex<Option<NoteWriter>>,
     pub pauses: Pauses,
@@ -139,6 +142,7 @@ impl Shared {
 
     /// The digital stream stops last, so that it covers every sample.
     pub(super) fn stop(&self) {
+        lock(&self.published).is_asked_to_stop = true;
         self.samples.stop();
         self.digital.stop();
     }
@@ -153,30 +157,36 @@ impl Shared {
 }
 
 impl Scribe for Shared {
-    fn write_marks(&self) -> io::Result<()> {
-        if let Some(notes) = &mut *lock(&self.notes) {
-            notes.write_marks()?;
-            lock(&self.published).marks = notes.mark_count;
-        }
-        Ok(())
+    fn write_marks(&self) -> io::Result<bool> {
+        let Some(notes) = &mut *lock(&self.notes) else {
+            return Ok(false);
+        };
+        notes.write_marks()?;
+        lock(&self.published).marks = notes.mark_count;
+        Ok(true)
     }
 
-    fn progress(&self) -> Option<serde_json::Value> {
-        let status = self.status();
+    fn progress(&self) -> Option<Progress> {
+        let now = self.status();
         let folder = lock(&self.published).folder.clone();
-        let mut progress = serde_json::json!(status);
-        progress["folder"] = folder
+        let mut status = serde_json::json!(now);
+        status["folder"] = folder
             .file_name()
             .unwrap_or(folder.as_os_str())
             .to_string_lossy()
             .into();
-        progress["lost_frames"] = status.lost.total().into();
-        Some(progress).filter(|_| !self.wait(Duration::ZERO))
+        status["lost_frames"] = now.lost.total().into();
+        (!self.wait(Duration::ZERO)).then(|| Progress {
+            folder: lock(&self.folder_id).clone(),
+            is_attached: self.is_attached,
+            is_closing: false,
+            status,
+        })
     }
 
-    fn stop_and_wait(&self) -> bool {
+    fn stop_and_wait(&self) -> Result<bool, Error> {
         let was_running = !self.wait(Duration::ZERO);
         self.stop();
-        self.wait(Duration::MAX) && was_running
+        Ok(self.wait(Duration::MAX) && was_running)
     }
 }

@@ -13,6 +13,8 @@ use crate::acquire::{Chunk, Reader};
 use crate::contract::Stream;
 use crate::device;
 use crate::error::Error;
+use crate::frame::TIMESTAMP_MODULUS;
+use crate::signal::ticks_in;
 use crate::store::{Packing, StreamTotals};
 
 /// Samples are written at least this often, which bounds what a killed process loses.
@@ -27,7 +29,11 @@ pub(super) struct Track {
     pub(super) scale_watch: ScaleWatch,
     pub(super) counts: Counts,
     totals: StreamTotals,
+    /// When the frame after the newest one in the file is due.
+    pub(super) next_tick: Option<u64>,
     pub(super) has_ended: bool,
+    /// It ended because its device was dropped.
+    pub(super) was_closed: bool,
     pub(super) error: Option<Error>,
 }
 
@@ -48,7 +54,9 @@ impl Track {
             scale_watch: ScaleWatch::default(),
             counts: Counts::default(),
             totals: StreamTotals::default(),
+            next_tick: None,
             has_ended: false,
+            was_closed: false,
             error: None,
         })
     }
@@ -68,6 +76,11 @@ impl Track {
     pub(super) fn frames_in(&self, seconds: f64) -> u64 {
         // The margin keeps a product such as 0.07 * 1000 from rounding up to an extra frame.
         ((seconds * self.rate_hz() - 1e-6).ceil() as u64).max(1)
+    }
+
+    /// The frames in the file, and those that were lost.
+    pub(super) fn periods(&self) -> u64 {
+        self.counts.frames.saturating_add(self.counts.lost.total())
     }
 
     fn frames_in_a_write(&self) -> usize {
@@ -147,6 +160,7 @@ impl Track {
 
     fn check(&mut self, read: Result<Option<Chunk>, device::Error>) -> Option<Chunk> {
         let chunk = read.unwrap_or_else(|error| {
+            self.was_closed = matches!(error, device::Error::Closed);
             self.error = match error {
                 device::Error::Closed => None,
                 device::Error::Write(source) => Some(Error::writing(&self.path)(source)),
@@ -164,6 +178,8 @@ impl Track {
     fn count(&mut self, chunk: &Chunk) {
         self.totals.lost_at_end += chunk.lost.total();
         if chunk.frames > 0 {
+            let ticks = ticks_in(chunk.cadence, chunk.frames as u64) as u64;
+            self.next_tick = Some(chunk.timestamp.wrapping_add(ticks) % TIMESTAMP_MODULUS);
             let lost = std::mem::take(&mut self.totals.lost_at_end);
             if self.counts.frames == 0 {
                 self.totals.lost_at_start = lost;

@@ -19,6 +19,7 @@ pub(super) struct Trigger {
     /// The line's bit in a word of levels.
     bit: u16,
     was_low: bool,
+    has_watched: bool,
     /// Edges count from here on.
     earliest: u64,
     /// Edges have their whole pre-roll from this many ticks after `earliest` on. `None` once that
@@ -34,6 +35,7 @@ impl Trigger {
         Self {
             bit: 1 << (line - 1),
             was_low: false,
+            has_watched: false,
             earliest,
             filling: Some(ticks_between(earliest, filled_at).max(0)),
             in_reserve: None,
@@ -43,7 +45,8 @@ impl Trigger {
 
     /// Looks at the next piece of the digital stream.
     pub(super) fn watch(&mut self, piece: &Piece) {
-        if piece.chunk.continuity.new_run
+        if std::mem::replace(&mut self.has_watched, true)
+            && piece.chunk.continuity.new_run
             && ticks_between(self.earliest, piece.chunk.timestamp) < -GRACE_TICKS
         {
             (self.filling, self.in_reserve) = (None, None);

@@ -140,12 +140,10 @@ impl Conversation {
                 .map(|()| done()),
             Request::Stop { folder } => {
                 // A page that was asked long ago must not stop a later recording.
-                if status::recording(live)?.is_none_or(|recording| recording["folder"] != folder) {
-                    return Err(Error::argument(format_args!(
-                        "{folder:?} is not being recorded"
-                    )));
-                }
-                live.device.stop_recorders()?;
+                let shown = status::recording(live)?.filter(|one| one.status["folder"] == folder);
+                let other = || Error::argument(format_args!("{folder:?} is not being recorded"));
+                live.device
+                    .stop_recording(&shown.ok_or_else(other)?.folder)?;
                 Ok(done())
             }
             Request::Mark { text } => Ok(live.device.mark(&text).map(|_| done())?),

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::conversation::Subject;
 use super::live::Live;
 use super::protocol::{MAX_COLUMNS, MAX_ROWS};
+use crate::device::Progress;
 use crate::error::{Error, ErrorKind};
 use crate::signal::{Channel, Probe, lane_name};
 
@@ -73,13 +74,13 @@ pub(super) fn status(subject: &Subject) -> Value {
         "can_stop": recording.is_some(),
         "can_mark": recording.is_some() || trouble.is_none(),
         "max_pre_roll": max_pre_roll.unwrap_or_default().as_secs_f64(),
-        "recording": recording,
+        "recording": recording.map(|one| one.status),
         "trouble": trouble,
     })
 }
 
-/// The device's recording, whoever started it.
-pub(super) fn recording(live: &Live) -> Result<Option<Value>, Error> {
+/// The device's recording, whoever started it. Of several, it is this process's oldest.
+pub(super) fn recording(live: &Live) -> Result<Option<Progress>, Error> {
     match live.device.recordings().map_err(Error::from) {
         // Its owner closes a recording before it hangs up.
         Err(error) if error.kind() == ErrorKind::Disconnected => Ok(None),

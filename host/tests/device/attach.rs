@@ -162,6 +162,26 @@ fn an_attached_reader_can_start_in_the_past() {
 }
 
 #[test]
+fn an_attached_reader_cannot_have_more_than_ten_seconds_of_history_kept() {
+    let rig = Rig::new(Via::Sim, "speed=1");
+    let device = rig.open();
+    let _lines = digital(&device, None);
+    let (_server, attached) = attach(&device);
+    let keeping = |seconds| {
+        let history = Duration::from_secs(seconds);
+        attached.start(
+            Stream::Digital,
+            &Settings {
+                history,
+                ..Settings::default()
+            },
+        )
+    };
+    keeping(10).unwrap();
+    assert!(message(&keeping(11).unwrap_err()).contains("at most 10 s of history"));
+}
+
+#[test]
 fn marks_and_the_clock_are_the_owners() {
     let rig = Rig::new(Via::Sim, "speed=1");
     let device = rig.open();

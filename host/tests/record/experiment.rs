@@ -1,16 +1,18 @@
 //! What a running recording takes besides its streams: marks, clock pairs, metadata and a probe.
 
+use std::fs;
 use std::time::{Duration, SystemTime};
 
+use kdi::attach::Server;
 use kdi::device::ChannelMode;
 use kdi::recording::{RecordOptions, Recorder, Recording, update_meta};
 use kdi::signal::Probe;
-use kdi::{Settings, Stream};
+use kdi::{Device, Settings, Stream};
 use serde_json::json;
 
 use crate::notes::PROBE;
 use crate::recorder::{FRAMES, new_folder, options, simulated};
-use crate::support::{PATIENCE, report_on, wait_until};
+use crate::support::{PATIENCE, message, report_on, wait_until};
 
 const MILLISECOND: u64 = 100_000;
 
@@ -139,4 +141,94 @@ fn a_reader_and_a_second_recorder_share_the_stream_and_the_marks() {
         reader.read_frames(1000, PATIENCE, |_| {}).unwrap().unwrap();
     }
     assert!(reader.totals().is_clean());
+}
+
+#[test]
+fn a_mark_follows_an_unended_line_and_spoilt_marks_are_told_at_the_end() {
+    for (edit, is_sound) in [("", true), ("\nmy note", false)] {
+        let (_root, folder) = new_folder();
+        let (_, device) = simulated("");
+        let recorder = Recorder::start(&device, &folder, &endless()).unwrap();
+        wait_until(|| recorder.status().frames > 0);
+        recorder.mark("first").unwrap();
+        let path = folder.join("marks.jsonl");
+        let text = fs::read_to_string(&path).unwrap();
+        fs::write(&path, text.trim_end().to_owned() + edit).unwrap();
+        recorder.mark("second").unwrap();
+        recorder.stop();
+        assert!(recorder.wait(PATIENCE));
+        assert_eq!(
+            recorder.warnings().concat().contains("line 2 of"),
+            !is_sound
+        );
+        assert_eq!(recorder.finish().unwrap().marks.len() == 2, is_sound);
+    }
+}
+
+#[test]
+fn each_side_lists_marks_and_stops_the_others_recordings_one_by_one() {
+    let root = tempfile::tempdir().unwrap();
+    let (_, device) = simulated("");
+    let settings = Settings {
+        lanes: options().lanes,
+        ..Settings::default()
+    };
+    let _running = Stream::ALL.map(|stream| device.start(stream, &settings).unwrap());
+    let server = Server::start(&device, None).unwrap();
+    let attached = Device::open(&server.link()).unwrap();
+    let mark = |by: &Device| by.mark_recording_at("x", SystemTime::now());
+    assert!(message(&mark(&attached).unwrap_err()).contains("nothing is being recorded"));
+
+    let start = |by, name| Recorder::start(by, root.path().join(name), &endless()).unwrap();
+    let guest = start(&attached, "guest");
+    mark(&device).unwrap();
+    let others = [
+        start(&device, "a"),
+        start(&device, "b"),
+        start(&attached, "c"),
+    ];
+    let counts = || [&device, &attached].map(|side| side.recording_folders().unwrap().len());
+    assert_eq!(counts(), [4, 4]);
+    assert!(device.stop_recorder(guest.folder()).unwrap());
+    assert!(!report_on(&guest.folder()).verdict.cut_short);
+    assert_eq!(guest.finish().unwrap().marks.last().unwrap().mark.text, "x");
+    assert!(attached.stop_recorder(others[1].folder()).unwrap());
+    assert!(!attached.stop_recorder(root.path()).unwrap());
+    assert!(counts() == [2, 2] && !others[0].wait(Duration::ZERO));
+    assert_eq!(attached.stop_recorders().unwrap(), 2);
+    assert!(counts() == [0, 0] && mark(&device).is_err());
+}
+
+#[test]
+fn an_attached_recording_says_that_its_owner_ended_it_and_fails_short_of_its_length() {
+    let root = tempfile::tempdir().unwrap();
+    let (_, device) = simulated("");
+    let owner = Recorder::start(&device, root.path().join("owner"), &endless()).unwrap();
+    let server = Server::start(&device, None).unwrap();
+    let attached = Device::open(&server.link()).unwrap();
+    let [whole, stopped, short, open] =
+        [Some(0.01), Some(200.0), Some(201.0), None].map(|seconds| {
+            let folder = root.path().join(format!("{seconds:?}"));
+            let recorder = Recorder::start(
+                &attached,
+                folder,
+                &RecordOptions {
+                    seconds,
+                    ..options()
+                },
+            )
+            .unwrap();
+            wait_until(|| recorder.status().frames > 0);
+            recorder
+        });
+    assert!(whole.wait(PATIENCE) && whole.warnings().is_empty());
+    assert!(!whole.finish().unwrap().verdict.cut_short);
+    assert!(!stopped.finish().unwrap().verdict.cut_short);
+    owner.finish().unwrap();
+    assert!(short.wait(PATIENCE) && open.wait(PATIENCE));
+    assert!(open.warnings()[0].contains("stopped acquiring"));
+    assert!(!open.finish().unwrap().verdict.cut_short);
+    let folder = short.folder();
+    assert!(message(&short.finish().unwrap_err()).contains("before the 201 s"));
+    assert!(report_on(&folder).verdict.cut_short);
 }

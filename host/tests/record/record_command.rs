@@ -318,21 +318,41 @@ mod unix {
         let mut command = kdi(&["record", "-d", "attach"]);
         command.env("KDI_DISCOVERY_DIR", offers);
         let guest = started(command, &second);
-        assert!(
-            beside(
-                offers,
-                &["mark", "both", "-d", &format!("attach:{}", first.display())]
-            )
-            .0
-        );
+        assert!(beside(offers, &["mark", "both"]).0);
+        let (is_stopped, said) = beside(offers, &["stop"]);
+        assert!(!is_stopped && said.contains("several recordings"), "{said}");
         wait_until(|| beside(offers, &["stop", second.to_str().unwrap()]).0);
         assert_eq!(inspect_json(&first).1["ending"], "growing");
         assert!(beside(offers, &["stop", first.to_str().unwrap()]).0);
         for (child, folder) in [(guest, second), (owner, first)] {
             let output = child.wait_with_output().unwrap();
             assert!(output.status.success(), "{}", text(&output));
+            assert!(!text(&output).contains("no headstage"));
             assert_eq!(inspect_json(&folder).1["marks"][0]["text"], "both");
         }
+    }
+
+    #[test]
+    fn a_recording_is_reached_past_a_suspended_one() {
+        let root = tempfile::tempdir().unwrap();
+        let offers = root.path();
+        let [first, second] = ["first", "second"].map(|name| offers.join(name));
+        let mut children = [&first, &second].map(|folder| offered(offers, folder));
+        send(&children[0], "STOP");
+        // Waiting for the first would take 10 s each time. A busy machine slows only some tries.
+        let is_prompt = |link: String| {
+            (0..5).any(|_| {
+                let called = std::time::Instant::now();
+                beside(offers, &["mark", "x", "-d", &link]).0 && called.elapsed().as_secs() < 9
+            })
+        };
+        let names = [second.display().to_string(), children[1].id().to_string()];
+        let outcomes = names.map(|name| is_prompt(format!("attach:{name}")));
+        for child in &mut children {
+            child.kill().unwrap();
+            child.wait().unwrap();
+        }
+        assert_eq!(outcomes, [true, true]);
     }
 
     #[test]

@@ -257,6 +257,7 @@ fn a_lane_at_half_scale_is_warned_of_even_while_waiting_for_a_trigger() {
         let options = RecordOptions {
             lanes: Lanes::Mask(3),
             trigger,
+            seconds: Some(0.25),
             ttl_slots: vec![7],
             pre_roll: Duration::from_millis(200 * u64::from(trigger.is_some())),
             ..options()

@@ -9,7 +9,7 @@ use kdi::sim::Simulator;
 use kdi::{Device, ErrorKind, Lanes, Settings, Stream};
 use serde_json::json;
 
-use crate::recorder::{FRAMES, new_folder, options, record, samples_in, simulated};
+use crate::recorder::{FRAMES, new_folder, options, record, record_with, samples_in, simulated};
 use crate::support::{Capture, PATIENCE, edited_recording, message, report_on};
 
 /// The ticks from one sample to the next.
@@ -153,6 +153,80 @@ fn gaps_around_either_end_never_move_a_triggered_recording() {
                 "{faults} from {first}"
             );
         }
+    }
+}
+
+#[test]
+fn a_gap_longer_than_the_pre_roll_neither_moves_the_start_nor_costs_other_frames() {
+    let options = RecordOptions {
+        seconds: Some(1.5),
+        ..triggered(1, 1000)
+    };
+    let frames = 44_445;
+    for fault in ["corrupt", "drop", "drop_digital"] {
+        let (_root, folder) = new_folder();
+        let (simulator, device) = simulated(&format!("speed=max,{fault}=5000+100000"));
+        let report = record(&device, &folder, &options).unwrap();
+        let (first, _) = first_frame(&simulator, &report);
+        assert!(first < 5000 && trigger_seconds(&report) >= 0.0, "{report}");
+        let end = if fault == "drop_digital" {
+            first + frames
+        } else {
+            5000
+        };
+        assert!(samples_in(&folder) == simulator.truth().amplifiers(1, first..end));
+        assert_eq!(report.samples().lost_frames, first + frames - end);
+        assert!(report.is_damaged(), "{report}");
+    }
+}
+
+#[test]
+fn a_recording_that_begins_in_a_long_gap_is_not_clean() {
+    for length in [0.5, 4.0] {
+        let options = RecordOptions {
+            seconds: Some(length),
+            ..triggered(1, 250)
+        };
+        let report = record_with("drop=100+100000", &options);
+        assert!(report.is_damaged(), "{report}");
+    }
+}
+
+#[test]
+fn false_timestamps_on_the_first_frames_move_neither_the_trigger_nor_the_end() {
+    for faults in [
+        "wild=0+2",
+        "wild=0+3,wild_by=1h",
+        "wild=0+100,wild_by=1h",
+        "wild_digital=0+2",
+        "wild_digital=0+2,wild_by=-1h",
+    ] {
+        let plain = record_with(faults, &options());
+        let cued = record_with(faults, &triggered(1, 150));
+        for report in [&plain, &cued] {
+            assert_eq!(report.samples().frames, FRAMES, "{faults}: {report}");
+            let frames = report.digital().unwrap().frames;
+            assert!((FRAMES..5 * FRAMES).contains(&frames), "{faults}: {report}");
+        }
+        assert!(
+            (0.15..0.1501).contains(&trigger_seconds(&cued)),
+            "{faults}: {cued}"
+        );
+    }
+}
+
+#[test]
+fn a_length_that_ends_before_the_trigger_is_warned_of() {
+    for (pre_roll_ms, warnings) in [(199, 0), (200, 1)] {
+        let (_root, folder) = new_folder();
+        let (_, device) = simulated("speed=max");
+        let recorder = Recorder::start(&device, &folder, &triggered(1, pre_roll_ms)).unwrap();
+        let said = recorder.warnings().into_iter();
+        assert_eq!(
+            said.filter(|text| text.contains("before its trigger"))
+                .count(),
+            warnings
+        );
     }
 }
 

@@ -176,6 +176,27 @@ fn a_recording_has_its_pre_roll_and_its_mark_and_outlives_its_page() {
 }
 
 #[test]
+fn a_page_shows_an_attached_recording_and_stops_only_the_one_that_it_shows() {
+    let parent = tempfile::tempdir().unwrap();
+    let device = open("sim");
+    let viewer = show(&device, None);
+    let server = kdi::attach::Server::start(&device, None).unwrap();
+    let attached = open(&server.link());
+    let start = |by, name| {
+        Recorder::start(by, parent.path().join(name), &RecordOptions::default()).unwrap()
+    };
+    let clip = start(&attached, "clip");
+    let mut page = Client::new(&viewer);
+    page.until(status(), |status| status["recording"]["folder"] == "clip");
+
+    let main = start(&device, "main");
+    let guest_viewer = show(&attached, None);
+    Client::new(&guest_viewer).ask(json!({"call": "stop", "folder": "clip"}));
+    assert!(clip.wait(Duration::ZERO) && !main.wait(Duration::ZERO));
+    page.until(status(), |status| status["recording"]["folder"] == "main");
+}
+
+#[test]
 fn a_page_writes_only_new_folders_right_inside_its_own() {
     let outer = tempfile::tempdir().unwrap();
     let parent = outer.path().join("parent");

@@ -1,9 +1,9 @@
 //! `kdi mark` and `kdi stop`, which reach a running recording.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use kdi::Device;
 
 use crate::Outcome;
@@ -40,7 +40,7 @@ pub struct StopArgs {
 pub fn mark(args: MarkArgs) -> anyhow::Result<Outcome> {
     // Starting and attaching take time, which must not move the mark.
     let called = SystemTime::now() - start_up();
-    attach(&args.target.device)?.mark_at(&args.words.join(" "), called)?;
+    attach(&args.target.device)?.mark_recording_at(&args.words.join(" "), called)?;
     Ok(Outcome::Clean)
 }
 
@@ -63,11 +63,27 @@ fn start_up() -> Duration {
 }
 
 pub fn stop(args: StopArgs) -> anyhow::Result<Outcome> {
-    let by_folder = args
-        .folder
-        .map(|folder| format!("attach:{}", folder.display()));
-    let stopped = attach(&by_folder.unwrap_or(args.target.device))?.stop_recorders()?;
-    ensure!(stopped > 0, "that program is not recording");
+    let link = match args.folder {
+        Some(folder) => format!("attach:{}", folder.display()),
+        None => args.target.device,
+    };
+    let device = attach(&link)?;
+    let named = link.strip_prefix("attach:").map(Path::new);
+    let is_stopped = match named.filter(|folder| folder.is_dir()) {
+        Some(folder) => device.stop_recorder(folder)?,
+        None => match &device.recording_folders()?[..] {
+            [] => false,
+            [_] => device.stop_recorders()? > 0,
+            several => {
+                let names = Vec::from_iter(several.iter().map(|one| one.to_string_lossy()));
+                bail!(
+                    "several recordings are running; name one of {}",
+                    names.join(", ")
+                );
+            }
+        },
+    };
+    ensure!(is_stopped, "that program is not recording");
     Ok(Outcome::Clean)
 }
 

@@ -71,6 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         options.ttl_slots.insert(place, slot);
     }
     let folder = args.folder.unwrap_or_else(|| recording::dated_folder(""));
+    let was_probed = options.lanes == Lanes::Auto && !device.is_attached();
     let recorder = Recorder::start(&device, &folder, &options).map_err(with_flags)?;
     let first_folder = recorder.folder();
     let server = Server::start(&device, Some(&first_folder)).inspect_err(|error| {
@@ -84,7 +85,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         selection(&recorder),
         folder.display()
     ));
-    terminal::tell(lanes_in_words(&recorder, options.lanes));
+    terminal::tell(lanes_in_words(&recorder, was_probed));
     if has_pins && options.ttl_slots.is_empty() {
         terminal::tell(
             "No line is an input, unless another program has made it one: name the slots with --ttl to record pulses.",
@@ -153,7 +154,7 @@ fn selection(recorder: &Recorder) -> String {
     )
 }
 
-fn lanes_in_words(recorder: &Recorder, choice: Lanes) -> String {
+fn lanes_in_words(recorder: &Recorder, was_probed: bool) -> String {
     let (recorded, mask) = (&recorder.layout().lane_ids, recorder.settings().lane_mask);
     let mut text = format!("Lanes: {}", lane_names(recorded));
     let Some(mask) = mask else {
@@ -162,13 +163,13 @@ fn lanes_in_words(recorder: &Recorder, choice: Lanes) -> String {
     text += &format!(" (--lanes {mask:#x}).");
     let mut missing = lanes_of_mask(u32::MAX);
     missing.retain(|lane| !recorded.contains(lane));
-    match choice {
+    match was_probed {
         _ if missing.is_empty() => text,
-        Lanes::Auto => format!(
+        true => format!(
             "{text} Missing, with no headstage: {}.",
             lane_names(&missing)
         ),
-        _ => format!("{text} Not recorded: {}.", lane_names(&missing)),
+        false => format!("{text} Not recorded: {}.", lane_names(&missing)),
     }
 }
 

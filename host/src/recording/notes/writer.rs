@@ -1,7 +1,7 @@
 //! Copies a device's marks and clock pairs to a recording.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -146,6 +146,15 @@ impl LogFile {
             return Ok(());
         }
         let end = self.file.seek(SeekFrom::End(0))?;
+        if end > 0 {
+            // An editor may have saved the last line without its end.
+            let mut last = [0];
+            self.file.seek(SeekFrom::End(-1))?;
+            self.file.read_exact(&mut last)?;
+            if last != *b"\n" {
+                lines.insert(0, b'\n');
+            }
+        }
         self.file
             .write_all(&lines)
             .inspect_err(|_| drop(self.file.set_len(end)))
