@@ -79,8 +79,8 @@ def check_refusals(kdi: Path, folder: Path) -> None:
     refused("inspect --json {}", "huge.kdi", huge_frames, "bad_length", code=3)
     runs = b"".join(frame(0, run_id) for run_id in range(10_001))
     refused("plot {} runs.png", "runs.kdi", runs, "10000 segments")
-    gaps = b"".join(frame(index * 3375 * 250_000) for index in range(5))
-    gaps += b"".join(frame(3375 * (1_000_001 + index)) for index in range(50_000))
+    numbers = [start + n for start in range(0, 10**6, 250_000) for n in range(20)]
+    gaps = b"".join(frame(3375 * n) for n in [*numbers, *range(10**6, 1_050_000)])
     refused("export --format csv --channels 0 {} a.csv", "rows.kdi", gaps, "1048575")
 
 
