@@ -122,6 +122,14 @@ def every_format_says_what_was_done_and_has_the_true_rate() -> None:
     assert np.allclose(np.diff(times), 30 * 3375e-8, atol=2e-8)
 
 
+def decimated_nwb_counts_a_gap_in_rows() -> None:
+    kdi("record gap -d sim:speed=max,drop=3000+300 --seconds 0.3 --lanes 0x1", (3,))
+    kdi("export gap gap.nwb --decimate 30", (3,))
+    with h5py.File("gap.nwb") as file:
+        gaps = file["intervals/invalid_times"]
+        assert list(gaps["lost_rows"]) == [10] and "lost_frames" not in gaps
+
+
 def a_psth_peaks_at_the_true_latency() -> None:
     device = "sim:speed=max,evoked=1+8ms,hum=50+500uV"
     kdi(f"record psth --device {device} --seconds 3 --lanes 0x1 --ttl 0")
@@ -130,6 +138,7 @@ def a_psth_peaks_at_the_true_latency() -> None:
         with h5py.File(f"psth{number}.h5") as file:
             spikes = file["spikes/internal"]
             nodes, times = spikes["node_ids"][:], spikes["timestamps"][:]
+            assert spikes.attrs["detection"].startswith("threshold 5 SD; sign neg;")
         rises = times[nodes == 0x1000 * 32]
         lags = (times[nodes == 8][:, None] - rises).ravel()
         counts, edges = np.histogram(lags, np.arange(0.125, 50, 0.25))
@@ -159,6 +168,7 @@ if __name__ == "__main__":
         decimation_is_scipys_in_the_band_that_both_pass,
         a_notch_removes_real_hum,
         every_format_says_what_was_done_and_has_the_true_rate,
+        decimated_nwb_counts_a_gap_in_rows,
         a_psth_peaks_at_the_true_latency,
         the_manual_shows_an_lfp,
     )

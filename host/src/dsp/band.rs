@@ -6,7 +6,7 @@ use fearless_simd::Simd;
 
 use super::butterworth::{Butterworth, State};
 use super::stage::{Blocks, Run, Stage, next_multiple};
-use super::stretch::{Row, Stretch};
+use super::stretch::{Mirror, Row, Stretch};
 use super::vector::{Float, nearest, vectorised, widen};
 use crate::simd::{self, Group};
 
@@ -37,6 +37,7 @@ pub(super) fn held_frames(margin: usize) -> usize {
 pub(super) struct ZeroPhase<T> {
     design: Butterworth,
     margin: usize,
+    at_gaps: Mirror,
     stretch: Stretch,
     /// The position of the next output.
     next: i64,
@@ -45,9 +46,15 @@ pub(super) struct ZeroPhase<T> {
 }
 
 impl<T: Float> ZeroPhase<T> {
-    pub(super) fn new(design: Butterworth, channels: usize, bridge: usize) -> Self {
+    pub(super) fn new(
+        design: Butterworth,
+        channels: usize,
+        bridge: usize,
+        at_gaps: Mirror,
+    ) -> Self {
         Self {
             margin: margin(&design),
+            at_gaps,
             design,
             stretch: Stretch::new(channels, bridge),
             next: 0,
@@ -64,12 +71,21 @@ impl<T: Float> ZeroPhase<T> {
         }
     }
 
+    fn mirror(&self, at_gap: bool) -> Mirror {
+        match at_gap {
+            true => self.at_gaps,
+            false => Mirror::UpsideDown,
+        }
+    }
+
     fn end_stretch(&mut self, at_gap: bool) {
         let frames = self.stretch.frames();
         // Without this bound, many tiny stretches would each cost two whole margins.
         let most = self.padding(false) + 8 * (frames.end - frames.start) as usize;
-        let [before, after] = [frames.start > 0, at_gap].map(|gap| self.padding(gap).min(most));
-        self.stretch.mirror_ends(before, after);
+        let gaps = [frames.start > 0, at_gap];
+        let counts = gaps.map(|gap| self.padding(gap).min(most));
+        self.stretch
+            .mirror_ends(counts, gaps.map(|gap| self.mirror(gap)));
         while self.next < frames.end {
             self.filter(self.next..self.block_end().min(frames.end));
         }
@@ -106,7 +122,9 @@ impl<T: Float> Stage for ZeroPhase<T> {
         self.stretch.append(first, codes);
         let (frames, margin) = (self.stretch.frames(), self.margin as i64);
         while self.block_end() + margin <= frames.end {
-            self.stretch.mirror_start(self.padding(frames.start > 0));
+            let at_gap = frames.start > 0;
+            self.stretch
+                .mirror_start(self.padding(at_gap), self.mirror(at_gap));
             self.filter(self.next..self.block_end());
             self.stretch.forget_now(self.next - margin);
         }
@@ -123,7 +141,7 @@ impl<T: Float> Stage for ZeroPhase<T> {
     }
 
     fn reach(&self) -> usize {
-        block_frames(self.margin) + self.margin + 1
+        block_frames(self.margin) + self.margin + self.stretch.bridge() + 1
     }
 }
 
@@ -186,7 +204,7 @@ impl<T: Float> Stage for Causal<T> {
     }
 
     fn reach(&self) -> usize {
-        margin(&self.design)
+        margin(&self.design) + self.stretch.bridge()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use super::stage::{Blocks, Run, Stage, next_multiple};
-use super::stretch::Stretch;
+use super::stretch::{Mirror, Stretch};
 use super::vector::{nearest, vectorised, weighted_sum, widen};
 use crate::simd::Group;
 
@@ -100,6 +100,11 @@ impl Decimator {
         TILE_ROWS.max(4 * reach).div_ceil(factor)
     }
 
+    /// It follows the slope over the shortest wave that the output can hold.
+    fn mirror(&self) -> Mirror {
+        Mirror::Tilted(2 * self.factor + 1)
+    }
+
     /// The first output at or after an input's `position`.
     fn output_from(&self, position: i64) -> i64 {
         next_multiple(position - 1, self.factor) / self.factor as i64
@@ -143,7 +148,7 @@ impl Stage for Decimator {
         }
         self.stretch.append(first, codes);
         let end = self.output_from(self.stretch.frames().end - self.reach as i64 - 1);
-        if end >= self.next + self.batch && self.stretch.mirror_start(self.reach) {
+        if end >= self.next + self.batch && self.stretch.mirror_start(self.reach, self.mirror()) {
             self.filter(end);
         }
     }
@@ -151,7 +156,8 @@ impl Stage for Decimator {
     fn finish(&mut self) {
         let end = self.output_from(self.stretch.frames().end);
         if !self.stretch.is_empty() && end > self.next {
-            self.stretch.mirror_ends(self.reach, self.reach + 1);
+            self.stretch
+                .mirror_ends([self.reach, self.reach + 1], [self.mirror(); 2]);
             self.filter(end);
         }
         self.stretch.clear();

@@ -12,6 +12,10 @@ use crate::error::Error;
 use crate::frame::{Cadence, LaneId};
 use crate::signal::{Samples, Segment, Signal, Source};
 
+/// For so many frames, a gap that was not bridged repeats the row before it. Then it is 0, since a
+/// part that begins deep in the gap cannot know that row.
+const HELD_FRAMES: usize = 1024;
+
 /// The rows of a source after [`Filters`]. Each segment is filtered by itself.
 ///
 /// Lost frames stay listed as gaps. After decimation, a row is one if any of the frames that it
@@ -100,9 +104,8 @@ impl Pipeline {
     }
 
     fn end_segment(&mut self) {
-        if let Some(last) = self.segments.back_mut() {
-            last.has_ended = true;
-            last.chain.finish();
+        if let Some(last) = self.segments.back_mut().filter(|last| !last.has_ended) {
+            last.finish();
         }
     }
 
@@ -139,7 +142,9 @@ impl Filters {
     ///
     /// Filtering a part with this margin on each side gives just what filtering the whole gives.
     pub fn margin(&self, rate_hz: f64) -> Result<u64, Error> {
-        Ok(Chain::new(self, &[LaneId(0); 2], rate_hz)?.reach as u64)
+        let reach = Chain::new(self, &[LaneId(0); 2], rate_hz)?.reach;
+        let held = if self.is_empty() { 0 } else { HELD_FRAMES };
+        Ok((reach + held) as u64)
     }
 
     /// The positions, at the output's rate, of the rows that stand for these samples of `segment`.
@@ -178,6 +183,7 @@ struct Filtering {
     input: Arc<Signal>,
     /// The input's position that the next chunk must start at.
     expected: i64,
+    ends_in_gap: bool,
     has_ended: bool,
     factor: usize,
     chain: Chain,
@@ -190,8 +196,9 @@ struct Filtering {
     auxiliaries: VecDeque<i16>,
     /// The chain's output that is being given.
     run: Option<Run>,
-    /// The amplifier codes last given, which fill a gap that was not bridged.
+    /// The last row of the run before, and the position up to which it fills a gap.
     last_good: Vec<i16>,
+    held_until: i64,
 }
 
 impl Filtering {
@@ -202,6 +209,7 @@ impl Filtering {
         let wanted = filters.rows(&input.segment, kept.start.max(samples.first())..kept.end);
         Ok(Self {
             expected: position(samples),
+            ends_in_gap: false,
             has_ended: false,
             factor,
             output: Arc::new(Signal {
@@ -215,6 +223,7 @@ impl Filtering {
             auxiliaries: VecDeque::new(),
             run: None,
             last_good: vec![0; chain.channels],
+            held_until: 0,
             chain,
         })
     }
@@ -228,6 +237,7 @@ impl Filtering {
         let (first, factor) = (self.expected, self.factor as i64);
         let (width, amplifiers) = (self.input.channels.len(), self.chain.channels);
         self.expected += samples.rows() as i64;
+        self.ends_in_gap = (samples.gaps().last()).is_some_and(|gap| gap.end == samples.rows());
         let due = self.next + self.rows.len() as i64;
         for row in (due..self.wanted.end).map(|row| (row * factor - first) as usize) {
             let Some(&tick) = samples.ticks().get(row) else {
@@ -254,6 +264,16 @@ impl Filtering {
         }
     }
 
+    fn finish(&mut self) {
+        if self.ends_in_gap {
+            // A far frame, which is never given, shows every stage that this is a gap and no end.
+            let far = next_multiple(self.expected + self.chain.reach as i64, self.factor);
+            self.chain.push(far, &vec![0; self.chain.channels]);
+        }
+        self.has_ended = true;
+        self.chain.finish();
+    }
+
     /// Fills `samples` with the rows that are ready. `given` counts the segments that gave any.
     fn give(&mut self, samples: &mut Samples, given: &mut usize) {
         let amplifiers = self.chain.channels;
@@ -264,6 +284,11 @@ impl Filtering {
                 .as_ref()
                 .is_none_or(|run| end(run) <= self.next || self.next >= self.wanted.end)
             {
+                if let Some(run) = &self.run {
+                    self.last_good
+                        .copy_from_slice(&run.codes[run.codes.len() - amplifiers..]);
+                    self.held_until = end(run) + (HELD_FRAMES / self.factor) as i64;
+                }
                 self.run = self.chain.pull();
                 if self.run.is_none() {
                     break;
@@ -301,14 +326,15 @@ impl Filtering {
                 _ => {
                     for (row, frame) in codes.chunks_exact_mut(width).enumerate() {
                         let (filtered, others) = frame.split_at_mut(amplifiers);
+                        if run.is_none() && self.next + row as i64 >= self.held_until {
+                            self.last_good.fill(0);
+                        }
                         let from = run.map_or(&self.last_good[..], |run| &run[row * amplifiers..]);
                         filtered.copy_from_slice(&from[..amplifiers]);
                         others.fill_with(|| self.auxiliaries.pop_front().unwrap_or_default());
                     }
                 }
             }
-            self.last_good
-                .copy_from_slice(&codes[(count - 1) * width..][..amplifiers]);
             self.next += count as i64;
         }
     }

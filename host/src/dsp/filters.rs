@@ -13,6 +13,7 @@ use super::reference::Referencer;
 use super::shards::cores;
 use super::spread::spread;
 use super::stage::{Run, Stage};
+use super::stretch::Mirror;
 use crate::error::Error;
 use crate::frame::LaneId;
 use crate::simd::GROUP;
@@ -23,6 +24,8 @@ const MAX_DECIMATION: u32 = 1000;
 const MAX_HELD_BYTES: f64 = (4u64 << 30) as f64;
 /// Below this share of the rate, even `f64` does not hold a filter's poles well enough.
 const LEAST_EDGE: f64 = 1e-6;
+/// A band from here up stops hum and slow waves, and forgets a spike within a few milliseconds.
+const SPIKE_BAND_HZ: f64 = 150.0;
 
 /// The frequencies that a Butterworth filter of order 5 passes, written `300-6000`, `300-` or
 /// `-300`.
@@ -116,7 +119,7 @@ pub struct Filters {
     pub band: Option<Band>,
     /// Subtracts what the channels have in common. Flat channels take no part.
     pub reference: Option<Reference>,
-    /// Gives each lane a reference of its own.
+    /// Gives each lane a reference of its own. It is refused without a `reference`.
     pub per_lane: bool,
     /// Makes the notch and the band look only at the past, so that live rows come out at once.
     /// Otherwise they have zero phase. [`Filtered`](super::Filtered) sets it for a live source.
@@ -130,6 +133,7 @@ impl Filters {
             && self.notch_hz.is_none()
             && self.band.is_none()
             && self.reference.is_none()
+            && !self.per_lane
     }
 
     /// How many rows go in for each that comes out.
@@ -193,6 +197,10 @@ impl Chain {
                 "cannot decimate by {}: choose a factor from 1 to {MAX_DECIMATION}",
                 filters.factor()
             )));
+        } else if filters.per_lane && filters.reference.is_none() {
+            return Err(Error::argument(
+                "per_lane needs a reference: choose mean or median",
+            ));
         }
         // The caller's thread is busy too. A causal row must not wait for a batch to fill.
         let threads = if causal { 0 } else { cores() - 1 };
@@ -329,10 +337,14 @@ fn band_stage(
     // A straight line can stand for an eighth of the slowest wave that the filter cares about.
     let lowest = band.edges().next().unwrap_or(rate_hz);
     let bridge = ((rate_hz / lowest / 8.0).min(rate_hz) as usize).max(2);
+    let mirror = match band.low_hz {
+        Some(SPIKE_BAND_HZ..) => Mirror::UpsideDown,
+        _ => Mirror::Tilted(((rate_hz / lowest / 2.0) as usize).max(3)),
+    };
     Ok(match (causal, design.suits_f32()) {
         (true, true) => Box::new(Causal::<f32>::new(design, channels, bridge)),
         (true, false) => Box::new(Causal::<f64>::new(design, channels, bridge)),
-        (false, true) => Box::new(ZeroPhase::<f32>::new(design, channels, bridge)),
-        (false, false) => Box::new(ZeroPhase::<f64>::new(design, channels, bridge)),
+        (false, true) => Box::new(ZeroPhase::<f32>::new(design, channels, bridge, mirror)),
+        (false, false) => Box::new(ZeroPhase::<f64>::new(design, channels, bridge, mirror)),
     })
 }

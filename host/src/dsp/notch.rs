@@ -4,6 +4,9 @@
 //! cycles around. The hum there is a weighted mean of the measurements nearby, and it changes
 //! linearly from one cycle to the next. A gap only leaves out some measurements. So, unlike a
 //! resonator, this notch does not ring at a gap and need not settle after one.
+//!
+//! It is the difference between neighbouring frames that is measured, and then converted. That
+//! weakens slow waves, which would pass for hum where the measurements lie on one side only.
 
 use std::collections::VecDeque;
 use std::f64::consts::{PI, TAU};
@@ -117,12 +120,19 @@ impl Notch {
         let Cycles { period, waves } = self.cycles;
         let frames = self.cycles.start(cycle)..self.cycles.start(cycle + 1);
         let table = self.cycles.table(cycle);
-        let mut values = vec![Group::default(); table.len() / (2 * waves)];
-        let scale = (2.0 / period) as f32;
+        let mut values = vec![Group::default(); table.len() / (2 * waves) + 1];
+        // Taking differences multiplied each harmonic by 1 - exp(-iw). This divides by it.
+        let scale = (1.0 / period) as f32;
+        let turn = |harmonic| (1.0 / period / (PI * harmonic as f64 / period).tan()) as f32;
+        let turns = Vec::from_iter((1..=waves / 2).map(turn));
         let mut halves = [(); 2].map(|()| vec![Group::default(); waves * self.stretch.groups()]);
         vectorised!(simd => {
             for group in 0..self.stretch.groups() {
-                widen(simd, self.stretch.rows(group, frames.clone()), &mut values);
+                widen(simd, self.stretch.rows(group, frames.start - 1..frames.end), &mut values);
+                for at in 1..values.len() {
+                    let before = Floats::load(simd, &values[at - 1].0);
+                    (Floats::load(simd, &values[at].0) - before).store(&mut values[at - 1].0);
+                }
                 for wave in (0..2 * waves).step_by(2) {
                     // A cosine and its sine share each load of the signal.
                     let [mut cos, mut sin] = [Floats::splat(simd, 0.0); 2];
@@ -132,8 +142,10 @@ impl Notch {
                         sin = row.mul_add(Floats::splat(simd, weights[wave + 1]), sin);
                     }
                     let half = &mut halves[wave / waves][group * waves + wave % waves..];
-                    (cos * Floats::splat(simd, scale)).store(&mut half[0].0);
-                    (sin * Floats::splat(simd, scale)).store(&mut half[1].0);
+                    let scale = Floats::splat(simd, scale);
+                    let turn = Floats::splat(simd, turns[wave % waves / 2]);
+                    (cos * scale - sin * turn).store(&mut half[0].0);
+                    (sin * scale + cos * turn).store(&mut half[1].0);
                 }
             }
         });
@@ -142,7 +154,7 @@ impl Notch {
             add(&mut sums, &second_half, 1.0);
             self.measurements.push_back((cycle, sums));
         }
-        self.stretch.forget_now(frames.end);
+        self.stretch.forget_now(frames.end - 1);
     }
 
     /// For each group in turn, the hum at the start of `cycle` and then at its end.
@@ -175,7 +187,7 @@ impl Stage for Notch {
         if self.stretch.is_empty() || self.stretch.is_broken_by(first) {
             self.stretch.clear();
             self.first_half = None;
-            self.next_cycle = cycles.of(first - 1) + 1;
+            self.next_cycle = cycles.of(first) + 1;
         }
         self.stretch.append(first, codes);
         while cycles.start(self.next_cycle + 1) <= self.stretch.frames().end {

@@ -1,8 +1,8 @@
 //! The recent frames that a filter works on, and the one rule for gaps.
 //!
 //! A short gap is bridged with a straight line. A longer one ends the stretch, and each end is
-//! continued by its mirror image, turned upside down. That keeps the signal's level and its slope,
-//! so a filter meets no step and no corner there.
+//! continued by a [`Mirror`] image. That keeps the signal's level and its slope, so a filter meets
+//! no step and no corner there.
 
 use std::ops::Range;
 
@@ -13,6 +13,16 @@ pub(super) type Row = Group<i16>;
 
 /// How many samples are turned from frames into groups at a time, so that they stay in cache.
 const BATCH_SAMPLES: usize = 1 << 14;
+
+/// How a stretch is continued past an end.
+#[derive(Clone, Copy)]
+pub(super) enum Mirror {
+    /// Turned about the last frame. It follows smooth waves best, but its level is that one frame's,
+    /// so it suits only a filter that stops everything slow.
+    UpsideDown,
+    /// Upright, and tilted to the slope of so many frames. A spike at the end stays a spike.
+    Tilted(usize),
+}
 
 /// Frames without a long gap. A position is a frame's number in its segment.
 pub(super) struct Stretch {
@@ -38,6 +48,11 @@ impl Stretch {
             frames: 0..0,
             start_mirrored: false,
         }
+    }
+
+    /// The longest gap that is bridged, in frames.
+    pub(super) fn bridge(&self) -> usize {
+        self.bridge as usize
     }
 
     pub(super) fn groups(&self) -> usize {
@@ -99,10 +114,13 @@ impl Stretch {
 
     /// Puts `count` mirrored rows before the first frame, once there are enough frames to mirror.
     /// Returns whether they are there.
-    pub(super) fn mirror_start(&mut self, count: usize) -> bool {
+    pub(super) fn mirror_start(&mut self, count: usize, mirror: Mirror) -> bool {
         if !self.start_mirrored && self.groups[0].len() > count {
+            let frames = (self.frames.end - self.frames.start) as usize;
             for rows in &mut self.groups {
-                let image = Vec::from_iter((1..=count).rev().map(|at| mirror(&rows[0], &rows[at])));
+                let tilt = mirror.tilt(rows.iter().take(frames));
+                let image = |at| reflected(&rows[0], &rows[at], at, tilt.as_ref());
+                let image = Vec::from_iter((1..=count).rev().map(image));
                 rows.splice(..0, image);
             }
             self.front -= count as i64;
@@ -112,23 +130,26 @@ impl Stretch {
     }
 
     /// Ends the stretch with at least these many mirrored rows before it and after it.
-    pub(super) fn mirror_ends(&mut self, before: usize, after: usize) {
-        let least = if self.mirror_start(before) {
+    pub(super) fn mirror_ends(&mut self, [before, after]: [usize; 2], mirrors: [Mirror; 2]) {
+        let least = if self.mirror_start(before, mirrors[0]) {
             0
         } else {
             before + 1
         };
         let wanted = least.max(self.groups[0].len() + after);
+        let frames = (self.frames.end - self.frames.start) as usize;
         for rows in &mut self.groups {
+            let tilt = mirrors[1].tilt(rows.iter().rev().take(frames));
             // A stretch that is too short is mirrored again and again.
             while rows.len() < wanted {
                 let last = rows.len() - 1;
                 for back in 1..=last.max(1).min(wanted - rows.len()) {
-                    rows.push(mirror(&rows[last], &rows[last.saturating_sub(back)]));
+                    let inside = &rows[last.saturating_sub(back)];
+                    rows.push(reflected(&rows[last], inside, back, tilt.as_ref()));
                 }
             }
         }
-        self.mirror_start(before);
+        self.mirror_start(before, mirrors[0]);
     }
 
     #[inline(always)]
@@ -187,6 +208,34 @@ fn between(from: &Row, to: &Row, share: f32) -> Row {
     })
 }
 
-fn mirror(end: &Row, inside: &Row) -> Row {
-    Group::from_fn(|at| end.0[at].saturating_add(end.0[at].saturating_sub(inside.0[at])))
+impl Mirror {
+    /// What a tilted image gains with each frame, for `rows` that lead inwards from an end.
+    fn tilt<'a>(self, rows: impl ExactSizeIterator<Item = &'a Row>) -> Option<Group<f32>> {
+        let Self::Tilted(span) = self else {
+            return None;
+        };
+        let middle = (rows.len().min(span) - 1) as f64 / 2.0;
+        let mut sums = [0.0; GROUP];
+        for (inward, row) in rows.take(span).enumerate() {
+            for (sum, &code) in sums.iter_mut().zip(&row.0) {
+                *sum += (middle - inward as f64) * f64::from(code);
+            }
+        }
+        // Least squares over the whole span, so the unsure slope of a shorter stretch counts less.
+        let squares = (span as f64).powi(3) / 12.0 - span as f64 / 12.0;
+        Some(Group(sums.map(|sum| (2.0 * sum / squares) as f32)))
+    }
+}
+
+/// The image of a row that lies so far `apart` from the `end`.
+#[inline(always)]
+fn reflected(end: &Row, inside: &Row, apart: usize, tilt: Option<&Group<f32>>) -> Row {
+    match tilt {
+        None => {
+            Group::from_fn(|at| end.0[at].saturating_add(end.0[at].saturating_sub(inside.0[at])))
+        }
+        Some(tilt) => {
+            Group::from_fn(|at| inside.0[at].saturating_add((tilt.0[at] * apart as f32) as i16))
+        }
+    }
 }

@@ -2,9 +2,9 @@
 
 use crate::dsp::{Filters, origin};
 use crate::error::Error;
-use crate::timeline::{Gap, LineEvent, Summary};
+use crate::timeline::{Gap, Summary};
 
-/// The verdict still counts the device's frames.
+/// The verdict still counts the device's frames, and digital events keep their times.
 pub(super) fn summary(whole: Summary, filters: &Filters) -> Result<Summary, Error> {
     let factor = filters.factor() as u64;
     if factor <= 1 {
@@ -12,6 +12,7 @@ pub(super) fn summary(whole: Summary, filters: &Filters) -> Result<Summary, Erro
     }
     let mut summary = Summary {
         verdict: whole.verdict,
+        line_lanes: whole.line_lanes.clone(),
         ..Summary::default()
     };
     for (old, lines) in whole.segments.iter().zip(&whole.lines) {
@@ -44,12 +45,7 @@ pub(super) fn summary(whole: Summary, filters: &Filters) -> Result<Summary, Erro
                 }),
             }
         }
-        // The first row can lie a little after the first sample, and no event may come before it.
-        let mut lines = lines.clone();
-        for LineEvent::Edge { tick, .. } | LineEvent::Gap { tick, .. } in &mut lines {
-            *tick = segment.first_tick.max(*tick);
-        }
-        summary.lines.push(lines);
+        summary.lines.push(lines.clone());
         summary.segments.push(segment);
     }
     Ok(summary)

@@ -79,7 +79,7 @@ impl Recording {
                 let row = |sample| (sample - first) as usize;
                 filled.add(rows, gaps.iter().map(|gap| row(gap.start)..row(gap.end)));
             }
-        } else {
+        } else if self.keeps_a_row(slice, filters)? {
             let mut source = self.read_part(&self.part_of(slice, filters)?, progress)?;
             let mut samples = Samples::default();
             while source.read(&mut samples, Duration::MAX)? {
@@ -88,6 +88,13 @@ impl Recording {
             }
         }
         Ok(filled)
+    }
+
+    /// Whether decimation leaves any of the slice. Filters that cannot be are refused all the same.
+    fn keeps_a_row(&self, slice: &Slice, filters: &Filters) -> Result<bool, Error> {
+        let segment = self.segment_of(slice)?;
+        filters.margin(segment.rate_hz())?;
+        Ok(!filters.rows(segment, slice.samples.clone()).is_empty())
     }
 
     fn part_of(&self, slice: &Slice, filters: &Filters) -> Result<Part, Error> {

@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{FileError, Settings, Sorting, Spike, SpikeTrain, Units, node_id};
+use super::{FileError, Settings, Sign, Sorting, Spike, SpikeTrain, Units, node_id};
+use crate::dsp::Filters;
 use crate::dsp::detect::{Detectors, bridged_frames};
 use crate::error::Error;
 use crate::frame::TICKS_PER_SECOND;
@@ -28,6 +29,8 @@ pub struct Detection {
     pub nodes: Vec<u64>,
     /// The time that lay in gaps too long to bridge, and so could not be searched.
     pub unsearched_seconds: f64,
+    /// The settings and the filters in words, which an `.h5` file keeps.
+    pub method: String,
 }
 
 impl Detection {
@@ -82,6 +85,9 @@ impl Detection {
         }
         runs.retain(|&run, _| summary.segments.iter().any(|segment| segment.run == run));
 
+        if ttl {
+            nodes.extend(summary.line_lanes.iter().map(|&lane| node_id(lane, 0)));
+        }
         let mut edges = 0;
         for (segment, events) in summary.segments.iter().zip(&summary.lines).filter(|_| ttl) {
             for &event in events {
@@ -94,7 +100,6 @@ impl Detection {
                 } = event
                 {
                     edges += 1;
-                    nodes.insert(node_id(lane, 0));
                     let spike = spike_at(node_id(lane, 0), segment, tick);
                     runs.entry(segment.run).or_default().push(spike);
                 }
@@ -112,6 +117,7 @@ impl Detection {
             unsearched_seconds: unsearched_seconds(&summary),
             summary,
             edges,
+            method: method(settings, &part.filters, ttl),
             nodes: nodes.into_iter().collect(),
         })
     }
@@ -120,8 +126,29 @@ impl Detection {
     ///
     /// The first is `path`, such as `out.h5`, and the next `out-2.h5`.
     pub fn save(&mut self, path: &Path, sorting: Sorting) -> Result<Vec<PathBuf>, FileError> {
-        SpikeTrain::save_all(&mut self.runs, path, sorting, None)
+        SpikeTrain::save_all(&mut self.runs, path, sorting, None, Some(&self.method))
     }
+}
+
+fn method(settings: &Settings, filters: &Filters, ttl: bool) -> String {
+    let sign = match settings.sign {
+        Sign::Negative => "neg",
+        Sign::Positive => "pos",
+        Sign::Both => "both",
+    };
+    format!(
+        "threshold {} SD; sign {sign}; band {}-{} Hz{}; dead time {} ms; filters before it: {filters}{}",
+        settings.threshold,
+        settings.low_hz,
+        settings.high_hz,
+        if settings.live { " (live)" } else { "" },
+        settings.dead_time.as_nanos() as f64 / 1e6,
+        if ttl {
+            "; with rising digital edges"
+        } else {
+            ""
+        },
+    )
 }
 
 fn unsearched_seconds(summary: &Summary) -> f64 {

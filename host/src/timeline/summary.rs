@@ -1,9 +1,11 @@
 //! Cuts a part out of the indexes of both streams, and judges it.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::lines::{self, LineEvent};
 use super::{Extent, Index};
+use crate::frame::LaneId;
 use crate::signal::{Segment, Verdict, tick_near};
 
 /// A stretch of a recording's time.
@@ -68,8 +70,11 @@ pub struct Summary {
     /// Every gap that is filled, in order.
     pub gaps: Vec<Gap>,
     /// For each segment, what happened on the digital lines from its first sample until the next
-    /// segment of its run, or the end of the part.
+    /// segment of its run, or the end of the part. After decimation, that can be before its first
+    /// row.
     pub lines: Vec<Vec<LineEvent>>,
+    /// The id of every digital line, whether it changed or not.
+    pub(crate) line_lanes: BTreeSet<LaneId>,
     /// What is missing or wrong.
     pub verdict: Verdict,
 }
@@ -122,6 +127,11 @@ impl Summary {
         }
         summary.verdict.damaged |= reaches_the_end && !samples.tail.is_empty();
         summary.verdict.damaged |= is_whole && samples.has_unplaced_loss;
+        if let Some(digital) = digital {
+            let readable = (0..digital.segments.len()).filter(|&at| digital.is_readable(at));
+            let lanes = readable.flat_map(|at| digital.segments[at].lanes.iter().copied());
+            summary.line_lanes = lanes.collect();
+        }
         summary.lines = match digital {
             Some(digital) => lines::find(&mut summary, &origins, samples, digital, window),
             None => vec![Vec::new(); origins.len()],

@@ -254,10 +254,102 @@ fn a_gap_does_not_ring() {
     let rows = rows_of(&saved, &filtered(notch(60.0)));
     let left =
         |row: &Row| f64::from(row.codes[0]) - 9000.0 - tone(8.0, 5000.0, seconds(row.tick as u64));
-    // Beside a long gap the hum is measured from one side, and about 1% of the slow wave is left.
     let errors = rows.iter().filter(|row| !row.is_gap).map(left);
     let most = errors.map(f64::abs).fold(0.0, f64::max);
-    assert!(most < 60.0, "{most}");
+    assert!(most < 20.0, "{most}");
+}
+
+#[test]
+fn a_spike_or_hum_at_the_edge_of_a_gap_does_not_become_a_slow_wave() {
+    const EDGES: [f64; 2] = [29_999.0 / 30_000.0, 35_000.0 / 30_000.0];
+    // A spike of 500 µV just inside each edge, and 200 µV of hum with a crest at the first.
+    let signal = |tick, channel| {
+        let [after, before] = EDGES.map(|edge| seconds(tick) - edge);
+        let spike = |from: f64| -2564.0 * (-(from / 1.5e-4).powi(2) / 2.0).exp();
+        match channel {
+            0 => (spike(after + 1e-4) + spike(before - 1e-4)) as i16,
+            _ => (1026.0 * (TAU * 50.0 * after).cos()) as i16,
+        }
+    };
+    let clean = Saved::capture(stream().signal(65_000, signal));
+    let gapped = Saved::capture(
+        stream()
+            .signal(30_000, signal)
+            .lose(5000)
+            .signal(30_000, signal),
+    );
+    for filters in [band("5-300"), band("5-"), band("-100"), decimate(30)] {
+        let part = choosing("0-1", filtered(filters));
+        let rows = rows_of(&gapped, &part)
+            .into_iter()
+            .zip(rows_of(&clean, &part));
+        let is_near = |row: &Row| (0.7..1.5).contains(&seconds(row.tick as u64));
+        for (row, clean) in rows.filter(|rows| !rows.0.is_gap && is_near(&rows.0)) {
+            let errors = [0, 1].map(|at| row.codes[at].abs_diff(clean.codes[at]));
+            assert!(errors[0] < 450 && errors[1] < 300, "{filters}: {errors:?}");
+        }
+    }
+}
+
+#[test]
+fn a_slice_that_begins_or_ends_in_or_near_a_gap_has_the_rows_of_the_whole() {
+    let mut stream = stream();
+    stream.signal(3000, noise).lose(40_000).signal(3000, noise);
+    let saved = Saved::capture(&stream);
+    let recording = Recording::open(saved.input.path()).unwrap();
+    let lfp = Filters {
+        decimate: Some(5),
+        ..band("100-400")
+    };
+    for filters in [
+        band("300-6000"),
+        band("-300"),
+        notch(50.0),
+        decimate(5),
+        lfp,
+    ] {
+        let read = |samples| {
+            let slice = Slice {
+                channels: Some(&[3]),
+                ..Slice::of(samples)
+            };
+            let mut out = vec![0i16; 46_000];
+            let filled = recording.read_filtered(&slice, &filters, &mut out, &mut kdi::unwatched);
+            out.truncate(filled.unwrap().rows);
+            out
+        };
+        let whole = read(0..46_000);
+        for samples in [
+            0..2999,
+            2000..3500,
+            3001..3004,
+            3900..4500,
+            22_000..23_000,
+            42_000..44_000,
+        ] {
+            let row = |sample: u64| (sample as usize).div_ceil(filters.factor());
+            let expected = &whole[row(samples.start)..row(samples.end)];
+            assert!(read(samples.clone()) == expected, "{filters}: {samples:?}");
+        }
+    }
+}
+
+#[test]
+fn decimation_moves_no_digital_edge() {
+    let mut lines = stream();
+    lines.levels(40, 0).levels(20, 1).levels(2000, 0);
+    let saved = Saved::recording(stream().signal(2060, noise), &lines);
+    let edges = |filters| {
+        let summary = saved
+            .summary(&Part {
+                filters,
+                ..during(1, 50)
+            })
+            .unwrap();
+        Vec::from_iter(summary.edges().map(|edge| (edge.seconds, edge.implied)))
+    };
+    assert_eq!(edges(Filters::default()).len(), 2);
+    assert_eq!(edges(decimate(300)), edges(Filters::default()));
 }
 
 #[test]
@@ -445,6 +537,15 @@ fn filters_that_cannot_be_are_refused_with_the_reason() {
         "decimate less",
     );
     refused(filtered(decimate(0)), "from 1 to 1000");
+    for filters in [Filters::default(), band("300-")] {
+        refused(
+            filtered(Filters {
+                per_lane: true,
+                ..filters
+            }),
+            "needs a reference",
+        );
+    }
     refused(filtered(decimate(u32::MAX)), "from 1 to 1000");
     refused(
         choosing("5", filtered(reference(Reference::Mean, false))),

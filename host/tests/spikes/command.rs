@@ -185,6 +185,22 @@ fn dense_numbers_a_silent_channel_too() {
 }
 
 #[test]
+fn dense_numbers_a_digital_line_that_never_rises_too() {
+    let folder = Folder::new();
+    folder.record(0, "in", "speed=max");
+    for (name, part) in [("whole", ""), ("short", " --start 0.3001 --duration 100us")] {
+        folder.kdi(
+            0,
+            &format!("spikes detect in {name}.csv --dense --ttl --channels 0{part}"),
+        );
+    }
+    assert!(folder.train("short.csv").spikes.len() < 2);
+    let map = String::from_utf8(folder.bytes("short.csv.nodes.csv")).unwrap();
+    assert!(map.contains("\n1,131072\n2,131104\n"), "{map}");
+    assert_eq!(map.as_bytes(), folder.bytes("whole.csv.nodes.csv"));
+}
+
+#[test]
 fn health_sees_the_noise_the_hum_and_the_spikes_and_lists_bad_channels_first() {
     let folder = Folder::new();
     folder.record(0, "in", "speed=max,hum=60+400uV,noisy=37,half_scale=0x40");

@@ -368,6 +368,39 @@ fn each_kind_of_spike_is_found_once_also_live_and_with_lost_frames() {
 }
 
 #[test]
+fn a_dense_burst_is_found_without_any_quiet_moment() {
+    // Microvolts, width, and the frames from one spike to the next.
+    let kinds = [
+        (200.0, 1.0, 119),
+        (200.0, 1.0, 148),
+        (400.0, 1.0, 75),
+        (300.0, 1.5, 148),
+    ];
+    let frames = |apart| Vec::from_iter((100..29_800).step_by(apart));
+    let mut signal = Signal::noise(kinds.len(), 30_000, 21);
+    for (channel, &(microvolts, width, apart)) in kinds.iter().enumerate() {
+        for frame in frames(apart) {
+            signal.add_wide_spike(frame, channel, microvolts, width);
+        }
+    }
+    for sign in [Sign::Negative, Sign::Positive] {
+        let found = signal.spikes_with(&Settings {
+            sign,
+            ..Settings::default()
+        });
+        for (channel, &(.., apart)) in kinds.iter().enumerate() {
+            let (placed, (hits, others)) =
+                (frames(apart).len(), score(&found, channel, &frames(apart)));
+            assert!(
+                hits * 100 >= 97 * placed && others <= placed / 20,
+                "kind {channel}: {hits} of {placed}, {others} others"
+            );
+        }
+        signal.map(|_, _, code| -code);
+    }
+}
+
+#[test]
 fn the_sign_chooses_the_spikes() {
     let (mut signal, placed) = (Signal::noise(2, 61_000, 14), bursts(1, 100));
     for &frame in &placed {

@@ -9,11 +9,17 @@ use crate::simd::Group;
 /// The upper half of a positive `f32`, which sorts as the number does and is precise to 0.4%.
 pub(super) type Magnitude = i16;
 
+/// The magnitudes of `values`, each with its sign in the top bit.
+#[inline(always)]
+pub(super) fn upper_halves<S: Simd>(values: Floats<S>) -> Codes<S> {
+    let low = values.0.bitcast::<i32x16<S>>() >> 16;
+    let high = values.1.bitcast::<i32x16<S>>() >> 16;
+    low.saturating_narrow(high)
+}
+
 #[inline(always)]
 pub(super) fn magnitudes<S: Simd>(values: Floats<S>) -> Group<Magnitude> {
-    let low = values.0.abs().bitcast::<i32x16<S>>() >> 16;
-    let high = values.1.abs().bitcast::<i32x16<S>>() >> 16;
-    Group(low.saturating_narrow(high).to_array())
+    Group((upper_halves(values) & Magnitude::MAX).to_array())
 }
 
 #[inline(always)]
@@ -58,20 +64,24 @@ impl<const ROWS: usize> History<ROWS> {
         &self.rows[(held % ROWS as u64) as usize]
     }
 
-    /// Each channel's median, found bit by bit: that takes no branch, so it runs across channels.
     #[inline(always)]
     pub(super) fn medians<S: Simd>(&self, simd: S) -> Group<Magnitude> {
-        let (rows, mut medians) = (self.rows(), Codes::splat(simd, 0));
+        self.ranked(simd, self.rows().len() / 2)
+    }
+
+    /// Each channel's value with `rank` others below it. It is found bit by bit: that takes no
+    /// branch, so it runs across channels.
+    #[inline(always)]
+    pub(super) fn ranked<S: Simd>(&self, simd: S, rank: usize) -> Group<Magnitude> {
+        let (rows, mut found) = (self.rows(), Codes::splat(simd, 0));
         for bit in (0..Magnitude::BITS - 1).rev() {
-            let (trial, mut below) = (medians | 1 << bit, Codes::splat(simd, 0));
+            let (trial, mut below) = (found | 1 << bit, Codes::splat(simd, 0));
             for row in rows {
                 // A comparison that holds is -1.
                 below -= codes(simd, row).simd_lt(trial).to_vector();
             }
-            medians = below
-                .simd_gt((rows.len() / 2) as i16)
-                .select(medians, trial);
+            found = below.simd_gt(rank as i16).select(found, trial);
         }
-        Group(medians.to_array())
+        Group(found.to_array())
     }
 }

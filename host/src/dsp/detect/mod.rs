@@ -3,6 +3,7 @@
 //! `search` drives the work. `levels` filters the frames as `design` says, `shape` tells a peak
 //! from the filter's ringing, and `peaks` holds it until `noise` has measured the time around it.
 
+mod burst;
 mod design;
 mod history;
 mod levels;

@@ -7,10 +7,12 @@
 //! A burst of spikes is loud too, and must not raise its own threshold. But spikes are smooth, and
 //! noise is rough from one sample to the next. So the noise may rise above that of the quietest
 //! moment of the last ten seconds only about as far as the roughness has risen with it.
+//! A burst with no quiet moment is known by its shape, and holds the threshold below its spikes.
 
 use fearless_simd::prelude::*;
 
-use super::history::{History, Magnitude, magnitudes, value};
+use super::burst::Bursts;
+use super::history::{History, Magnitude, magnitudes, upper_halves, value};
 use crate::dsp::stretch::Row;
 use crate::dsp::vector::{Codes, Floats, Ints, Pair, codes, floats};
 use crate::simd::Group;
@@ -31,6 +33,10 @@ const SUDDEN_RISE: f32 = 4.0;
 /// By these factors the steady estimate, and a sudden rise, may exceed what the roughness explains.
 const STEADY_MARGIN: f32 = 1.5;
 const RISE_MARGIN: f32 = 1.1;
+/// In a burst the level is at most this share of the spikes' height, which puts the default
+/// threshold at 0.6 of it. But it may always be this share of the roughness, as an amplifier's is.
+const LEVEL_PER_HEIGHT: f32 = 0.08;
+const LEVEL_PER_ROUGHNESS: f32 = 0.5;
 /// The median magnitude of normal noise, in standard deviations.
 const MEDIAN_PER_DEVIATION: f32 = 0.6745;
 /// The least median, in codes: far below any amplifier's, and above a flat channel's flicker.
@@ -53,13 +59,18 @@ pub(super) struct Noise {
     recent: Group<Magnitude>,
     /// The quietest moment's level and roughness.
     quiet: [Group<Magnitude>; 2],
+    bursts: Bursts,
+    /// The height of a burst's spikes, or 0, and the roughness beside them.
+    burst: [Group<Magnitude>; 2],
 }
 
 impl Noise {
     #[inline(always)]
     pub(super) fn sample<S: Simd>(&mut self, simd: S, filtered: &Group<f32>) {
+        let signed = upper_halves(Floats::load(simd, &filtered.0));
         self.samples
-            .push(magnitudes(Floats::load(simd, &filtered.0)));
+            .push(Group((signed & Magnitude::MAX).to_array()));
+        self.bursts.sample(simd, signed);
     }
 
     /// Takes unfiltered frames, with one more at each end.
@@ -95,9 +106,11 @@ impl Noise {
         self.roughness.push(roughness);
         self.recent_roughness.push(roughness);
         self.recent = self.recent_levels.medians(simd);
+        self.bursts.close_window(simd);
         let ends_a_moment = (number + 1) % MOMENT_WINDOWS as i64 == 0;
         if ends_a_moment || is_settling {
             self.steady = self.levels.medians(simd);
+            self.burst = [self.bursts.heights(simd), roughness];
         }
         if ends_a_moment && self.recent_levels.rows().len() == MOMENT_WINDOWS {
             self.close_moment(simd);
@@ -145,22 +158,40 @@ impl Noise {
         let steady = value(self.steady.0[column]).min(STEADY_MARGIN * explained);
         steady
             .max(risen.min(RISE_MARGIN * explained))
+            .min(
+                self.burst_ceiling(column, self.bursts.is_sure())
+                    .max(LEVEL_PER_ROUGHNESS * roughest),
+            )
             .max(LEAST_MEDIAN)
             / MEDIAN_PER_DEVIATION
     }
 
-    /// The least that [`Self::deviation`] can be just now.
+    /// The least that [`Self::deviation`] can be just now, or once a burst at the start is sure.
     #[inline(always)]
     pub(super) fn least_deviation(&self, column: usize) -> f32 {
         self.steady_deviation(column)
+            .min(self.burst_ceiling(column, true) / MEDIAN_PER_DEVIATION)
             .max(LEAST_MEDIAN / MEDIAN_PER_DEVIATION)
     }
 
     /// A channel's standard deviation over the last second, apart from bursts. A flat one has 0.
     #[inline(always)]
     pub(super) fn steady_deviation(&self, column: usize) -> f32 {
-        let steady = value(self.steady.0[column]);
+        let steady =
+            value(self.steady.0[column]).min(self.burst_ceiling(column, self.bursts.is_sure()));
         steady.min(STEADY_MARGIN * self.quiet_level(column)) / MEDIAN_PER_DEVIATION
+    }
+
+    /// The highest level that a burst allows. It is infinite without one.
+    #[inline(always)]
+    fn burst_ceiling(&self, column: usize, is_believed: bool) -> f32 {
+        let roughness = value(self.burst[1].0[column]);
+        match self.burst[0].0[column] {
+            height @ 1.. if is_believed => {
+                (LEVEL_PER_HEIGHT * value(height)).max(LEVEL_PER_ROUGHNESS * roughness)
+            }
+            _ => f32::INFINITY,
+        }
     }
 
     /// Infinite while no moment has shown it.

@@ -16,7 +16,7 @@ use super::peaks::{Peak, Peaks};
 use super::shape::Trace;
 use super::{Settings, Sign};
 use crate::dsp::stage::next_multiple;
-use crate::dsp::stretch::Stretch;
+use crate::dsp::stretch::{Mirror, Stretch};
 use crate::dsp::vector::{Floats, Pair, vectorised};
 use crate::frame::TICKS_PER_SECOND;
 use crate::simd::{GROUP, Group};
@@ -165,7 +165,8 @@ impl Search {
     /// Searches the frames so far to their end. More may follow, as after a gap.
     pub(super) fn end_stretch(&mut self) {
         if !self.stretch.is_empty() {
-            self.stretch.mirror_ends(self.padding(), self.padding());
+            self.stretch
+                .mirror_ends([self.padding(); 2], [Mirror::UpsideDown; 2]);
             self.advance(true);
             vectorised!(simd => {
                 for group in 0..self.groups.len() {
@@ -206,7 +207,11 @@ impl Search {
                 {
                     end -= 1;
                 }
-                if self.needed_for(end) > self.end() || !self.stretch.mirror_start(self.padding()) {
+                if self.needed_for(end) > self.end()
+                    || !self
+                        .stretch
+                        .mirror_start(self.padding(), Mirror::UpsideDown)
+                {
                     return;
                 }
             }

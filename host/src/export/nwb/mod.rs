@@ -35,7 +35,12 @@ pub(super) fn write(job: &Job, path: &Path, progress: Progress) -> Result<Export
     general::write_device(&root, job.input.metadata())?;
     general::write_electrodes(&root, series.close()?, job.probe.as_ref(), &meta)?;
     series.link_electrodes()?;
-    tables::write(&root, &exported.summary, &exported.marks)?;
+    tables::write(
+        &root,
+        &exported.summary,
+        &exported.marks,
+        job.is_decimated(),
+    )?;
     file.close_no_sync()?;
     output.commit()?;
 

@@ -7,10 +7,18 @@ use crate::export::gaps::{self, Loss};
 use crate::signal::PlacedMark;
 use crate::timeline::{Pulse, Summary};
 
+/// The name and the description of the column that counts a loss.
+const LOST_FRAMES: [&str; 2] = ["lost_frames", "How many frames were lost"];
+const LOST_ROWS: [&str; 2] = [
+    "lost_rows",
+    "How many rows of the decimated series lost any frame",
+];
+
 pub(super) fn write(
     root: &H5Group,
     summary: &Summary,
     marks: &[PlacedMark],
+    is_decimated: bool,
 ) -> Result<(), Hdf5Error> {
     let segments = || summary.segments.iter();
     let lost = Vec::from_iter(
@@ -18,15 +26,22 @@ pub(super) fn write(
     );
     let about =
         "Lost frames. Samples in these times are filler: unless filtered, the last good frame";
-    write_losses(root, "invalid_times", about, &lost)?;
+    let count = if is_decimated { LOST_ROWS } else { LOST_FRAMES };
+    write_losses(root, "invalid_times", about, count, &lost)?;
     let lost = Vec::from_iter(segments().flat_map(|one| gaps::of_lines(summary, one)));
     let about = "Times at which the TTL levels are unknown, so that a pulse may be missing";
-    write_losses(root, "ttl_unknown", about, &lost)?;
+    write_losses(root, "ttl_unknown", about, LOST_FRAMES, &lost)?;
     write_pulses(root, &summary.pulses())?;
     write_marks(root, marks)
 }
 
-fn write_losses(root: &H5Group, name: &str, about: &str, losses: &[Loss]) -> Result<(), Hdf5Error> {
+fn write_losses(
+    root: &H5Group,
+    name: &str,
+    about: &str,
+    count: [&'static str; 2],
+    losses: &[Loss],
+) -> Result<(), Hdf5Error> {
     if losses.is_empty() {
         return Ok(());
     }
@@ -45,11 +60,7 @@ fn write_losses(root: &H5Group, name: &str, about: &str, losses: &[Loss]) -> Res
     )?;
     let stops = each().map(|it| it.start_seconds + it.seconds);
     table.numbers("stop_time", "The end in seconds", stops)?;
-    table.numbers(
-        "lost_frames",
-        "How many frames were lost",
-        each().map(|it| it.frames),
-    )?;
+    table.numbers(count[0], count[1], each().map(|it| it.frames))?;
     table.finish()
 }
 

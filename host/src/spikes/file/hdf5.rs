@@ -291,11 +291,21 @@ fn decimal_of(time: f32) -> f64 {
     fast_float2::parse(zmij::Buffer::new().format(time)).unwrap_or(f64::NAN)
 }
 
-pub(super) fn write(train: &SpikeTrain, sorting: Sorting, path: &Path) -> io::Result<()> {
-    write_file(train, sorting, path).map_err(hdf5::io_error)
+pub(super) fn write(
+    train: &SpikeTrain,
+    sorting: Sorting,
+    method: Option<&str>,
+    path: &Path,
+) -> io::Result<()> {
+    write_file(train, sorting, method, path).map_err(hdf5::io_error)
 }
 
-fn write_file(train: &SpikeTrain, sorting: Sorting, path: &Path) -> Result<(), Hdf5Error> {
+fn write_file(
+    train: &SpikeTrain,
+    sorting: Sorting,
+    method: Option<&str>,
+    path: &Path,
+) -> Result<(), Hdf5Error> {
     let file = hdf5::create(path)?;
     file.set_attr_numeric("magic", &MAGIC)?;
     file.set_attr_array_numeric("version", &VERSION)?;
@@ -307,6 +317,9 @@ fn write_file(train: &SpikeTrain, sorting: Sorting, path: &Path) -> Result<(), H
     });
     let orders = DatatypeMessage::enumeration(DatatypeMessage::u8_type(), orders.into());
     population.set_attr_typed("sorting", orders, vec![sorting as u8])?;
+    if let Some(method) = method {
+        population.set_text("detection", method)?;
+    }
 
     let spikes = || train.spikes.iter();
     hdf5::list(

@@ -280,24 +280,26 @@ impl SpikeTrain {
     /// [`bin`](Self::bin).
     pub fn save(&mut self, path: impl AsRef<Path>, sorting: Sorting) -> Result<(), FileError> {
         let mut output = Output::default();
-        self.draft(&mut output, path.as_ref(), sorting)?;
+        self.draft(&mut output, path.as_ref(), sorting, None)?;
         Ok(output.commit()?)
     }
 
     /// Saves each train, all or none, and returns the files' names: `out.h5`, `out-2.h5` and so on.
     ///
-    /// `nodes` goes beside them as `out.h5.nodes.csv`, whose name comes last.
+    /// `nodes` goes beside them as `out.h5.nodes.csv`, whose name comes last. An `.h5` file keeps
+    /// the [`method`](super::Detection::method) as the attribute `detection` of its population.
     pub fn save_all(
         trains: &mut [Self],
         path: &Path,
         sorting: Sorting,
         nodes: Option<&NodeMap>,
+        method: Option<&str>,
     ) -> Result<Vec<PathBuf>, FileError> {
         let names = (0..trains.len()).map(|index| output::numbered(path, index));
         let mut names: Vec<_> = names.collect();
         let mut output = Output::default();
         for (train, name) in trains.iter_mut().zip(&names) {
-            train.draft(&mut output, name, sorting)?;
+            train.draft(&mut output, name, sorting, method)?;
         }
         if let Some(nodes) = nodes {
             let name = path.with_added_extension("nodes.csv");
@@ -315,13 +317,15 @@ impl SpikeTrain {
         output: &mut Output,
         path: &Path,
         sorting: Sorting,
+        #[cfg_attr(not(feature = "hdf5"), expect(unused_variables))] method: Option<&str>,
     ) -> Result<(), FileError> {
         let format = Format::of(path)?;
         let written = match format {
             #[cfg(feature = "hdf5")]
             Format::Hdf5 => {
                 self.prepare(format, sorting)?;
-                hdf5::write(self, sorting, &output.file_by_name(path)?).map_err(FileError::Io)
+                hdf5::write(self, sorting, method, &output.file_by_name(path)?)
+                    .map_err(FileError::Io)
             }
             _ => self.write_to(output.file(path)?, format, sorting),
         };
@@ -360,7 +364,7 @@ impl SpikeTrain {
             #[cfg(feature = "hdf5")]
             Format::Hdf5 => {
                 let mut draft = tempfile::NamedTempFile::new()?;
-                hdf5::write(self, sorting, draft.path())?;
+                hdf5::write(self, sorting, None, draft.path())?;
                 io::copy(&mut draft, &mut out)?;
             }
             #[cfg(not(feature = "hdf5"))]

@@ -60,7 +60,11 @@ pub fn run(args: &Detect) -> anyhow::Result<Outcome> {
         &mut part::progress_bar(&input),
     )?;
 
-    to.write(&mut detection.runs, &detection.nodes)?;
+    to.write(
+        &mut detection.runs,
+        &detection.nodes,
+        Some(&detection.method),
+    )?;
     if detection.unsearched_seconds > 0.0 {
         let milliseconds = detection.unsearched_seconds * 1e3;
         terminal::tell(format_args!(

@@ -67,7 +67,12 @@ impl Destination {
     /// Bins each run if need be, writes it to a file of its own, and says so.
     ///
     /// With `--dense`, each of `known_nodes` gets a number even if it is silent.
-    pub fn write(&self, runs: &mut [SpikeTrain], known_nodes: &[u64]) -> anyhow::Result<()> {
+    pub fn write(
+        &self,
+        runs: &mut [SpikeTrain],
+        known_nodes: &[u64],
+        method: Option<&str>,
+    ) -> anyhow::Result<()> {
         let format = Format::of(&self.out)?;
         let (mut note, mut step_flags) = (None, "--step");
         for run in &mut *runs {
@@ -79,7 +84,7 @@ impl Destination {
             }
         }
         let nodes = self.dense.then(|| NodeMap::renumber(runs, known_nodes));
-        let names = SpikeTrain::save_all(runs, &self.out, self.sort, nodes.as_ref())
+        let names = SpikeTrain::save_all(runs, &self.out, self.sort, nodes.as_ref(), method)
             .map_err(|error| with_flag(error, step_flags))?;
         note.map(terminal::print).transpose()?;
         for (run, name) in runs.iter().zip(&names) {
@@ -195,5 +200,5 @@ pub fn convert(
         }
         _ => {}
     }
-    to.write(&mut [train], &[])
+    to.write(&mut [train], &[], None)
 }
