@@ -93,7 +93,8 @@ def test_the_walk_gives_the_simulator_s_truth(monkeypatch):
 
     counts = found["counts"]
     assert found["edges_ms"][counts.argmax()] == 7.5
-    assert counts.max() - np.median(counts) > 0.8 * len(EVOKED) * len(found["onsets"])
+    # Of spikes in the very same frame, the sorter may keep only one.
+    assert counts.max() - np.median(counts) > len(found["onsets"])
 
     marks = recording.marks
     trials = [mark for mark in marks if mark.text.startswith("trial")]

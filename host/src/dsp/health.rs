@@ -391,8 +391,8 @@ impl Totals {
             max_microvolts: f64::from(self.max) * microvolts,
             saturated_samples: self.at_rail,
             noise_microvolts: per_second(self.noise_seconds * microvolts),
-            hum_50_microvolts: hum.map(|hum| hum[0] * microvolts),
-            hum_60_microvolts: hum.map(|hum| hum[1] * microvolts),
+            hum_50_microvolts: hum.map(|hum| to_the_nanovolt(hum[0] * microvolts)),
+            hum_60_microvolts: hum.map(|hum| to_the_nanovolt(hum[1] * microvolts)),
             spike_rate_hz: per_second(self.spikes as f64),
             flat: self.went_flat || self.min == self.max,
             saturated: self.at_rail >= self.samples.div_ceil(SATURATED_ONE_IN),
@@ -400,4 +400,9 @@ impl Totals {
             half_scale: self.max < 0 && HALF_SCALE_CODES.contains(&mean),
         }
     }
+}
+
+/// The last digits of a sine differ between systems, and a report should not.
+fn to_the_nanovolt(microvolts: f64) -> f64 {
+    (microvolts * 1e3).round() / 1e3
 }
