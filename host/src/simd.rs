@@ -50,3 +50,9 @@ impl<T: Copy + Default> Group<T> {
         group
     }
 }
+
+/// The cores that this process may use. Asking the system reads several files, so it is done once.
+pub(crate) fn cores() -> usize {
+    static CORES: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+}

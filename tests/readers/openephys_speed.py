@@ -1,6 +1,7 @@
 """Times exports, the plot and channel statistics on a simulated recording of 1,024 channels.
 
-Usage: openephys_speed.py KDI [SECONDS]. Files go to the temporary folder and stay in the page cache.
+Usage: openephys_speed.py KDI [SECONDS]. Files go to the temporary folder.
+An export is synced to the disk, so the copy that it is set against is too.
 """
 
 import os
@@ -30,7 +31,7 @@ def measure(command: list[str], folder: Path) -> tuple[float, float]:
 
 def main(kdi: str, seconds: float) -> None:
     jobs = {
-        "`cp` of samples.kdi": "cp in/samples.kdi out/x",
+        "a synced copy": "dd if=in/samples.kdi of=out/x bs=1M conv=fsync",
         "Open Ephys": "kdi export in out/x",
         "Open Ephys with `--aux`": "kdi export --aux in out/x",
         "raw to a file": "kdi export --format raw in out/x",
@@ -52,12 +53,14 @@ def main(kdi: str, seconds: float) -> None:
                 command = [kdi if word == "kdi" else word for word in line.split()]
                 runs[name].append(measure(command, folder))
 
-    copy = min(runs["`cp` of samples.kdi"])[0] / seconds
+    copy = min(runs["a synced copy"])[0] / seconds
     print(f"{seconds:g} s of 1,024 channels, best of {ROUNDS}.")
     print(
-        "Peak memory cannot read below this script's own, which the `cp` row shows.\n"
+        "Peak memory cannot read below this script's own, which the copy's row shows.\n"
     )
-    print("| job | times real time | time over `cp` | peak MiB |\n|---|---|---|---|")
+    print(
+        "| job | times real time | time over the copy | peak MiB |\n|---|---|---|---|"
+    )
     for name, results in runs.items():
         share = min(results)[0] / (CSV_SECONDS if name == "CSV" else seconds)
         peak = max(memory for _, memory in results)

@@ -10,13 +10,12 @@ use super::butterworth::Butterworth;
 use super::decimate::{self, Decimator};
 use super::notch::{self, Notch};
 use super::reference::Referencer;
-use super::shards::cores;
 use super::spread::spread;
 use super::stage::{Run, Stage};
 use super::stretch::Mirror;
 use crate::error::Error;
 use crate::frame::LaneId;
-use crate::simd::GROUP;
+use crate::simd::{GROUP, cores};
 
 const MAX_CHANNELS: usize = 1 << 15;
 const MAX_DECIMATION: u32 = 1000;

@@ -8,12 +8,12 @@ use serde::Serialize;
 
 use super::detect::{Detector, Settings};
 use super::hum::{Hum, HumMeter};
-use super::shards::{Shards, Task, cores};
+use super::shards::{Shards, Task};
 use super::sums::{Sums, WINDOW_FRAMES};
 use crate::error::Error;
 use crate::frame::{LaneId, RhdMatrix, TICKS_PER_SECOND, ticks_between};
 use crate::signal::{Channel, Origin, Samples, Source};
-use crate::simd::{self, GROUP};
+use crate::simd::{self, GROUP, cores};
 
 /// The most different lanes that are measured. An instrument has 32.
 const MAX_LANES: usize = 1024;

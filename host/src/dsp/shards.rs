@@ -6,10 +6,10 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use crate::simd::GROUP;
+use crate::simd::{GROUP, cores};
 
 /// Enough samples to be worth waking the threads for.
 const BATCH_SAMPLES: usize = 1 << 19;
@@ -63,12 +63,6 @@ struct Batch<I> {
     ticks: Vec<u64>,
     is_last: bool,
     results: Vec<I>,
-}
-
-/// The cores that this process may use.
-pub(super) fn cores() -> usize {
-    static CORES: OnceLock<usize> = OnceLock::new();
-    *CORES.get_or_init(|| thread::available_parallelism().map_or(1, usize::from))
 }
 
 impl<T: Task> Shards<T> {

@@ -1,9 +1,10 @@
 //! Reads any samples of a recording, from any number of threads.
 
-use std::fs;
 use std::ops::{ControlFlow, Range};
+use std::panic::resume_unwind;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::{fs, thread};
 
 use super::cursor::{Cursor, Piece, Stop};
 use super::findings::{self, Findings};
@@ -15,9 +16,16 @@ use crate::extract::Order;
 use crate::frame::RhdMatrix;
 use crate::progress::{Progress, unwatched};
 use crate::signal::{Channel, Picker, Sample, Segment};
+use crate::simd::cores;
 use crate::store::compressed::SampleRequest;
 use crate::store::{Packing, StreamFile, index_path};
 use crate::timeline::{Index, Summary, Window};
+
+/// A further thread pays only if it has at least this much to read.
+const LEAST_SHARE_BYTES: usize = 3 << 20;
+/// Two threads would each decode a compressed block that their shares meet in, so those are long.
+const LEAST_COMPRESSED_SHARE_ROWS: usize = 8192;
+const MAX_SHARES: usize = 8;
 
 /// A recording or a capture, open for random access.
 ///
@@ -188,11 +196,63 @@ impl Recording {
     ///
     /// Lost frames repeat the last good one, as in an export. It gives their numbers.
     pub fn read<T: Sample>(&self, slice: &Slice, out: &mut [T]) -> Result<Vec<Range<u64>>, Error> {
-        let gaps = self.read_by_index(slice, out)?;
+        let gaps = self.read_on_all_cores(slice, out)?;
         match (self.file.revised_size(), self.samples.size) {
             (Some(found), Some(indexed)) if found != indexed => Err(self.changed()),
             _ => Ok(gaps),
         }
+    }
+
+    fn read_on_all_cores<T: Sample>(
+        &self,
+        slice: &Slice,
+        out: &mut [T],
+    ) -> Result<Vec<Range<u64>>, Error> {
+        let (lanes, Range { start, end }) = (self.segment_of(slice)?.lanes.len(), &slice.samples);
+        let least_rows = match self.file.packing() {
+            Packing::Plain => LEAST_SHARE_BYTES / RhdMatrix::frame_bytes(lanes as u16),
+            Packing::Compressed => LEAST_COMPRESSED_SHARE_ROWS,
+        };
+        let rows = usize::try_from(end - start).unwrap_or(usize::MAX);
+        let width = (slice.channels).map_or(lanes * RhdMatrix::CHANNELS_PER_LANE, <[_]>::len);
+        let shares = (rows / least_rows.max(1)).min(cores()).min(MAX_SHARES);
+        let can_split = shares > 1 && width > 0 && slice.order == Order::Interleaved;
+        let all_rows = out.get_mut(..rows.saturating_mul(width));
+        let Some(all_rows) = all_rows.filter(|_| can_split) else {
+            return self.read_by_index(slice, out);
+        };
+
+        let share_rows = rows.div_ceil(shares);
+        let firsts = (*start..).step_by(share_rows);
+        let waiting = Mutex::new(all_rows.chunks_mut(share_rows * width).zip(firsts));
+        let next = || waiting.lock().ok()?.next();
+        let read_shares = || -> Result<Vec<_>, Error> {
+            let mut gaps = Vec::new();
+            while let Some((out, first)) = next() {
+                let samples = first..first + (out.len() / width) as u64;
+                gaps.extend(self.read_by_index(&Slice { samples, ..*slice }, out)?);
+            }
+            Ok(gaps)
+        };
+        let mut gaps = thread::scope(|scope| {
+            // Threads that cannot be started only make it slower.
+            let named = |_| thread::Builder::new().name("kdi-slice".into());
+            let helpers = (1..shares).map(named);
+            let helpers =
+                Vec::from_iter(helpers.flat_map(|one| one.spawn_scoped(scope, read_shares)));
+            let mut gaps = read_shares()?;
+            for helper in helpers {
+                gaps.extend(helper.join().unwrap_or_else(|bug| resume_unwind(bug))?);
+            }
+            Ok::<_, Error>(gaps)
+        })?;
+        gaps.sort_by_key(|gap| gap.start);
+        gaps.dedup_by(|later, earlier| {
+            let is_one_gap = earlier.end == later.start;
+            earlier.end = if is_one_gap { later.end } else { earlier.end };
+            is_one_gap
+        });
+        Ok(gaps)
     }
 
     fn read_by_index<T: Sample>(

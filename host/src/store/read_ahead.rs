@@ -9,6 +9,7 @@ use std::{mem, process};
 
 use super::StreamFile;
 use crate::error::Error;
+use crate::simd::cores;
 
 /// The kernel's copy is several times slower on some processors unless it is page aligned.
 const PAGE_BYTES: usize = 4096;
@@ -71,7 +72,7 @@ struct Helper {
 impl ReadAhead {
     /// Starts to read at `offset`, unless there is no second core or thread to be had.
     pub(super) fn start(file: Arc<StreamFile>, mut offset: u64) -> Option<Self> {
-        if thread::available_parallelism().ok()?.get() < 2 {
+        if cores() < 2 {
             return None;
         }
         let ((spent, to_fill), (done, filled)) = (channel(), channel());

@@ -1,7 +1,7 @@
 //! Random access: its index, its refusals, its threads, and a recording that is growing.
 
 use std::fs::{self, File};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
@@ -261,4 +261,21 @@ fn a_file_long_enough_to_be_read_ahead_gives_every_sample_in_its_place() {
     // This one leaps, and stops while the second thread is still at work.
     let part = kept.skip(1_000).take(4_000).map(|row| row * MS);
     assert!(saved.raw(during(1_000, 4_000), false) == rows(part, 1_024));
+}
+
+#[test]
+fn a_read_that_threads_share_has_one_gap_where_their_shares_meet() {
+    let mut samples = Stream::at(0);
+    samples.lanes(0..32).samples(1_490).lose(20).samples(1_490);
+    let saved = Saved::capture(&samples);
+    let (mut codes, recording) = (vec![0; 3_000 * 1_024], open(&saved).0);
+    let gaps = recording.read(&Slice::of(0..3_000), &mut codes).unwrap();
+    assert_eq!(
+        gaps,
+        [Range {
+            start: 1_490,
+            end: 1_510
+        }]
+    );
+    assert!(codes == saved.raw(all(), false));
 }

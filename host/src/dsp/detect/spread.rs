@@ -1,9 +1,10 @@
 //! Detection in one segment of a file, spread over the cores.
 
 use super::{Crossing, Detector, Settings, amplifier_ids};
-use crate::dsp::shards::{Shards, Task, cores};
+use crate::dsp::shards::{Shards, Task};
 use crate::error::Error;
 use crate::signal::{Samples, Signal};
+use crate::simd::cores;
 
 pub(crate) struct Detectors {
     pub node_ids: Vec<u64>,

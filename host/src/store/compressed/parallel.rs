@@ -173,9 +173,7 @@ fn in_order<W: Default>(
         Ok(())
     };
     thread::scope(|scope| {
-        let threads = thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(MAX_THREADS);
+        let threads = crate::simd::cores().min(MAX_THREADS);
         // Threads that cannot be started only make it slower.
         let spawn = |_| {
             thread::Builder::new()
