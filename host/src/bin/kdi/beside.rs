@@ -88,6 +88,9 @@ impl Beside<'_> {
         }
     }
 
+    /// Ends the page and the outlet.
+    pub fn close(self) {}
+
     /// Says once that the outlet has failed, if it has.
     pub fn news(&mut self) -> Option<String> {
         #[cfg(feature = "lsl")]

@@ -105,7 +105,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         .unwrap_or(folder);
     let report = recorder.finish()?;
     drop(server);
-    drop(beside);
+    beside.close();
 
     if args.json {
         terminal::print_json(&report)?;
