@@ -32,6 +32,12 @@ fi
 export WINEPREFIX=$cross_cache/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
 export KDI_DISCOVERY_DIR=discovery
 mkdir -p "$WINEPREFIX"
+# Left alone, Wine's server ends soon after each program, and one that starts just then fails.
+wineserver=$(PATH=$PATH:/usr/lib/wine command -v wineserver64 wineserver | head -1) || true
+"$wineserver" --kill || true
+"$wineserver" --wait
+"$wineserver" --persistent
+trap '"$wineserver" --kill; rm -rf "$work"' EXIT
 "${cc[@]}" -shared "$root/tests/windows/bcryptprimitives.c" -o bcryptprimitives.dll
 
 windows() {
