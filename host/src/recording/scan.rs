@@ -8,7 +8,7 @@ use crate::error::Error;
 use crate::frame::Frame;
 use crate::progress::{self, Progress};
 use crate::signal::ticks_in;
-use crate::store::{EventReader, StreamFile, load_index, save_index};
+use crate::store::{ANCHOR, EventReader, StreamFile, load_index, save_index};
 use crate::stream::{Block, Counters, Event};
 use crate::timeline::{Index, Indexer, Place};
 
@@ -185,9 +185,15 @@ impl Scan {
         else {
             return Ok(None);
         };
-        let mut bytes = vec![0; extent.frame_bytes as usize];
+        let length = extent.frame_bytes as usize;
+        let mut bytes = vec![0; length + ANCHOR.len() - 1];
         let count = file.read_at(extent.offset_of(number), &mut bytes)?;
-        let frame = Frame::parse(&bytes[..count]).ok();
+        // A frame that was cut inside its CRC can be completed by the next one's first bytes.
+        // Going on after it would miss that one.
+        let mut seam = bytes[length.saturating_sub(ANCHOR.len())..].windows(ANCHOR.len());
+        let is_overlapped = seam.any(|window| window == ANCHOR);
+        bytes.truncate(count.min(length));
+        let frame = Frame::parse(&bytes).ok().filter(|_| !is_overlapped);
         let Some(frame) = frame.filter(|frame| self.own.resume(number, frame, slack).is_some())
         else {
             return Ok(None);

@@ -3,9 +3,9 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use super::StreamFile;
 use super::compressed::Unpacking;
 use super::read_ahead::{ReadAhead, ReadBuffer};
+use super::{ANCHOR, StreamFile};
 use crate::contract::Stream;
 use crate::error::{Error, ErrorKind};
 use crate::frame::{self, Flags, Frame, Header};
@@ -18,7 +18,6 @@ const READ_BYTES: usize = 128 << 10;
 const FIRST_READ_BYTES: usize = 8 << 10;
 /// A second thread pays only on a long read, so it starts after this many in a row.
 const READS_BEFORE_HELP: u64 = 64;
-const ANCHOR_BYTES: u64 = 4;
 
 /// A decoder that owns a carry of the size that hosts use.
 pub(crate) fn host_decoder() -> Decoder<Box<[u8]>> {
@@ -213,7 +212,7 @@ impl EventReader {
         let counters = self.counters();
         let rejects: u64 = counters.rejected.iter().sum();
         let anchors = counters.frames + rejects + counters.format_skipped;
-        if self.needs_anchor && anchors == 0 && counters.tail_bytes < ANCHOR_BYTES {
+        if self.needs_anchor && anchors == 0 && counters.tail_bytes < ANCHOR.len() as u64 {
             let why = format!("{} is not KDI data: it holds no frame anchor", self.name);
             return Err(Error::new(ErrorKind::Protocol, why));
         }

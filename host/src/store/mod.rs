@@ -18,6 +18,9 @@ pub(crate) use stream_file::StreamFile;
 
 use crate::contract::Stream;
 
+/// What every frame begins with.
+pub(crate) const ANCHOR: &[u8] = b"KVDF";
+
 /// The name of a recording's description.
 pub const METADATA_FILE: &str = "recording.json";
 /// The name of a plain recording's samples stream.

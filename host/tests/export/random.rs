@@ -279,3 +279,19 @@ fn a_read_that_threads_share_has_one_gap_where_their_shares_meet() {
     );
     assert!(codes == saved.raw(all(), false));
 }
+
+#[test]
+fn a_seek_finds_the_frame_that_completes_a_cut_neighbour() {
+    let ends_like_a_magic = |code: &i16| {
+        let mut stream = Stream::at(0);
+        stream.samples(5).signal(1, |_, _| *code);
+        stream.bytes.ends_with(b"K")
+    };
+    let code = (0..i16::MAX).find(ends_like_a_magic).unwrap();
+    let mut stream = Stream::at(0);
+    stream.samples(5).signal(1, |_, _| code).bytes.pop();
+    let saved = Saved::capture(stream.samples(5));
+    let mut codes = [0; 32];
+    let gaps = open(&saved).0.read(&Slice::of(6..7), &mut codes).unwrap();
+    assert!(gaps.is_empty() && codes[..] == rows([6 * MS], 32));
+}

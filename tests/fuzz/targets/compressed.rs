@@ -6,7 +6,7 @@
 use std::io::Cursor;
 use std::{env, fs, process};
 
-use kdi::frame::seal;
+use kdi::frame::{Frame, seal};
 use kdi::recording::{EventReader, Input, compress_to_writer, decompress_to_writer};
 use kdi::unwatched;
 use libfuzzer_sys::fuzz_target;
@@ -83,6 +83,10 @@ fuzz_target!(|bytes: &[u8]| {
         _ => {
             let (plain, mut packed, mut again) =
                 ([b"KVDF", bytes].concat(), Vec::new(), Vec::new());
+            // Without a first frame, a block's header makes it a damaged compressed file.
+            if Frame::parse(&plain).is_err() && plain.windows(SYNC.len()).any(|one| one == SYNC) {
+                return;
+            }
             compress_to_writer(&saved(&plain), &mut packed, &mut unwatched).unwrap();
             decompress_to_writer(&saved(&packed), &mut again, &mut unwatched).unwrap();
             return assert!(again == plain);

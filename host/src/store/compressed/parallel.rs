@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 
+use super::super::ANCHOR;
 use super::codec::{BlockEncoder, prefer_large_pages};
 use super::header::{Chain, Header};
 use super::scan::Tail;
 use super::sequential::{Piece, Pieces};
-use super::writer::{ANCHOR, PREVIEW_BYTES, block_end, bytes_wanted, write_block, write_end_mark};
+use super::writer::{PREVIEW_BYTES, block_end, bytes_wanted, write_block, write_end_mark};
 use crate::error::Error;
 use crate::progress::{self, Progress};
 

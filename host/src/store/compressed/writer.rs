@@ -4,12 +4,11 @@ use std::io::{self, Write};
 
 use memchr::memmem;
 
+use super::super::ANCHOR;
 use super::codec::{BlockEncoder, MAX_FRAMES};
 use super::header::{Chain, HEADER_BYTES, Header, MAX_PLAIN_BYTES};
 use crate::frame::Frame;
 
-/// How every frame begins.
-pub(super) const ANCHOR: &[u8] = b"KVDF";
 /// The length of a block is chosen from this many bytes at its start. No block is shorter, unless
 /// it was flushed or is the last.
 pub(super) const PREVIEW_BYTES: usize = 64 << 10;
