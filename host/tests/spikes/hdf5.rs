@@ -123,6 +123,12 @@ fn bad_hdf5_names_the_place() {
 }
 
 #[test]
+fn a_false_size_of_the_string_heap_is_an_error() {
+    let error = SpikeFile::from_bytes(include_bytes!("forged-heap.h5"), Hdf5, None).unwrap_err();
+    assert!(kdi::explain(&error).contains("damaged"), "{error}");
+}
+
+#[test]
 fn a_damaged_file_is_an_error_or_has_its_length() {
     let clean = written(&train(Units::Seconds, &[(1, 2.0); 9]), Hdf5, Sorting::None);
     for at in 0..clean.len() {

@@ -1,8 +1,8 @@
 //! SONATA spike files, in HDF5.
 
 use std::fmt::Display;
-use std::io;
 use std::path::Path;
+use std::{io, panic};
 
 use rust_hdf5::format::messages::datatype::EnumMember;
 use rust_hdf5::{
@@ -31,7 +31,13 @@ fn damaged(place: &str) -> impl Fn(Hdf5Error) -> FileError {
     move |error| invalid(place, format!("not readable as HDF5 spikes: {error}"))
 }
 
+/// The HDF5 library panics on some damaged files, such as one with a false size of its string heap.
 pub(super) fn read(path: &Path, chosen: Option<&str>) -> Result<SpikeFile, FileError> {
+    let why = "not readable as HDF5 spikes: the file is damaged, so copy or write it again";
+    panic::catch_unwind(|| read_file(path, chosen)).unwrap_or_else(|_| Err(invalid("/", why)))
+}
+
+fn read_file(path: &Path, chosen: Option<&str>) -> Result<SpikeFile, FileError> {
     let file_bytes = std::fs::File::open(path)?.metadata()?.len();
     let file = hdf5::open(path).map_err(damaged("/"))?;
     let root = file.root_group();
