@@ -131,51 +131,86 @@ impl Butterworth {
         state: &mut State<T>,
         rows: &mut [Group<T>],
     ) {
-        for (state, section) in state.iter_mut().zip(&self.sections) {
-            // As many channels at a time as there are registers for.
-            for at in (0..GROUP).step_by(2 * T::Vector::<S>::LEN) {
-                match section.zeros == BAND_ZEROS {
-                    true => section.run::<S, T, BACKWARDS, true>(simd, state, rows, at),
-                    false => section.run::<S, T, BACKWARDS, false>(simd, state, rows, at),
-                }
-            }
+        let (mut sections, mut states) = (&self.sections[..], &mut state[..]);
+        while !sections.is_empty() {
+            // Each step of a section waits for its last. Where a group is only two vectors, the CPU
+            // needs other sections to work on meanwhile, and has the registers for them.
+            let done = match (S::f32s::LEN >= GROUP / 2, sections.len()) {
+                (true, 3..) => together::<S, T, BACKWARDS, 3>(simd, sections, states, rows),
+                (true, 2) => together::<S, T, BACKWARDS, 2>(simd, sections, states, rows),
+                _ => together::<S, T, BACKWARDS, 1>(simd, sections, states, rows),
+            };
+            (sections, states) = (&sections[done..], &mut states[done..]);
         }
     }
 }
 
-impl Section {
-    #[inline(always)]
-    fn run<S: Simd, T: Float, const BACKWARDS: bool, const BAND: bool>(
-        &self,
-        simd: S,
-        state: &mut [Group<T>; 2],
-        rows: &mut [Group<T>],
-        at: usize,
-    ) {
-        let (zeros, feedback) = (self.zeros.map(T::of), self.poles.map(|pole| T::of(-pole)));
-        let mut old = Pair::<T::Vector<S>>::load(simd, &state[0].0[at..]);
-        let mut older = Pair::load(simd, &state[1].0[at..]);
-        let mut rows = rows.iter_mut();
-        while let Some(row) = if BACKWARDS {
-            rows.next_back()
-        } else {
-            rows.next()
-        } {
-            let row = &mut row.0[at..];
-            let new = older.mul_add(Pair::splat(simd, feedback[1]), Pair::load(simd, row));
+/// Passes `rows` through the first `N` sections, and gives `N`.
+#[inline(always)]
+fn together<S: Simd, T: Float, const BACKWARDS: bool, const N: usize>(
+    simd: S,
+    sections: &[Section],
+    states: &mut [[Group<T>; 2]],
+    rows: &mut [Group<T>],
+) -> usize {
+    if let (Some(sections), Some(states)) = (sections.first_chunk(), states.first_chunk_mut()) {
+        // As many channels at a time as there are registers for.
+        for at in (0..GROUP).step_by(2 * T::Vector::<S>::LEN) {
+            match sections[0].zeros == BAND_ZEROS {
+                true => pass::<S, T, BACKWARDS, true, N>(simd, sections, states, rows, at),
+                false => pass::<S, T, BACKWARDS, false, N>(simd, sections, states, rows, at),
+            }
+        }
+    }
+    N
+}
+
+/// Filters two vectors of channels, from channel `at` on.
+#[inline(always)]
+fn pass<S: Simd, T: Float, const BACKWARDS: bool, const BAND: bool, const N: usize>(
+    simd: S,
+    sections: &[Section; N],
+    states: &mut [[Group<T>; 2]; N],
+    rows: &mut [Group<T>],
+    at: usize,
+) {
+    let zeros = sections.map(|section| section.zeros.map(T::of));
+    let feedback = sections.map(|section| section.poles.map(|pole| T::of(-pole)));
+    let mut past = [[Pair::<T::Vector<S>>::splat(simd, T::of(0.0)); 2]; N];
+    for (past, [old, older]) in past.iter_mut().zip(&*states) {
+        *past = [
+            Pair::load(simd, &old.0[at..]),
+            Pair::load(simd, &older.0[at..]),
+        ];
+    }
+    let mut rows = rows.iter_mut();
+    while let Some(row) = if BACKWARDS {
+        rows.next_back()
+    } else {
+        rows.next()
+    } {
+        let row = &mut row.0[at..];
+        let mut value = Pair::load(simd, row);
+        for section in 0..N {
+            let ([old, older], zeros, feedback) =
+                (past[section], zeros[section], feedback[section]);
+            let new = older.mul_add(Pair::splat(simd, feedback[1]), value);
             let new = old.mul_add(Pair::splat(simd, feedback[0]), new);
-            if BAND {
-                (new - older).store(row);
+            value = if BAND {
+                new - older
             } else {
                 let sum = old.mul_add(Pair::splat(simd, zeros[0]), new);
-                older.mul_add(Pair::splat(simd, zeros[1]), sum).store(row);
-            }
-            (older, old) = (old, new);
+                older.mul_add(Pair::splat(simd, zeros[1]), sum)
+            };
+            past[section] = [new, old];
         }
-        // On a flat channel the state would die away into subnormal numbers, which slow some CPUs.
-        // This rounds such values to zero, and changes no other.
-        let tiny = Pair::splat(simd, T::of(1e-18));
-        (old + tiny - tiny).store(&mut state[0].0[at..]);
-        (older + tiny - tiny).store(&mut state[1].0[at..]);
+        value.store(row);
+    }
+    // On a flat channel the state would die away into subnormal numbers, which slow some CPUs.
+    // This rounds such values to zero, and changes no other.
+    let tiny = Pair::splat(simd, T::of(1e-18));
+    for (past, state) in past.iter().zip(states) {
+        (past[0] + tiny - tiny).store(&mut state[0].0[at..]);
+        (past[1] + tiny - tiny).store(&mut state[1].0[at..]);
     }
 }

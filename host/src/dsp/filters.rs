@@ -246,7 +246,8 @@ impl Chain {
     }
 
     pub(super) fn push(&mut self, first: i64, codes: &[i16]) {
-        self.push_to(0, first, codes);
+        self.preview(0, first, codes);
+        self.stages[0].push(first, codes);
     }
 
     pub(super) fn finish(&mut self) {
@@ -257,12 +258,12 @@ impl Chain {
         self.pull_from(self.stages.len() - 1)
     }
 
-    fn push_to(&mut self, stage: usize, first: i64, codes: &[i16]) {
+    /// Takes the input of `stage`, and shows it to the last stage if it has just been decimated.
+    fn preview(&mut self, stage: usize, first: i64, codes: &[i16]) {
         if stage == self.decimators {
             let last = self.stages.len() - 1;
             self.stages[last].preview(first, codes);
         }
-        self.stages[stage].push(first, codes);
     }
 
     /// Moves one run at a time, so that it passes all stages while it is in cache.
@@ -275,7 +276,10 @@ impl Chain {
                 .checked_sub(1)
                 .and_then(|before| self.pull_from(before))
             {
-                Some(run) => self.push_to(stage, run.first, &run.codes),
+                Some(run) => {
+                    self.preview(stage, run.first, &run.codes);
+                    self.stages[stage].push_run(run);
+                }
                 None if self.finished == Some(stage) => {
                     self.stages[stage].finish();
                     self.finished = Some(stage + 1);

@@ -108,27 +108,14 @@ impl Referencer {
         let channels = self.sets.len();
         for ranges in &self.members {
             let count: usize = ranges.iter().map(Range::len).sum();
-            let width = count.div_ceil(GROUP);
-            self.scratch
-                .resize(frames.len() / channels * width, [0; GROUP]);
-            for (rows, frame) in self.scratch.chunks_mut(width).zip(frames.chunks(channels)) {
-                // The filler changes no sum, and is below no median.
-                rows[width - 1] = [if self.kind == Reference::Mean {
-                    0
-                } else {
-                    i16::MAX
-                }; GROUP];
-                let mut free = rows.as_flattened_mut();
-                for range in ranges {
-                    let place = free
-                        .split_off_mut(..range.len())
-                        .expect("they were counted");
-                    place.copy_from_slice(&frame[range.clone()]);
-                }
-            }
+            let members = match &ranges[..] {
+                // All channels take part, so the frames need no copy.
+                [_] if count == channels && count.is_multiple_of(GROUP) => frames.as_chunks().0,
+                _ => gather(frames, channels, ranges, self.kind, &mut self.scratch),
+            };
             let levels = match self.kind {
-                Reference::Mean => means(&self.scratch, count),
-                Reference::Median => medians(simd, &self.scratch, count),
+                Reference::Mean => means(members, count),
+                Reference::Median => medians(simd, members, count),
             };
             for (frame, level) in frames.chunks_mut(channels).zip(levels) {
                 for range in ranges {
@@ -186,6 +173,14 @@ impl Stage for Referencer {
         }));
     }
 
+    fn push_run(&mut self, run: Run) {
+        let last = run.first + (run.codes.len() / self.sets.len()) as i64 - 1;
+        match last < block_end(run.first) {
+            true => self.waiting.push_back(run),
+            false => self.push(run.first, &run.codes),
+        }
+    }
+
     fn finish(&mut self) {
         self.previewed = i64::MAX;
     }
@@ -208,6 +203,30 @@ impl Stage for Referencer {
 
 fn block_end(position: i64) -> i64 {
     next_multiple(position, BLOCK_FRAMES)
+}
+
+/// Copies the channels in `ranges` of each frame, and fills them up to whole rows.
+#[inline(always)]
+fn gather<'a>(
+    frames: &[i16],
+    channels: usize,
+    ranges: &[Range<usize>],
+    kind: Reference,
+    scratch: &'a mut Vec<[i16; GROUP]>,
+) -> &'a [[i16; GROUP]] {
+    let width = ranges.iter().map(Range::len).sum::<usize>().div_ceil(GROUP);
+    // The filler changes no sum, and is below no median.
+    let filler = if kind == Reference::Mean { 0 } else { i16::MAX };
+    scratch.resize(frames.len() / channels * width, [0; GROUP]);
+    for (rows, frame) in scratch.chunks_mut(width).zip(frames.chunks(channels)) {
+        rows[width - 1] = [filler; GROUP];
+        let mut free = rows.as_flattened_mut();
+        for range in ranges {
+            let place = free.split_off_mut(..range.len());
+            (place.expect("they were counted")).copy_from_slice(&frame[range.clone()]);
+        }
+    }
+    scratch
 }
 
 /// Each frame's mean. A frame is `count` codes, filled up to whole rows.

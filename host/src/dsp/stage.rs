@@ -20,6 +20,11 @@ pub(super) struct Run {
 pub(super) trait Stage: Send + Sync {
     fn push(&mut self, first: i64, codes: &[i16]);
 
+    /// Like `push`, and saves a copy in a stage that changes its input in place.
+    fn push_run(&mut self, run: Run) {
+        self.push(run.first, &run.codes);
+    }
+
     /// Ends the input, so that all of it can be pulled.
     fn finish(&mut self);
 

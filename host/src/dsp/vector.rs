@@ -11,13 +11,19 @@ use fearless_simd::{f32x16, f64x8, i16x32, i32x16};
 use super::stretch::Row;
 use crate::simd::{GROUP, Group};
 
-/// Runs an expression with a token for AVX2, or else for the SSE2 that every x86-64 CPU has. Further
-/// levels would each be another copy of every kernel.
+/// Runs an expression with a token for AVX-512 or AVX2, or else for the SSE2 that every x86-64 CPU
+/// has. Further levels would each be another copy of every kernel.
 #[cfg(target_arch = "x86_64")]
 macro_rules! vectorised {
     ($simd:ident => $work:expr) => {{
         let level = fearless_simd::Level::new();
-        if let Some($simd) = level.as_avx2() {
+        if let Some($simd) = level.as_avx512() {
+            fearless_simd::Simd::vectorize(
+                $simd,
+                #[inline(always)]
+                || $work,
+            )
+        } else if let Some($simd) = level.as_avx2() {
             fearless_simd::Simd::vectorize(
                 $simd,
                 #[inline(always)]

@@ -1,18 +1,22 @@
 //! Microvolts as text, with a time column. The cells of a lost frame stay empty.
 
 use std::io::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Destination, Exported, Job, Writer};
 use crate::error::Error;
 use crate::progress::Progress;
 use crate::signal::{Channel, Samples, Signal, Source};
+use crate::simd::Crew;
 
 /// The most samples in one CSV file: a spreadsheet's rows, less the header.
 pub const MAX_CSV_ROWS: u64 = (1 << 20) - 1;
 
 /// Room for a comma, any `f64` in its debug form, and a length.
 const CELL_BYTES: usize = 32;
+/// With more threads than these, writing the text sets the pace.
+const MAX_THREADS: usize = 3;
 
 pub(super) fn write(
     job: &Job,
@@ -29,11 +33,12 @@ pub(super) fn write(
     }
     let mut csv = Csv {
         destination,
-        spellings: Vec::new(),
-        columns: Vec::new(),
-        text: Vec::new(),
+        columns: Arc::default(),
+        crew: Crew::new("kdi-csv", MAX_THREADS, Lines::spell),
+        is_live: !job.input.is_seekable(),
     };
     let exported = job.run(&mut csv, progress)?;
+    csv.write_all()?;
     if let Some(done) = job.filtering() {
         for segment in &exported.summary.segments {
             let facts = serde_json::json!({"filtering": done, "sample_rate": segment.rate_hz()});
@@ -87,15 +92,36 @@ impl Spelling {
     }
 }
 
-struct Csv<'a> {
-    destination: Destination<'a>,
+/// A chunk on its way to text.
+#[derive(Default)]
+struct Lines {
+    columns: Arc<[Channel]>,
+    /// Each row's time, and whether it was lost.
+    rows: Vec<(f64, bool)>,
+    codes: Vec<i16>,
     spellings: Vec<Spelling>,
-    /// Each column's index in `spellings`.
-    columns: Vec<usize>,
     text: Vec<u8>,
 }
 
-impl Csv<'_> {
+impl Lines {
+    fn spell(&mut self) {
+        let columns = self.columns.clone();
+        let spellings = Vec::from_iter(columns.iter().map(|column| self.spelling(column)));
+        self.text.clear();
+        for (&(seconds, is_lost), row) in self.rows.iter().zip(self.codes.chunks(columns.len())) {
+            write!(self.text, "{seconds:.8}").expect("a Vec takes any text");
+            if is_lost {
+                self.text.resize(self.text.len() + row.len(), b',');
+            } else {
+                for (&value, &spelling) in row.iter().zip(&spellings) {
+                    self.spellings[spelling].append(i16::from_le(value), &mut self.text);
+                }
+            }
+            self.text.push(b'\n');
+        }
+    }
+
+    /// The index of a column's spelling.
     fn spelling(&mut self, column: &Channel) -> usize {
         let scale = (column.microvolts_per_code, column.zero_offset());
         let known = self.spellings.iter().position(|known| known.scale == scale);
@@ -107,39 +133,51 @@ impl Csv<'_> {
     }
 }
 
+struct Csv<'a> {
+    destination: Destination<'a>,
+    columns: Arc<[Channel]>,
+    crew: Crew<Lines>,
+    /// Rows that came through a pipe do not wait for more.
+    is_live: bool,
+}
+
+impl Csv<'_> {
+    fn write_all(&mut self) -> Result<(), Error> {
+        while let Some(lines) = self.crew.pop() {
+            self.destination.writer.write_all(&lines.text)?;
+        }
+        Ok(())
+    }
+}
+
 impl Writer for Csv<'_> {
     fn begin(&mut self, signal: &Signal) -> Result<(), Error> {
+        self.write_all()?;
         self.destination.begin(&signal.segment)?;
-        self.columns = (signal.channels.iter())
-            .map(|column| self.spelling(column))
-            .collect();
-        write!(self.text, "time_s")?;
-        for column in &signal.channels {
-            write!(self.text, ",{}_uV", column.name())?;
-        }
-        self.text.push(b'\n');
-        Ok(())
+        self.columns = signal.channels[..].into();
+        let names = (signal.channels.iter()).map(|column| format!(",{}_uV", column.name()));
+        let header = format!("time_s{}\n", String::from_iter(names));
+        Ok(self.destination.writer.write_all(header.as_bytes())?)
     }
 
     fn rows(&mut self, samples: &Samples) -> Result<(), Error> {
         check_length(samples)?;
-        let segment = &samples.signal().segment;
-        let mut gaps = samples.gaps().iter().peekable();
-        for (index, row) in samples.codes().chunks_exact(self.columns.len()).enumerate() {
-            let seconds = segment.seconds_of(samples.first() + index as u64);
-            write!(self.text, "{seconds:.8}")?;
-            gaps.next_if(|gap| gap.end <= index);
-            if gaps.peek().is_some_and(|gap| gap.contains(&index)) {
-                self.text.resize(self.text.len() + row.len(), b',');
-            } else {
-                for (&value, &spelling) in row.iter().zip(&self.columns) {
-                    self.spellings[spelling].append(i16::from_le(value), &mut self.text);
-                }
-            }
-            self.text.push(b'\n');
+        let mut lines = self.crew.pop_if_full().unwrap_or_default();
+        self.destination.writer.write_all(&lines.text)?;
+
+        let (segment, first) = (&samples.signal().segment, samples.first());
+        let row = |row| (segment.seconds_of(first + row), false);
+        lines.rows.clear();
+        lines.rows.extend((0..samples.rows() as u64).map(row));
+        for lost in samples.gaps().iter().cloned().flatten() {
+            lines.rows[lost].1 = true;
         }
-        self.destination.writer.write_all(&self.text)?;
-        self.text.clear();
-        Ok(())
+        samples.codes().clone_into(&mut lines.codes);
+        lines.columns = self.columns.clone();
+        self.crew.push(lines);
+        match self.is_live {
+            true => self.write_all(),
+            false => Ok(()),
+        }
     }
 }

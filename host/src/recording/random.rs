@@ -1,31 +1,21 @@
 //! Reads any samples of a recording, from any number of threads.
 
-use std::ops::{ControlFlow, Range};
-use std::panic::resume_unwind;
-use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock};
-use std::{fs, thread};
+mod slices;
 
-use super::cursor::{Cursor, Piece, Stop};
+use std::fs;
+use std::ops::{ControlFlow, Range};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
 use super::findings::{self, Findings};
-use super::scan::Scan;
 use super::{Ending, Input, Part, PartReader};
 use crate::contract::Stream;
 use crate::error::{Error, ErrorKind};
 use crate::extract::Order;
-use crate::frame::RhdMatrix;
 use crate::progress::{Progress, unwatched};
-use crate::signal::{Channel, Picker, Sample, Segment};
-use crate::simd::cores;
-use crate::store::compressed::SampleRequest;
-use crate::store::{Packing, StreamFile, index_path};
+use crate::signal::{Channel, Sample, Segment};
+use crate::store::{StreamFile, index_path};
 use crate::timeline::{Index, Summary, Window};
-
-/// A further thread pays only if it has at least this much to read.
-const LEAST_SHARE_BYTES: usize = 3 << 20;
-/// Two threads would each decode a compressed block that their shares meet in, so those are long.
-const LEAST_COMPRESSED_SHARE_ROWS: usize = 8192;
-const MAX_SHARES: usize = 8;
 
 /// A recording or a capture, open for random access.
 ///
@@ -196,148 +186,11 @@ impl Recording {
     ///
     /// Lost frames repeat the last good one, as in an export. It gives their numbers.
     pub fn read<T: Sample>(&self, slice: &Slice, out: &mut [T]) -> Result<Vec<Range<u64>>, Error> {
-        let gaps = self.read_on_all_cores(slice, out)?;
+        let gaps = self.read_slice(slice, out)?;
         match (self.file.revised_size(), self.samples.size) {
             (Some(found), Some(indexed)) if found != indexed => Err(self.changed()),
             _ => Ok(gaps),
         }
-    }
-
-    fn read_on_all_cores<T: Sample>(
-        &self,
-        slice: &Slice,
-        out: &mut [T],
-    ) -> Result<Vec<Range<u64>>, Error> {
-        let (lanes, Range { start, end }) = (self.segment_of(slice)?.lanes.len(), &slice.samples);
-        let least_rows = match self.file.packing() {
-            Packing::Plain => LEAST_SHARE_BYTES / RhdMatrix::frame_bytes(lanes as u16),
-            Packing::Compressed => LEAST_COMPRESSED_SHARE_ROWS,
-        };
-        let rows = usize::try_from(end - start).unwrap_or(usize::MAX);
-        let width = (slice.channels).map_or(lanes * RhdMatrix::CHANNELS_PER_LANE, <[_]>::len);
-        let shares = (rows / least_rows.max(1)).min(cores()).min(MAX_SHARES);
-        let can_split = shares > 1 && width > 0 && slice.order == Order::Interleaved;
-        let all_rows = out.get_mut(..rows.saturating_mul(width));
-        let Some(all_rows) = all_rows.filter(|_| can_split) else {
-            return self.read_by_index(slice, out);
-        };
-
-        let share_rows = rows.div_ceil(shares);
-        let firsts = (*start..).step_by(share_rows);
-        let waiting = Mutex::new(all_rows.chunks_mut(share_rows * width).zip(firsts));
-        let next = || waiting.lock().ok()?.next();
-        let read_shares = || -> Result<Vec<_>, Error> {
-            let mut gaps = Vec::new();
-            while let Some((out, first)) = next() {
-                let samples = first..first + (out.len() / width) as u64;
-                gaps.extend(self.read_by_index(&Slice { samples, ..*slice }, out)?);
-            }
-            Ok(gaps)
-        };
-        let mut gaps = thread::scope(|scope| {
-            // Threads that cannot be started only make it slower.
-            let named = |_| thread::Builder::new().name("kdi-slice".into());
-            let helpers = (1..shares).map(named);
-            let helpers =
-                Vec::from_iter(helpers.flat_map(|one| one.spawn_scoped(scope, read_shares)));
-            let mut gaps = read_shares()?;
-            for helper in helpers {
-                gaps.extend(helper.join().unwrap_or_else(|bug| resume_unwind(bug))?);
-            }
-            Ok::<_, Error>(gaps)
-        })?;
-        gaps.sort_by_key(|gap| gap.start);
-        gaps.dedup_by(|later, earlier| {
-            let is_one_gap = earlier.end == later.start;
-            earlier.end = if is_one_gap { later.end } else { earlier.end };
-            is_one_gap
-        });
-        Ok(gaps)
-    }
-
-    fn read_by_index<T: Sample>(
-        &self,
-        slice: &Slice,
-        out: &mut [T],
-    ) -> Result<Vec<Range<u64>>, Error> {
-        let (segment, Range { start, end }) = (self.segment_of(slice)?, slice.samples.clone());
-        let mut picker = Picker::by_index(&segment.lanes, slice.channels, self.input.scale())?;
-        picker.check_room(slice.order, end - start, out.len())?;
-        let mut gaps: Vec<Range<u64>> = Vec::new();
-        if start == end || slice.channels.is_some_and(<[_]>::is_empty) {
-            return Ok(gaps);
-        }
-
-        let position = self.positions[slice.segment];
-        if self.read_compressed(position, slice, out)? {
-            return Ok(gaps);
-        }
-        let scan = Scan::of_file(self.file.clone(), Stream::Samples, self.input.ending());
-        let mut cursor = Cursor::new(scan);
-        cursor.seek(&self.samples, (position, start), position)?;
-        let mut row = 0;
-        let mut stop = Stop::SegmentEnd;
-        while stop != Stop::Reached {
-            match (stop, cursor.newest_segment()) {
-                (Stop::Starved, _) | (Stop::SegmentEnd, None) => {}
-                (Stop::SegmentEnd, Some(met)) if met.index < position => cursor.enter(u64::MAX - 1),
-                (Stop::SegmentEnd, Some(met))
-                    if (met.index, met.first_tick) == (position, segment.first_tick) =>
-                {
-                    cursor.enter(start);
-                }
-                _ => return Err(self.changed()),
-            }
-            let is_there = cursor
-                .newest_segment()
-                .is_some_and(|met| met.index == position);
-            let until = if is_there { end } else { u64::MAX };
-            stop = cursor.deliver(until, &mut unwatched, |piece| match piece {
-                Piece::Frames(block, _) => {
-                    picker.pick(block, slice.order, out, row);
-                    row += block.len();
-                }
-                Piece::Lost(lost, last_good) => {
-                    let rows = row..row + (lost.end - lost.start) as usize;
-                    picker.pick(&last_good.into(), slice.order, out, row);
-                    row = rows.end;
-                    picker.repeat(slice.order, out, rows);
-                    gaps.push(lost);
-                }
-            })?;
-        }
-        Ok(gaps)
-    }
-
-    /// Takes samples straight from compressed blocks, if their frames lie side by side.
-    fn read_compressed<T: Sample>(
-        &self,
-        position: usize,
-        slice: &Slice,
-        out: &mut [T],
-    ) -> Result<bool, Error> {
-        let Range { start, end } = slice.samples;
-        let extents = self.samples.extents_of(position..position + 1);
-        let begun = &extents[..extents.partition_point(|extent| extent.sample <= start)];
-        let whole = begun.last().filter(|extent| end <= extent.samples().end);
-        let Some(extent) = whole.filter(|_| self.file.packing() == Packing::Compressed) else {
-            return Ok(false);
-        };
-        let all = Vec::from_iter(
-            0..self.segments[slice.segment].lanes.len() * RhdMatrix::CHANNELS_PER_LANE,
-        );
-        let request = SampleRequest {
-            offset: extent.offset_of(start - extent.sample),
-            frame_bytes: extent.frame_bytes as usize,
-            frames: (end - start) as usize,
-            channels: slice.channels.unwrap_or(&all),
-            order: slice.order,
-        };
-        let scale = self.input.scale().amplifier_microvolts as f32;
-        let is_on_time = &|frame: usize, timestamp| {
-            extent.is_on_time(start - extent.sample + frame as u64, timestamp)
-        };
-        self.file.read_samples(request, is_on_time, scale, out)
     }
 
     /// The segment with this index.

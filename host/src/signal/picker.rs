@@ -102,13 +102,10 @@ impl Picker {
                 return Err(no_such_channel(&channel.name(), lanes));
             }
             picker.scale = channel.microvolts_per_code as f32;
-            let index = lane * RhdMatrix::CHANNELS_PER_LANE + usize::from(number);
-            match picker.runs.last_mut() {
-                Some((run, first)) if run.end == index && *first + run.len() == column => {
-                    run.end += 1;
-                }
-                _ => picker.runs.push((index..index + 1, column)),
-            }
+            picker.add(
+                lane * RhdMatrix::CHANNELS_PER_LANE + usize::from(number),
+                column,
+            );
         }
         Ok(picker)
     }
@@ -119,15 +116,34 @@ impl Picker {
         indices: Option<&[usize]>,
         scale: Scale,
     ) -> Result<Self, Error> {
-        let all = Channel::amplifiers(lanes, scale);
-        let Some(indices) = indices else {
-            return Self::new(lanes, &all);
+        let all = lanes.len() * RhdMatrix::CHANNELS_PER_LANE;
+        let mut picker = Self {
+            lanes: lanes.len(),
+            width: indices.map_or(all, <[_]>::len),
+            scale: scale.amplifier_microvolts as f32,
+            runs: Vec::from_iter(indices.is_none().then_some((0..all, 0))),
+            ..Self::default()
         };
-        let chosen = indices.iter().map(|&index| {
-            let missing = || no_such_channel(&format!("channel {index}"), lanes);
-            all.get(index).copied().ok_or_else(missing)
-        });
-        Self::new(lanes, &chosen.collect::<Result<Vec<_>, _>>()?)
+        for (column, &index) in indices.unwrap_or_default().iter().enumerate() {
+            if index >= all {
+                return Err(no_such_channel(&format!("channel {index}"), lanes));
+            }
+            picker.add(index, column);
+        }
+        Ok(picker)
+    }
+
+    /// Puts the amplifier channel with this index into `column`.
+    fn add(&mut self, index: usize, column: usize) {
+        match self.runs.last_mut() {
+            Some((run, first)) if run.end == index && *first + run.len() == column => run.end += 1,
+            _ => self.runs.push((index..index + 1, column)),
+        }
+    }
+
+    /// The number of columns.
+    pub(crate) fn width(&self) -> usize {
+        self.width
     }
 
     /// Fails unless so many rows fit an array of this length.
@@ -249,7 +265,7 @@ impl Picker {
     }
 
     /// The distances in `out` from one row to the next, and from one column to the next.
-    fn steps(&self, order: Order) -> (usize, usize) {
+    pub(crate) fn steps(&self, order: Order) -> (usize, usize) {
         match order {
             Order::Interleaved => (self.width, 1),
             Order::ChannelMajor { stride } => (1, stride),

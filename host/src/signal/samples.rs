@@ -7,12 +7,11 @@ use std::sync::Arc;
 use super::{Channel, Picker, Sample, Segment};
 use crate::extract::Order;
 use crate::frame::{Frame, ticks_between};
+use crate::simd::PageAligned;
 use crate::stream::Block;
 
 /// Enough to make a write cheap, and little enough to stay in the L2 cache beside a read.
 const DEFAULT_SAMPLES: usize = 64 << 10;
-/// On some processors the kernel copies several times faster from the start of a page.
-const PAGE_BYTES: usize = 4096;
 
 /// What the rows of one segment are.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,9 +34,7 @@ pub struct Samples {
     max_rows: Option<usize>,
     capacity: usize,
     width: usize,
-    buffer: Vec<i16>,
-    /// Where the first row lies in `buffer`.
-    start: usize,
+    buffer: PageAligned<i16>,
     ticks: Vec<i64>,
     gaps: Vec<Range<usize>>,
 }
@@ -73,7 +70,7 @@ impl Samples {
 
     /// The signed codes, as `codes[row * channels + channel]`.
     pub fn codes(&self) -> &[i16] {
-        &self.buffer[self.start..][..self.rows() * self.width]
+        &self.buffer[..self.rows() * self.width]
     }
 
     /// Fills the start of `out` with the codes (`i16`), or with the codes times their channels'
@@ -99,7 +96,7 @@ impl Samples {
     /// The codes, for a source that changes them in place.
     pub fn codes_mut(&mut self) -> &mut [i16] {
         let length = self.rows() * self.width;
-        &mut self.buffer[self.start..][..length]
+        &mut self.buffer[..length]
     }
 
     /// Each row's time on the device's clock. Where a frame was lost or its timestamp was false,
@@ -138,7 +135,7 @@ impl Samples {
         self.width = signal.channels.len();
         let default_rows = (DEFAULT_SAMPLES / self.width.max(1)).max(1);
         self.capacity = self.max_rows.unwrap_or(default_rows);
-        self.grow_to(self.capacity.min(default_rows));
+        (self.buffer).grow(self.capacity.min(default_rows) * self.width, 0);
     }
 
     /// For a source: how many more rows the caller asked for.
@@ -156,8 +153,8 @@ impl Samples {
             Some(gap) if gap.end == from => gap.end = to,
             _ => self.gaps.push(from..to),
         }
-        self.grow_to(to);
-        &mut self.buffer[self.start..][from * self.width..to * self.width]
+        self.buffer.grow(to * self.width, from * self.width);
+        &mut self.buffer[from * self.width..to * self.width]
     }
 
     /// Appends the frames of `block`, the first of which is at `tick`.
@@ -190,18 +187,6 @@ impl Samples {
             let from = last * self.width;
             picker.complete(next, &mut self.codes_mut()[from..]);
         }
-    }
-
-    fn grow_to(&mut self, rows: usize) {
-        let needed = rows * self.width;
-        if self.start + needed <= self.buffer.len() {
-            return;
-        }
-        let mut buffer = vec![0; needed.max(2 * self.buffer.len()) + PAGE_BYTES / 2];
-        let start = buffer.as_ptr().addr().wrapping_neg() % PAGE_BYTES / 2;
-        let old = &self.buffer[self.start..];
-        buffer[start..][..old.len()].copy_from_slice(old);
-        (self.buffer, self.start) = (buffer, start);
     }
 }
 

@@ -1,26 +1,24 @@
-//! Reads a file in order on a second thread, so that copying or decompressing its bytes overlaps
-//! with decoding them.
+//! Reads a file in order on other cores, so that copying or decompressing its bytes overlaps with
+//! decoding them.
 
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
-use std::thread::{self, JoinHandle};
-use std::{mem, process};
 
-use super::StreamFile;
+use super::{Packing, StreamFile};
 use crate::error::Error;
-use crate::simd::cores;
+use crate::simd::{Crew, PAGE_BYTES, PageAligned, cores};
 
-/// The kernel's copy is several times slower on some processors unless it is page aligned.
-const PAGE_BYTES: usize = 4096;
 /// Large enough that waking a thread for each costs little.
 const READ_BYTES: usize = 512 << 10;
-const READS_AHEAD: usize = 3;
+/// With more threads than these, the caller's decoding sets the pace.
+const COPYING_THREADS: usize = 3;
+const DECOMPRESSING_THREADS: usize = 8;
 
 /// The bytes of one read.
 #[derive(Default)]
 pub(super) struct ReadBuffer {
-    memory: Vec<u8>,
+    memory: PageAligned<u8>,
     /// Where those lie that have not been used yet.
     unused: Range<usize>,
 }
@@ -33,15 +31,18 @@ impl ReadBuffer {
         bytes: usize,
         read: impl FnOnce(&mut [u8]) -> Result<usize, Error>,
     ) -> Result<usize, Error> {
-        if self.memory.len() < bytes + PAGE_BYTES {
-            self.memory = vec![0; bytes + PAGE_BYTES];
-        }
-        let start = self.memory.as_ptr().addr().wrapping_neg() % PAGE_BYTES;
-        // Ending on a page of the file makes the next read begin on one.
-        let length = bytes - offset as usize % PAGE_BYTES;
-        let count = read(&mut self.memory[start..][..length])?;
-        self.unused = start..start + count;
-        Ok(count)
+        self.fill_exactly(up_to_a_page(offset, bytes), read)
+    }
+
+    fn fill_exactly(
+        &mut self,
+        bytes: usize,
+        read: impl FnOnce(&mut [u8]) -> Result<usize, Error>,
+    ) -> Result<usize, Error> {
+        self.clear();
+        self.memory.grow(bytes, 0);
+        self.unused.end = read(&mut self.memory[..bytes])?;
+        Ok(self.unused.end)
     }
 
     /// Gives `take` the unused bytes, and keeps those that it leaves.
@@ -57,69 +58,70 @@ impl ReadBuffer {
     }
 }
 
-pub(super) struct ReadAhead {
-    /// `None` only while it is dropped.
-    helper: Option<Helper>,
-    process: u32,
+/// Shortens a read to end on a page of the file, so that the next one begins on one.
+fn up_to_a_page(offset: u64, bytes: usize) -> usize {
+    bytes - offset as usize % PAGE_BYTES
 }
 
-struct Helper {
-    spent: Sender<ReadBuffer>,
-    filled: Receiver<ReadBuffer>,
-    thread: JoinHandle<()>,
+pub(super) struct ReadAhead {
+    file: Arc<StreamFile>,
+    /// Where the next read that is planned begins.
+    offset: u64,
+    /// `None` once a read has failed or met the end.
+    crew: Option<Crew<Read>>,
+}
+
+struct Read {
+    file: Arc<StreamFile>,
+    offset: u64,
+    bytes: usize,
+    buffer: ReadBuffer,
+}
+
+impl Read {
+    /// If it fails, the buffer is empty.
+    fn run(&mut self) {
+        let read = |room: &mut [u8]| self.file.read_at(self.offset, room);
+        let _ = self.buffer.fill_exactly(self.bytes, read);
+    }
 }
 
 impl ReadAhead {
-    /// Starts to read at `offset`, unless there is no second core or thread to be had.
-    pub(super) fn start(file: Arc<StreamFile>, mut offset: u64) -> Option<Self> {
-        if cores() < 2 {
-            return None;
-        }
-        let ((spent, to_fill), (done, filled)) = (channel(), channel());
-        let read_all = move || {
-            let fresh = (0..READS_AHEAD).map(|_| ReadBuffer::default());
-            for mut buffer in fresh.chain(to_fill) {
-                match buffer.fill(offset, READ_BYTES, |room| file.read_at(offset, room)) {
-                    Ok(count @ 1..) if done.send(buffer).is_ok() => offset += count as u64,
-                    _ => return,
-                }
-            }
+    /// Starts to read at `offset`, unless there is no second core.
+    pub(super) fn start(file: Arc<StreamFile>, offset: u64) -> Option<Self> {
+        let threads = match file.packing() {
+            Packing::Plain => COPYING_THREADS,
+            Packing::Compressed => DECOMPRESSING_THREADS,
         };
-        let named = thread::Builder::new().name("kdi-read-ahead".into());
-        let thread = named.spawn(read_all).ok()?;
-        Some(Self {
-            helper: Some(Helper {
-                spent,
-                filled,
-                thread,
-            }),
-            process: process::id(),
+        (cores() > 1).then(|| Self {
+            file,
+            offset,
+            crew: Some(Crew::new("kdi-read-ahead", threads, Read::run)),
         })
     }
 
     /// Swaps `buffer` for the next bytes, and counts them. After `None` the caller reads on by
     /// itself, and so meets the file's end or its error.
     pub(super) fn next(&mut self, buffer: &mut ReadBuffer) -> Option<usize> {
-        let helper = self.helper.as_ref().filter(|_| !self.is_forked())?;
-        let spent = mem::replace(buffer, helper.filled.recv().ok()?);
-        let _ = helper.spent.send(spent);
-        Some(buffer.unused.len())
-    }
-
-    /// A forked child has no helper thread.
-    fn is_forked(&self) -> bool {
-        self.process != process::id()
-    }
-}
-
-impl Drop for ReadAhead {
-    fn drop(&mut self) {
-        match self.helper.take() {
-            Some(helper) if !self.is_forked() => {
-                drop((helper.spent, helper.filled));
-                let _ = helper.thread.join();
-            }
-            inherited => mem::forget(inherited),
+        let crew = self.crew.as_mut().filter(|crew| !crew.is_inherited())?;
+        while !crew.is_full() {
+            let (file, offset) = (self.file.clone(), self.offset);
+            let bytes =
+                (file.whole_blocks(offset, READ_BYTES)).unwrap_or(up_to_a_page(offset, READ_BYTES));
+            self.offset += bytes as u64;
+            crew.push(Read {
+                file,
+                offset,
+                bytes,
+                buffer: mem::take(buffer),
+            });
         }
+        let read = crew.pop()?;
+        *buffer = read.buffer;
+        // If the file has grown since, the later reads would leave a hole after a short one.
+        if buffer.unused.len() < read.bytes {
+            self.crew = None;
+        }
+        Some(buffer.unused.len()).filter(|&count| count > 0)
     }
 }

@@ -8,8 +8,6 @@ use std::time::SystemTime;
 use super::compressed::{RandomReader, SampleRequest, Tail, sniff_file};
 use super::{Packing, positioned};
 use crate::error::Error;
-use crate::signal::Sample;
-use crate::simd;
 
 #[derive(Debug)]
 pub(crate) struct StreamFile {
@@ -87,24 +85,26 @@ impl StreamFile {
         count.map_err(Error::reading(&self.path))
     }
 
-    /// Writes samples to `out` without building their frames, which only a compressed stream can.
+    /// In a compressed stream, how many bytes to read at `offset` so that no block is decoded
+    /// twice. They are `least` or more, unless the blocks end sooner.
+    pub(super) fn whole_blocks(&self, offset: u64, least: usize) -> Option<usize> {
+        match &self.bytes {
+            Bytes::Plain(_) => None,
+            Bytes::Compressed(reader) => reader.whole_blocks(offset, least),
+        }
+    }
+
+    /// Gives `take` samples without building their frames, which only a compressed stream can.
     /// After `false` the frames must be read instead.
-    pub(crate) fn read_samples<T: Sample>(
+    pub(crate) fn read_samples(
         &self,
         request: SampleRequest,
         is_on_time: &dyn Fn(usize, u64) -> bool,
-        scale: f32,
-        out: &mut [T],
+        take: &mut dyn FnMut(usize, &[i16]),
     ) -> Result<bool, Error> {
         let Bytes::Compressed(reader) = &self.bytes else {
             return Ok(false);
         };
-        let convert = &mut |at: usize, codes: &[i16]| {
-            let slots = out[at..at + codes.len()].iter_mut().zip(codes);
-            simd::widest(|| slots.for_each(|(slot, &code)| *slot = T::from_code(code, scale)));
-        };
-        reader
-            .read_samples(request, is_on_time, convert)
-            .map_err(Error::reading(&self.path))
+        (reader.read_samples(request, is_on_time, take)).map_err(Error::reading(&self.path))
     }
 }

@@ -27,14 +27,17 @@ const WORTH_CODING_BELOW: f32 = 7.2;
 pub(super) struct Deflater {
     tokens: Vec<u16>,
     out: Vec<u8>,
+    stream_bytes: usize,
 }
 
 impl Deflater {
-    /// The stream that inflates to the planes, end to end. A row has `width` bytes, 1,024 at most.
-    pub(super) fn compress(&mut self, planes: [&[u8]; 2], width: usize) -> &[u8] {
+    /// Makes a stream that inflates to the planes, end to end. A row has `width` bytes, 1,024 at most.
+    pub(super) fn compress(&mut self, planes: [&[u8]; 2], width: usize) {
         // No token takes 2 bytes for each that it stands for. The rest is for headers.
         let room = 2 * (planes[0].len() + planes[1].len()) + 1024;
-        self.out.resize(room.max(self.out.len()), 0);
+        if self.out.len() < room {
+            self.out = vec![0; room];
+        }
         let mut bits = Bits::new(&mut self.out);
         bits.bytes(&[0x78, 0x01]);
         let mut checksum = simd_adler32::Adler32::new();
@@ -53,8 +56,12 @@ impl Deflater {
         }
         stored_block(&[], true, &mut bits);
         bits.bytes(&checksum.finish().to_be_bytes());
-        let length = bits.at;
-        &self.out[..length]
+        self.stream_bytes = bits.at;
+    }
+
+    /// The last stream that was made.
+    pub(super) fn stream(&self) -> &[u8] {
+        &self.out[..self.stream_bytes]
     }
 }
 

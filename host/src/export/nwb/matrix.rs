@@ -1,14 +1,20 @@
 //! A growing dataset of samples, compressed a band of rows at a time.
 
+use std::mem;
+
 use rust_hdf5::{H5Dataset, H5Group, Hdf5Error};
 
 use super::deflate::Deflater;
+use crate::simd::Crew;
 
 /// A reader inflates whole chunks, so these sizes keep one channel, or a moment of all, quick to read.
 const MAX_CHUNK_COLUMNS: usize = 64;
 const CHUNK_SAMPLES: usize = 256 << 10;
 /// The most samples that wait in memory, in one chunk for each group of columns.
 const BAND_SAMPLES: usize = 4 << 20;
+/// With more threads than these, reading and writing set the pace.
+const MAX_THREADS: usize = 6;
+const HAS_SAMPLES: &str = "the first band makes the dataset, and a segment has samples";
 
 /// A chunk's low bytes and its high bytes, which is HDF5's shuffle filter.
 type Planes = [Vec<u8>; 2];
@@ -23,7 +29,22 @@ pub(super) struct Matrix {
     band: Vec<Planes>,
     band_rows: usize,
     written_rows: u64,
+    written_chunks: u64,
+    crew: Crew<Chunk>,
+}
+
+#[derive(Default)]
+struct Chunk {
+    planes: Planes,
+    columns: usize,
     deflater: Deflater,
+}
+
+impl Chunk {
+    fn deflate(&mut self) {
+        let [low, high] = &self.planes;
+        self.deflater.compress([low, high], self.columns);
+    }
 }
 
 impl Matrix {
@@ -40,7 +61,8 @@ impl Matrix {
             band: vec![Planes::default(); chunks_across],
             band_rows: 0,
             written_rows: 0,
-            deflater: Deflater::default(),
+            written_chunks: 0,
+            crew: Crew::new("kdi-deflate", MAX_THREADS, Chunk::deflate),
         }
     }
 
@@ -71,9 +93,15 @@ impl Matrix {
             let planes =
                 (low[start..].chunks_exact_mut(size)).zip(high[start..].chunks_exact_mut(size));
             for (row, (low, high)) in codes.chunks_exact(width).zip(planes) {
-                for (code, (low, high)) in row[columns.clone()].iter().zip(low.iter_mut().zip(high))
+                for (code, (low, high)) in row[columns.clone()]
+                    .iter()
+                    .zip(low.iter_mut().zip(&mut *high))
                 {
                     [*low, *high] = code.to_le_bytes();
+                }
+                if columns.len() < size {
+                    low[columns.len()..].fill(0);
+                    high[columns.len()..].fill(0);
                 }
             }
         }
@@ -91,16 +119,31 @@ impl Matrix {
                 none.insert(builder.shuffle_deflate(1).create("data")?)
             }
         };
-        let band = self.written_rows / self.chunk_rows as u64;
-        for (across, planes) in (0..).zip(&mut self.band) {
+        let used = self.band_rows * self.chunk_columns;
+        self.written_rows += mem::take(&mut self.band_rows) as u64;
+        // Growing the dataset to whole chunks and cutting it back would deflate the last ones again.
+        dataset.extend(&[self.written_rows, self.columns as u64])?;
+        for across in 0..self.band.len() {
+            let done = self.crew.pop_if_full().map(|chunk| self.write(chunk));
+            let mut chunk = done.transpose()?.unwrap_or_default();
+            mem::swap(&mut chunk.planes, &mut self.band[across]);
             // HDF5 stores the last band's chunks whole.
-            let used = self.band_rows * self.chunk_columns;
-            planes.iter_mut().for_each(|plane| plane[used..].fill(0));
-            let bytes = (self.deflater).compress([&planes[0], &planes[1]], self.chunk_columns);
-            dataset.write_chunk_raw_at(&[band, across], bytes, 0)?;
+            for plane in &mut chunk.planes {
+                plane.truncate(used);
+                plane.resize(self.chunk_rows * self.chunk_columns, 0);
+            }
+            chunk.columns = self.chunk_columns;
+            self.crew.push(chunk);
         }
-        self.written_rows += std::mem::take(&mut self.band_rows) as u64;
         Ok(())
+    }
+
+    /// Gives the chunk back, to be used again.
+    fn write(&mut self, chunk: Chunk) -> Result<Chunk, Hdf5Error> {
+        let dataset = self.dataset.as_ref().expect(HAS_SAMPLES);
+        dataset.write_chunk_raw(self.written_chunks, chunk.deflater.stream(), 0)?;
+        self.written_chunks += 1;
+        Ok(chunk)
     }
 
     /// Gives the dataset, which must have had a row.
@@ -108,8 +151,9 @@ impl Matrix {
         if self.band_rows > 0 {
             self.write_band()?;
         }
-        let dataset = self.dataset.expect("a segment has samples");
-        dataset.set_extent(&[self.written_rows, self.columns as u64])?;
-        Ok(dataset)
+        while let Some(chunk) = self.crew.pop() {
+            self.write(chunk)?;
+        }
+        Ok(self.dataset.expect(HAS_SAMPLES))
     }
 }

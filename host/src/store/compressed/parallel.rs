@@ -4,16 +4,16 @@ use std::io::{self, Read, Write};
 use std::ops::AddAssign;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
-use std::thread;
 
 use super::super::ANCHOR;
-use super::codec::{BlockEncoder, prefer_large_pages};
+use super::codec::BlockEncoder;
 use super::header::{Chain, Header};
 use super::scan::Tail;
 use super::sequential::{Piece, Pieces};
 use super::writer::{PREVIEW_BYTES, block_end, bytes_wanted, write_block, write_end_mark};
 use crate::error::Error;
 use crate::progress::{self, Progress};
+use crate::simd::{cores, prefer_large_pages, with_helpers};
 
 /// Reading and writing are done in turn, and cannot feed more threads than this.
 const MAX_THREADS: usize = 16;
@@ -173,25 +173,11 @@ fn in_order<W: Default>(
         alarm.0 = None;
         Ok(())
     };
-    thread::scope(|scope| {
-        let threads = crate::simd::cores().min(MAX_THREADS);
-        // Threads that cannot be started only make it slower.
-        let spawn = |_| {
-            thread::Builder::new()
-                .name("kdi-codec".into())
-                .spawn_scoped(scope, || run(&mut progress::unwatched))
-                .ok()
-        };
-        let others = Vec::from_iter((1..threads).filter_map(spawn));
-        let own = run(progress);
-        others.into_iter().fold(own, |first, other| {
-            first.and(
-                other
-                    .join()
-                    .unwrap_or_else(|bug| std::panic::resume_unwind(bug)),
-            )
-        })
-    })?;
+    let (helpers, help) = (cores().min(MAX_THREADS) - 1, || {
+        run(&mut progress::unwatched)
+    });
+    let results = with_helpers("kdi-codec", helpers, help, || run(progress));
+    results.into_iter().collect::<Result<(), _>>()?;
     progress::report(progress, done.into_inner())
 }
 

@@ -81,6 +81,13 @@ impl RandomReader {
                     rest[..count].fill(0);
                     count
                 }
+                Found::Block(block)
+                    if offset == block.offset
+                        && let Some(whole) = rest.get_mut(..block.header.plain_bytes as usize) =>
+                {
+                    self.decode(block, whole)?;
+                    whole.len()
+                }
                 Found::Block(block) => {
                     let plain = self.plain_bytes_of(block)?;
                     io::Read::read(&mut &plain[(offset - block.offset) as usize..], rest)?
@@ -88,6 +95,18 @@ impl RandomReader {
             };
         }
         Ok(filled)
+    }
+
+    /// The bytes from `offset` to the end of a block, over as many blocks as it takes to reach
+    /// `least`. It is `None` if no block is at `offset`.
+    pub(crate) fn whole_blocks(&self, offset: u64, least: usize) -> Option<usize> {
+        let mut end = offset;
+        while end - offset < least as u64
+            && let Ok(Found::Block(block)) = self.find(end)
+        {
+            end = block.end();
+        }
+        (end > offset).then_some((end - offset) as usize)
     }
 
     /// Gives `take` samples and their indices in an array, without building their frames.
@@ -189,6 +208,15 @@ impl RandomReader {
         result
     }
 
+    fn decode(&self, block: Placed, plain: &mut [u8]) -> io::Result<()> {
+        self.with_scratch(|scratch| {
+            let body = room_for(&mut scratch.body, block.header.body_bytes as usize);
+            let count = read_at(&self.file, block.body_position(), body)?;
+            scratch.decoder.decode(block.header, &body[..count], plain);
+            Ok(())
+        })
+    }
+
     fn plain_bytes_of(&self, block: Placed) -> io::Result<Arc<Vec<u8>>> {
         let (position, user, len) = (
             block.position,
@@ -220,14 +248,7 @@ impl RandomReader {
             .unwrap_or_default();
         room_for(&mut plain, len);
         plain.truncate(len);
-        self.with_scratch(|scratch| {
-            let body = room_for(&mut scratch.body, block.header.body_bytes as usize);
-            let count = read_at(&self.file, block.body_position(), body)?;
-            scratch
-                .decoder
-                .decode(block.header, &body[..count], &mut plain);
-            io::Result::Ok(())
-        })?;
+        self.decode(block, &mut plain)?;
         let plain = Arc::new(plain);
         lock(&self.kept).push(Kept {
             position,

@@ -3,7 +3,6 @@
 mod columns;
 mod fields;
 mod lane;
-mod pages;
 mod pair_codes;
 mod residuals;
 mod rows;
@@ -18,7 +17,6 @@ use std::panic::{self, AssertUnwindSafe};
 pub use fields::Fields;
 use fields::put_number;
 use lane::CHANNELS;
-pub use pages::prefer_large_pages;
 pub use set::MAX_FRAMES;
 use set::{
     DecodeFrames, DecodeSamples, DecodeTimestamp, EncodeSet, FoundSet, Set, SetDecoder, SetEncoder,
@@ -28,6 +26,7 @@ use vector::Vectors;
 
 use super::header::{HEADER_BYTES, Header};
 use crate::extract::Order;
+use crate::simd::prefer_large_pages;
 use crate::stream::{Block, Decoder, Event, HOST_CARRY_BYTES};
 
 /// Fewer frames than this take less room as they are.

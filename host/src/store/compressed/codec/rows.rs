@@ -1,7 +1,7 @@
 //! Working memory for channels' values over a block's frames.
 
-use super::prefer_large_pages;
 use super::vector::{Values, WIDTH};
+use crate::simd::PageAligned;
 
 /// The values in a cache line.
 pub const LINE: usize = 2 * WIDTH;
@@ -9,9 +9,7 @@ pub const LINE: usize = 2 * WIDTH;
 /// Rows of whole vectors, which begin on cache lines.
 #[derive(Default)]
 pub struct Rows {
-    values: Vec<i16>,
-    /// Where the first cache line begins in `values`.
-    start: usize,
+    values: PageAligned<i16>,
     stride: usize,
 }
 
@@ -20,12 +18,7 @@ impl Rows {
     pub fn reshape(&mut self, rows: usize, length: usize) {
         // An odd number of cache lines keeps the rows from competing for a few of the cache's sets.
         self.stride = (length.div_ceil(LINE) | 1) * 2;
-        let needed = rows * self.stride * WIDTH + LINE;
-        if self.values.len() < needed {
-            self.values = vec![0; needed];
-            prefer_large_pages(&self.values);
-        }
-        self.start = self.values.as_ptr().align_offset(64).min(LINE);
+        self.values.grow(rows * self.stride * WIDTH + LINE, 0);
     }
 
     /// The vectors from one row to the next.
@@ -35,6 +28,6 @@ impl Rows {
 
     /// The rows from `first` on.
     pub fn from(&mut self, first: usize) -> &mut [Values] {
-        &mut self.values[self.start..].as_chunks_mut().0[first * self.stride..]
+        &mut self.values.as_chunks_mut().0[first * self.stride..]
     }
 }

@@ -3,6 +3,14 @@
 
 #![allow(unsafe_code)]
 
+mod cores;
+mod crew;
+mod pages;
+
+pub(crate) use cores::{cores, share_out, with_helpers};
+pub(crate) use crew::Crew;
+pub(crate) use pages::{PAGE_BYTES, PageAligned, prefer_large_pages};
+
 /// How many channels are worked on at once: one lane's.
 pub(crate) const GROUP: usize = 32;
 
@@ -49,10 +57,4 @@ impl<T: Copy + Default> Group<T> {
         }
         group
     }
-}
-
-/// The cores that this process may use. Asking the system reads several files, so it is done once.
-pub(crate) fn cores() -> usize {
-    static CORES: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }

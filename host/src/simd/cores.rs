@@ -1,0 +1,39 @@
+//! Work that the caller shares with other cores, and waits for.
+//!
+//! Threads are started for each job, since a pool's would be missing in a forked child, and Python
+//! programs fork. A thread that cannot be started only makes the job slower.
+
+use std::panic::resume_unwind;
+use std::sync::{Mutex, OnceLock};
+use std::thread;
+
+/// The cores that this process may use. Asking the system reads several files, so it is done once.
+pub(crate) fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| thread::available_parallelism().map_or(1, usize::from))
+}
+
+/// Runs `own` here and `other` on each of so many `helpers`. The first result is that of `own`.
+pub(crate) fn with_helpers<T: Send>(
+    name: &str,
+    helpers: usize,
+    other: impl Fn() -> T + Sync,
+    own: impl FnOnce() -> T,
+) -> Vec<T> {
+    thread::scope(|scope| {
+        let builders = (0..helpers).map(|_| thread::Builder::new().name(name.into()));
+        let threads = Vec::from_iter(builders.flat_map(|one| one.spawn_scoped(scope, &other)));
+        let others = threads.into_iter().map(|thread| thread.join());
+        let others = others.map(|result| result.unwrap_or_else(|bug| resume_unwind(bug)));
+        [own()].into_iter().chain(others).collect()
+    })
+}
+
+/// Does `work` on each share of a job at the same time. The results come in any order.
+pub(crate) fn share_out<S: Send, T: Send>(shares: Vec<S>, work: impl Fn(S) -> T + Sync) -> Vec<T> {
+    let (helpers, waiting) = (shares.len().saturating_sub(1), Mutex::new(shares));
+    let next = || waiting.lock().ok()?.pop();
+    let work_on = || Vec::from_iter(std::iter::from_fn(next).map(&work));
+    let results = with_helpers("kdi-share", helpers, work_on, work_on);
+    results.into_iter().flatten().collect()
+}
