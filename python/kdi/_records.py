@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    """Evenly spaced samples. Lost frames keep their places, so sample n lies n periods in."""
+    """Evenly spaced samples. Lost frames keep their places, so sample n is at start + n / rate."""
 
     index: int
     rate: float
@@ -22,11 +22,11 @@ class Segment:
     filled: int
     """How many of those are lost frames."""
     lost_before: int
-    """Frames lost right before it that no earlier segment counts."""
+    """Frames lost right before it, unless they are the last segment's `lost_after`."""
     lost_after: int
     """Frames lost right after it, in a gap that is not filled."""
     cause: str | None
-    """What parts it from the segment before, such as `new_run` or `long_gap`."""
+    """Why it does not continue the segment before, such as `new_run` or `long_gap`."""
     channel_names: tuple[str, ...] = field(repr=False)
 
 
@@ -83,7 +83,7 @@ class Filters:
     """What is done to amplifier channels, in the order of the fields."""
 
     decimate: int | None = None
-    """Keeps one sample in so many, after an anti-alias filter that shifts no time."""
+    """Keeps every nth sample, after an anti-alias filter that shifts no time."""
     notch: float | None = None
     """Removes hum at this frequency in Hz, and at its harmonics below 1 kHz."""
     band: tuple[float | None, float | None] | None = None
@@ -107,7 +107,7 @@ class Threshold:
     band: tuple[float, float] | None = None
     """The detector's own pass band: 300 to 6,000 Hz by default."""
     dead_time: float | None = None
-    """Of a channel's peaks so many seconds apart, only the largest counts: 1 ms by default."""
+    """Of a channel's peaks within this many seconds, only the largest counts: 0.001 by default."""
 
 
 @dataclass(slots=True, eq=False)
@@ -115,7 +115,7 @@ class Spikes:
     """Spikes, as two arrays of one length."""
 
     node_ids: NDArray[np.integer[Any]]
-    """Who fired. A channel's id is `lane id * 32 + channel`."""
+    """The source of each spike. A channel's id is `lane id * 32 + channel`."""
     times: NDArray[Any]
     units: Literal["s", "ms", "us", "step"]
     step: float | None = None

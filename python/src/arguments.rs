@@ -76,7 +76,7 @@ pub fn channel_indices(choice: &Object, lanes: &[LaneId]) -> PyResult<Vec<usize>
     Ok(indices)
 }
 
-/// The same choice for a part or a source. It goes by name, since later segments may differ.
+/// The same choice as names, for a source: a later segment may have other indices.
 pub fn channels(choice: Option<Object>, lanes: &[LaneId]) -> PyResult<Option<Channels>> {
     let by_name = |choice| Channels::at(&channel_indices(&choice, lanes)?, lanes).or_raise();
     choice.map(by_name).transpose()

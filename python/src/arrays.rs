@@ -1,6 +1,9 @@
 //! Makes numpy's arrays, and lends their memory to the library.
 
-use numpy::{Element, PyArray1, PyArrayDyn, PyArrayMethods, dtype};
+use numpy::{
+    Element, PyArray1, PyArrayDyn, PyArrayMethods, PyReadwriteArrayDyn, PyUntypedArrayMethods,
+    dtype,
+};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PySlice;
@@ -21,22 +24,21 @@ pub fn empty<'py, T: Element>(py: Python<'py>, shape: &[usize]) -> PyResult<Arra
     Ok(array.cast_into()?)
 }
 
-/// Lends the elements of an array, row after row.
-pub fn fill<T: Element, R>(
-    array: &Array<T>,
-    work: impl FnOnce(&mut [T]) -> PyResult<R>,
-) -> PyResult<R> {
-    let refuse = || argument("the array must be writable, in C order and in no other use");
-    let mut elements = array.try_readwrite().map_err(|_| refuse())?;
-    match numpy::PyUntypedArrayMethods::is_c_contiguous(array) {
-        true => work(elements.as_slice_mut().map_err(|_| refuse())?),
-        false => Err(refuse()),
-    }
+/// Borrows an array whose elements can be filled row after row.
+pub fn borrow<'py, T: Element>(array: &Array<'py, T>) -> PyResult<PyReadwriteArrayDyn<'py, T>> {
+    let usable = array.try_readwrite().ok().filter(|_| is_plain(array));
+    usable.ok_or_else(|| {
+        argument("the array must be writable, aligned, in C order and in no other use")
+    })
+}
+
+fn is_plain<T: Element>(array: &Array<T>) -> bool {
+    array.is_c_contiguous() && array.data().is_aligned()
 }
 
 /// The first elements of an array, in this shape.
 pub fn head<'py, T: Element>(array: &Array<'py, T>, shape: &[usize]) -> PyResult<Object<'py>> {
-    if numpy::PyUntypedArrayMethods::shape(array) == shape {
+    if array.shape() == shape {
         return Ok(array.clone().into_any());
     }
     let length = shape.iter().product::<usize>() as isize;
@@ -45,8 +47,13 @@ pub fn head<'py, T: Element>(array: &Array<'py, T>, shape: &[usize]) -> PyResult
     elements.call_method1("reshape", (shape,))
 }
 
-/// Any array or list as an array of `T` in C order, unless that could change a value.
+/// Any array or list as an array of `T` in C order. It fails if converting would change a value.
 pub fn exactly<'py, T: Element>(values: &Object<'py>, name: &str) -> PyResult<Array<'py, T>> {
+    if let Ok(array) = values.cast::<PyArrayDyn<T>>()
+        && is_plain(array)
+    {
+        return Ok(array.clone());
+    }
     let (numpy, wanted) = (values.py().import("numpy")?, dtype::<T>(values.py()));
     let given = numpy.call_method1("asarray", (values,))?;
     let array = numpy.call_method1("require", (&given, &wanted, ["C", "A"]))?;

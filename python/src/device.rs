@@ -20,7 +20,7 @@ use crate::waiting;
 
 /// The devices that can be opened, as `kdi list --json` has them. Each has its `link`.
 ///
-/// What could not be searched, such as USB without its driver, causes a warning.
+/// It warns if a kind of link cannot be searched, such as USB without its driver.
 #[pyfunction]
 pub fn devices(py: Python<'_>) -> PyResult<Object<'_>> {
     let found = waiting::aside(py, || kdi::device::discover(&Options::default()))?;
@@ -130,10 +130,10 @@ impl Device {
     /// Starts the `samples` or the `digital` stream, or joins it, and gives a `Reader`.
     ///
     /// `lanes` is "all", a mask, or names such as "s0u0-s0u3"; by default, those with a headstage.
-    /// The reader ends after `seconds` of the device's time. Each `chunk` lasts so many seconds.
+    /// The reader ends after `seconds` of the device's time. `chunk` is a chunk's length in seconds.
     ///
-    /// `buffer` is how long you may stay away before frames are lost: 4 s by default. The stream
-    /// keeps `history` seconds for later readers, which may `rewind` that far.
+    /// `buffer` is how long you may go without reading before frames are lost: 4 s by default. The
+    /// stream keeps its last `history` seconds, and a later reader may start `rewind` seconds back.
     #[pyo3(signature = (
         stream="samples", *, lanes=None, seconds=None, chunk=0.01, microvolts=false, buffer=None,
         history=0.0, rewind=0.0
@@ -182,9 +182,9 @@ impl Device {
 
     /// Starts to record both streams to a new or empty folder, as `kdi record` does.
     ///
-    /// `ttl` lists the slots that become digital inputs. `trigger` is one of their lines, whose rise
-    /// starts the recording, `pre` seconds earlier. `probe` is a probeinterface file. `buffer` is
-    /// how long the disk may stall: 10 s by default. `compress` is lossless.
+    /// `ttl` lists the slots that become digital inputs. With a `trigger`, which is one of their
+    /// lines, the recording starts `pre` seconds before that line rises. `probe` is a probeinterface
+    /// file. `buffer` is how long the disk may stall: 10 s by default. `compress` is lossless.
     #[pyo3(signature = (
         folder, *, seconds=None, lanes=None, ttl=None, trigger=None, pre=0.0, meta=None, probe=None,
         compress=false, buffer=None

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use kdi::acquire::StreamHandle;
 use kdi::{ErrorKind, device};
 use pyo3::prelude::*;
 
@@ -65,7 +66,7 @@ pub fn warn_of_loss(py: Python, message: impl Display) -> PyResult<()> {
     Ok(())
 }
 
-/// Issues one `LossWarning` for a stream, whose chunks tell the rest.
+/// Warns only of a stream's first loss. Its chunks report the others.
 #[derive(Default)]
 pub struct FirstLoss(AtomicBool);
 
@@ -74,6 +75,15 @@ impl FirstLoss {
         match self.0.swap(true, Ordering::Relaxed) {
             true => Ok(()),
             false => warn_of_loss(py, message),
+        }
+    }
+
+    /// Some faults, such as a replay that was cut short, show only in the totals.
+    pub fn warn_at_end(&self, py: Python, stream: &StreamHandle) -> PyResult<()> {
+        let totals = stream.totals();
+        match totals.is_clean() {
+            true => Ok(()),
+            false => self.warn(py, totals.verdict()),
         }
     }
 }

@@ -32,6 +32,8 @@ impl Decoder {
     }
 
     /// Takes the next bytes, and lists each `Block`, `Reject`, `Skipped` and `UnknownFormat`.
+    ///
+    /// If Ctrl-C ends it, the decoder is somewhere within `data`: start again with a new one.
     fn decode<'py>(&mut self, py: Python<'py>, data: PyBackedBytes) -> PyResult<Vec<Object<'py>>> {
         let mut input = &*data;
         let found = waiting::here(py, || {
@@ -41,7 +43,7 @@ impl Decoder {
         found.into_iter().map(|one| one.into_python(py)).collect()
     }
 
-    /// Lists what the end of the stream decides about the bytes that were still in doubt.
+    /// Lists the events in the bytes that `decode` held back. Call it at the end of the stream.
     fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
         let found = std::iter::from_fn(|| self.0.finish().map(Found::of));
         found.map(|one| one.into_python(py)).collect()

@@ -15,6 +15,7 @@ mod recording;
 mod records;
 mod source;
 mod spikes;
+mod unclaimed;
 mod waiting;
 
 /// The compiled part of `kdi`.

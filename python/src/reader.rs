@@ -1,13 +1,13 @@
 //! `kdi.Reader`.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use kdi::acquire::{Buffers, Layout, StreamHandle};
+use kdi::Stream;
+use kdi::acquire::{Chunk, Layout, StreamHandle};
 use kdi::dsp::Filtered;
 use kdi::signal::{Channel, Scale};
-use kdi::{ErrorKind, Stream};
-use numpy::{Element, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -18,6 +18,7 @@ use crate::error::{FirstLoss, OrRaise, argument};
 use crate::live::Live;
 use crate::records::{self, CHUNK, Object};
 use crate::source::Source;
+use crate::unclaimed::{Target, Unclaimed};
 use crate::waiting;
 
 /// One reader of a running stream, from `Device.start`. Iterate over it for each `Chunk`.
@@ -28,42 +29,16 @@ use crate::waiting;
 pub struct Reader {
     reader: Live<kdi::Reader>,
     handle: StreamHandle,
-    /// It must stay open for as long as this is read.
+    /// Keeps the device open for as long as this is read.
     device: Py<Device>,
     /// A copy that other threads can look at during a read.
     layout: Mutex<Layout>,
+    unclaimed: Mutex<Unclaimed>,
     scale: Scale,
     stream: Stream,
     chunk: Duration,
     microvolts: bool,
     loss: FirstLoss,
-}
-
-/// What an array of this type is filled with.
-trait Target: Element {
-    fn buffers(out: &mut [Self]) -> Buffers<'_>;
-}
-
-macro_rules! target {
-    ($($element:ty => $field:ident),*) => {$(
-        impl Target for $element {
-            fn buffers(out: &mut [Self]) -> Buffers<'_> {
-                Buffers { $field: Some(out), ..Buffers::default() }
-            }
-        }
-    )*};
-}
-target!(i16 => codes, f32 => microvolts, u16 => digital);
-
-/// Reads again if the read was only cancelled by a Ctrl-C that an earlier read has raised.
-pub fn patiently<T: Send, E: Into<kdi::Error> + Send>(
-    py: Python,
-    mut read: impl FnMut() -> Result<T, E> + Send,
-) -> PyResult<T> {
-    match waiting::here(py, &mut read)?.map_err(Into::into) {
-        Err(error) if error.kind() == ErrorKind::Cancelled => waiting::here(py, read)?.or_raise(),
-        result => result.or_raise(),
-    }
 }
 
 impl Reader {
@@ -80,6 +55,7 @@ impl Reader {
             handle,
             device,
             layout: Mutex::new(reader.layout().clone()),
+            unclaimed: Mutex::new(Unclaimed::new(reader.scale().amplifier_microvolts)),
             scale: reader.scale(),
             reader: Live::new("reader", reader),
             stream,
@@ -89,10 +65,8 @@ impl Reader {
         }
     }
 
-    fn layout(&self) -> std::sync::MutexGuard<'_, Layout> {
-        self.layout
-            .lock()
-            .expect("nothing panics while it holds the layout")
+    fn layout(&self) -> MutexGuard<'_, Layout> {
+        lock(&self.layout)
     }
 
     fn chunk_frames(&self) -> usize {
@@ -113,30 +87,42 @@ impl Reader {
     ) -> PyResult<Option<Object<'py>>> {
         let (py, timeout) = (out.py(), arguments::timeout(timeout)?);
         let timestamps = arrays::empty::<u64>(py, &out.shape()[..1])?;
-        let read = |reader: &mut kdi::Reader, out: &mut [T], timestamps: &mut [u64]| {
-            let chunk = patiently(py, || {
-                let mut buffers = T::buffers(out);
-                buffers.timestamps = Some(timestamps);
-                reader.read(buffers, timeout)
-            });
-            if *self.layout() != *reader.layout() {
-                self.layout().clone_from(reader.layout());
+        self.reader.with(|reader| {
+            let (mut data, mut times) = (arrays::borrow(out)?, arrays::borrow(&timestamps)?);
+            let (data, times) = (data.as_slice_mut()?, times.as_slice_mut()?);
+            let mut chunk = lock(&self.unclaimed).take(data, times);
+            let mut read = Ok(());
+            if chunk.is_none() {
+                read = waiting::read(py, || {
+                    let mut buffers = T::buffers(data);
+                    buffers.timestamps = Some(times);
+                    reader.read(buffers, timeout).map(|taken| chunk = taken)
+                });
+                if *self.layout() != *reader.layout() {
+                    self.layout().clone_from(reader.layout());
+                }
             }
-            chunk
-        };
-        let chunk = self.reader.with(|reader| {
-            arrays::fill(out, |out| {
-                arrays::fill(&timestamps, |timestamps| read(reader, out, timestamps))
-            })
-        })?;
-        let Some(chunk) = chunk else {
-            let verdict = self.handle.totals().verdict();
-            if !verdict.is_clean() {
-                self.loss.warn(py, verdict)?;
+            let Some(chunk) = chunk else {
+                read?;
+                return self.loss.warn_at_end(py, &self.handle).map(|()| None);
+            };
+            let given = read.and_then(|()| self.give(&chunk, out, &timestamps));
+            if given.is_err() {
+                let width = self.shape(1, chunk.channels).iter().product();
+                lock(&self.unclaimed).put_back(chunk, width, data, times);
             }
-            return Ok(None);
-        };
-        let lost = chunk.lost.total();
+            given.map(Some)
+        })
+    }
+
+    /// The `kdi.Chunk` for frames that are at the start of these arrays.
+    fn give<'py, T: Target>(
+        &self,
+        chunk: &Chunk,
+        data: &Array<'py, T>,
+        timestamps: &Array<'py, u64>,
+    ) -> PyResult<Object<'py>> {
+        let (py, lost) = (data.py(), chunk.lost.total());
         if lost > 0 {
             let message = format!(
                 "Lost frames: {lost}. The `lost` of each later chunk counts any more, and the \
@@ -145,15 +131,19 @@ impl Reader {
             self.loss.warn(py, message)?;
         }
         let fields = (
-            arrays::head(out, &self.shape(chunk.frames, chunk.channels))?,
-            arrays::head(&timestamps, &[chunk.frames])?,
+            arrays::head(data, &self.shape(chunk.frames, chunk.channels))?,
+            arrays::head(timestamps, &[chunk.frames])?,
             lost,
             chunk.bad_timestamps,
             chunk.continuity.new_run,
             chunk.layout_changed,
         );
-        CHUNK.make(py, fields).map(Some)
+        CHUNK.make(py, fields)
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[pymethods]
@@ -192,7 +182,7 @@ impl Reader {
         }
     }
 
-    /// What one code is worth.
+    /// The microvolts in one code.
     #[getter]
     fn microvolts_per_code(&self) -> f64 {
         self.scale.amplifier_microvolts
@@ -209,12 +199,13 @@ impl Reader {
     #[getter]
     fn waiting_frames(&self) -> PyResult<u64> {
         self.reader.check_process()?;
-        Ok(self.handle.waiting_frames())
+        Ok(self.handle.waiting_frames() + lock(&self.unclaimed).frames() as u64)
     }
 
     /// The next `frames`, or a chunk of the usual length, in a new array. None at the end.
     ///
-    /// It gives fewer frames at a gap or after `timeout` seconds, and then perhaps none.
+    /// It gives fewer frames at a gap or after `timeout` seconds, and then perhaps none. If Ctrl-C
+    /// ends it, the frames that it had go to the next reads.
     #[pyo3(signature = (frames=None, timeout=None))]
     fn read<'py>(
         &self,
@@ -267,7 +258,8 @@ impl Reader {
 
     /// Turns this reader into a `Source` of some channels, after filters, and closes it.
     ///
-    /// The arguments are as for `Recording.read`.
+    /// The arguments are as for `Recording.read`. The source starts after any frames that an
+    /// interrupted read had taken.
     #[pyo3(signature = (*, channels=None, filters=None))]
     fn source(
         &self,

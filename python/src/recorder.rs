@@ -18,12 +18,12 @@ use crate::{arguments, waiting};
 
 /// A recording in progress, on threads of its own, from `Device.record`.
 ///
-/// Leaving its `with` block finishes it, once it has any `seconds` that it was given. Other
+/// Leaving its `with` block finishes it. If it was given `seconds`, that first waits for them. Other
 /// programs reach it by `attach`, so `kdi mark`, `kdi stop` and `kdi view` work.
 #[pyclass(module = "kdi", frozen)]
 pub struct Recorder {
     running: Live<Running>,
-    /// It must stay open for as long as this records.
+    /// Keeps the device open for as long as this records.
     _device: Py<Device>,
     has_length: bool,
     /// How many of the library's warnings have been issued.
@@ -49,7 +49,7 @@ pub fn start(
 }
 
 impl Running {
-    /// Only calls that are about to return can still share the recorder once it has ended.
+    /// Waits for other threads to let go of the recorder, which they soon do once it has stopped.
     fn finish(self) -> Result<Report, kdi::Error> {
         let Self {
             mut recorder,

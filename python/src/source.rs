@@ -13,7 +13,7 @@ use crate::device::Device;
 use crate::error::FirstLoss;
 use crate::live::Live;
 use crate::records::{self, Object, SAMPLES};
-use crate::{arguments, arrays, reader, waiting};
+use crate::{arguments, arrays, waiting};
 
 /// Chunks of `Samples` from a recording or a live stream, after any filters. Iterate over it.
 ///
@@ -24,13 +24,15 @@ pub struct Source {
     state: Live<State>,
     microvolts: bool,
     loss: FirstLoss,
-    /// For a live stream. Its device must stay open.
+    /// For a live stream: its handle, and the device that it keeps open.
     stream: Option<(StreamHandle, Py<Device>)>,
 }
 
 struct State {
     source: Box<dyn kdi::signal::Source + Send>,
     samples: Samples,
+    /// An exception kept the rows in `samples` from the caller, so the next read gives them.
+    is_unclaimed: bool,
     /// The last chunk's signal, and its `kdi.Segment`.
     segment: Option<(Arc<Signal>, Py<PyAny>)>,
 }
@@ -45,6 +47,7 @@ impl Source {
         let state = State {
             source,
             samples: rows.map_or_else(Samples::default, Samples::with_rows),
+            is_unclaimed: false,
             segment: None,
         };
         Self {
@@ -79,14 +82,15 @@ impl Source {
         self.state.with(|state| {
             loop {
                 if !state.advance(py, timeout)? {
-                    let totals = self.stream.as_ref().map(|(handle, _)| handle.totals());
-                    if let Some(totals) = totals.filter(|totals| !totals.is_clean()) {
-                        self.loss.warn(py, totals.verdict())?;
+                    if let Some((handle, _)) = &self.stream {
+                        self.loss.warn_at_end(py, handle)?;
                     }
                     return Ok(None);
                 } else if state.samples.rows() > 0 {
                     self.warn_of_gaps(py, &state.samples)?;
-                    return state.chunk(py, self.microvolts).map(Some);
+                    let chunk = state.chunk(py, self.microvolts)?;
+                    state.is_unclaimed = false;
+                    return Ok(Some(chunk));
                 } else if timeout != Duration::MAX {
                     return Err(pyo3::exceptions::PyTimeoutError::new_err(
                         "no row came in time",
@@ -96,7 +100,7 @@ impl Source {
         })
     }
 
-    /// For a live stream, the counts of its reader so far.
+    /// For a live stream, the same as `Reader.totals`. For a recording, None.
     #[getter]
     fn totals<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
         self.state.check_process()?;
@@ -131,11 +135,17 @@ impl Source {
 }
 
 impl State {
+    /// Fills `samples`, or gives false at the end.
     fn advance(&mut self, py: Python, timeout: Duration) -> PyResult<bool> {
-        let Self {
-            source, samples, ..
-        } = self;
-        reader::patiently(py, || source.read(samples, timeout))
+        let mut goes_on = true;
+        if !self.is_unclaimed {
+            waiting::read(py, || {
+                goes_on = self.source.read(&mut self.samples, timeout)?;
+                self.is_unclaimed = goes_on && self.samples.rows() > 0;
+                Ok::<_, kdi::Error>(())
+            })?;
+        }
+        Ok(goes_on)
     }
 
     fn chunk<'py>(&mut self, py: Python<'py>, microvolts: bool) -> PyResult<Object<'py>> {
@@ -157,6 +167,8 @@ impl State {
 
 fn copy<'py, T: Sample + Element>(py: Python<'py>, samples: &Samples) -> PyResult<Object<'py>> {
     let array = arrays::empty::<T>(py, &[samples.rows(), samples.signal().channels.len()])?;
-    arrays::fill(&array, |out| waiting::here(py, || samples.copy_to(out)))?;
+    let mut elements = arrays::borrow(&array)?;
+    let out = elements.as_slice_mut()?;
+    waiting::here(py, || samples.copy_to(out))?;
     Ok(array.into_any())
 }

@@ -92,7 +92,7 @@ pub fn read_spikes<'py>(
 
 /// Writes a new spike file, in the format that its extension names: `.json`, `.h5` or `.csv`.
 ///
-/// `sorting` is "by_time", "by_id" or "none". `step` bins the times into whole steps of so many
+/// `sorting` is "by_time", "by_id" or "none". `step` bins the times into whole steps of that many
 /// seconds. KNP's `.json` holds only steps, so there it is 1 ms by default.
 #[pyfunction]
 #[pyo3(signature = (path, spikes, *, sorting="by_time", step=None))]
@@ -116,8 +116,8 @@ pub fn write_spikes(
 
 /// Finds spikes in chunks of codes, with one channel for each of `node_ids`, at the true `rate`.
 ///
-/// With `live` it gives each spike within 1 ms of its peak, and not within 20 ms, but sees it a
-/// little smaller.
+/// A spike is reported up to 20 ms after its peak. With `live` that is 1 ms, and amplitudes come out
+/// a little smaller.
 #[pyclass(module = "kdi")]
 pub struct Detector(spikes::Detector);
 
@@ -155,7 +155,7 @@ impl Detector {
         self.found(py)
     }
 
-    /// Gives the spikes that still waited for later frames. Call it at the end of the stream.
+    /// Gives the last spikes, which `push` held back. Call it at the end of the stream.
     fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Object<'py>> {
         waiting::here(py, || self.0.finish())?;
         self.found(py)

@@ -9,7 +9,10 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
+use kdi::ErrorKind;
 use pyo3::prelude::*;
+
+use crate::error::OrRaise;
 
 /// How often signals are looked for. Each look takes the GIL.
 pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(40);
@@ -19,13 +22,25 @@ thread_local! {
     static INTERRUPTION: Cell<Option<PyErr>> = const { Cell::new(None) };
 }
 
-/// Runs `work` without the GIL. It fails with what a handler raised during a call of
-/// [`is_interrupted`], whatever the work made of that.
+/// Runs `work` without the GIL. If a signal's handler raised an exception in [`is_interrupted`],
+/// that is the error, and the work's result is dropped.
 pub fn here<T: Send>(py: Python, work: impl FnOnce() -> T + Send) -> PyResult<T> {
     py.check_signals()?;
     NEXT_LOOK.set(Instant::now() + SIGNAL_INTERVAL);
     let result = py.detach(work);
     INTERRUPTION.take().map_or(Ok(result), Err)
+}
+
+/// Runs a stream's read [`here`]. The cancellation of an earlier Ctrl-C may still be pending in the
+/// stream, so a read that is cancelled without a new one is tried again.
+pub fn read<E: Into<kdi::Error> + Send>(
+    py: Python,
+    mut read: impl FnMut() -> Result<(), E> + Send,
+) -> PyResult<()> {
+    match here(py, &mut read)?.map_err(Into::into) {
+        Err(error) if error.kind() == ErrorKind::Cancelled => here(py, read)?.or_raise(),
+        result => result.or_raise(),
+    }
 }
 
 /// For work that runs [`here`]: whether a signal's handler has raised an exception.

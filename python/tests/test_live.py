@@ -174,6 +174,55 @@ def test_ctrl_c_ends_every_wait():
     interrupted(lambda: kdi.read_spikes("never.csv"))
 
 
+@pytest.mark.parametrize("stream", ["samples", "digital"])
+def test_ctrl_c_in_a_read_loses_no_frame(stream):
+    with kdi.Device("sim") as device:
+        reader = device.start(stream, lanes=1, microvolts=True, history=60, buffer=100)
+        witness = device.start(stream, rewind=60, buffer=100)
+        first = reader.read(10)
+        interrupted(lambda: reader.read(10**7))
+        assert reader.waiting_frames > 100
+        out = np.empty((70, 32), np.int16) if stream == "samples" else np.empty(70, np.uint16)
+        chunks = [first, reader.read_into(out)] + [reader.read(3000) for _ in range(10)]
+        timestamps = np.concatenate([chunk.timestamps for chunk in chunks])
+        truth = witness.read(len(timestamps))
+    assert_array_equal(timestamps, truth.timestamps)
+    assert_array_equal(out, truth.data[10:80])
+    scale = np.float32(MICROVOLTS) if stream == "samples" else 1
+    assert_array_equal(np.concatenate([one.data for one in chunks[2:]]), truth.data[80:] * scale)
+
+
+def test_ctrl_c_in_a_source_loses_no_row():
+    with kdi.Device("sim") as device:
+        source = device.start(lanes=1, chunk=600, buffer=100).source()
+        interrupted(source.read)
+        assert source.read(timeout=5).first == 0
+
+
+def test_a_raised_loss_warning_leaves_its_chunk_to_be_read():
+    with kdi.Device(LOSSY) as device, device.start(lanes=1) as reader:
+        assert len(reader.read().data) == 100
+        with pytest.raises(kdi.LossWarning):
+            reader.read()
+        assert [reader.read(200).lost, len(reader.read(200).data)] == [5, 96]
+
+
+def test_a_recording_can_be_refreshed_during_a_read():
+    with kdi.Device("sim") as device, device.record("growing", lanes=1) as recorder:
+        while recorder.status["seconds"] < 0.2 or not kdi.open("growing").segments:
+            recorder.wait(0.05)
+        growing = kdi.open("growing")
+        before = growing.samples
+        recorder.wait(0.2)
+
+    class Refreshing:
+        def __index__(self):
+            assert not growing.refresh()
+            return 0
+
+    assert len(growing.read(channels=[Refreshing()])) == before < growing.samples
+
+
 def test_ctrl_c_ends_work_on_a_file():
     with open("huge.kdi", "wb") as sparse:
         sparse.truncate(1 << 40)
