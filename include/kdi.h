@@ -1,15 +1,19 @@
 // libkdi: the Keyvast Device Interface for C99 and C++.
 //
+// To acquire, start at "Devices" and "Acquisition". To read a recording, see kdi_files.h. To decode
+// bytes of your own, see "The stream decoder". A lane is 32 amplifier channels, a frame holds one
+// sample of every channel, and a tick is 10 ns.
+//
 // Errors
-//   A function returns a kdi_status: KDI_OK, which is 0; a positive reason for having nothing to
-//   give, such as KDI_END; or a negative error. kdi_status_name names it, and kdi_last_error gives
-//   its cause. Outputs are written only on KDI_OK, unless the function says otherwise. No input
-//   crashes or aborts the caller: NULL is KDI_ERR_NULL, and a fault of ours is KDI_ERR_INTERNAL.
+//   A function returns a kdi_status: KDI_OK (0), a positive status that is no error, such as
+//   KDI_END, or a negative error. kdi_status_name names it, and kdi_last_error gives an error's
+//   cause. Outputs are written only on KDI_OK, unless the function says otherwise. No input crashes
+//   the caller: a forbidden NULL gives KDI_ERR_NULL, and a bug in the library KDI_ERR_INTERNAL.
 //
 // Buffers
 //   Every buffer is yours and comes with its size or capacity, in elements. NULL is allowed with a
-//   size of 0. A short one is KDI_ERR_CAPACITY, which sets a `size` or `count` output to what is
-//   needed. The arguments of one call must not overlap. Strings are UTF-8.
+//   size of 0. One that is too short gives KDI_ERR_CAPACITY, and the `size` or `count` output then
+//   says how much is needed. The arguments of one call must not overlap. Strings are UTF-8.
 //
 // Ownership
 //   Blocks, frames, sections, descriptors and kdi_text are views: they may be copied, need no
@@ -21,10 +25,10 @@
 //   Only the logger is global. Calls that take a const pointer may run at the same time, from any
 //   thread. A call that takes a non-const pointer, as each close does, needs that object to itself.
 //   A callback runs on the caller's thread unless it says otherwise, and must return: no longjmp and
-//   no exception. In a forked child, a call on an inherited handle is KDI_ERR_ORDER and closing one
-//   does nothing. The parent's handles are not disturbed, and the child may open its own.
+//   no exception. In a forked child, a call on an inherited handle gives KDI_ERR_ORDER and closing
+//   one does nothing. The parent's handles are not disturbed, and the child may open its own.
 //
-// Growth
+// Compatibility
 //   Within one KDI_ABI no struct changes its size or moves a field: new fields come out of
 //   `reserved`. So zero a struct that you fill, and leave `opaque` alone. In options and settings,
 //   0 selects a field's default, and NULL every default. Expect statuses, event types and bits that
@@ -50,13 +54,13 @@ extern "C" {
 // Changes only when a program built with an older header would break. It ends the SONAME.
 #define KDI_ABI 1
 
-// 0 is success, a positive status says why a call had nothing to give, and a negative is an error.
+// 0 is success, a positive status means that there is no result, and a negative one is an error.
 typedef int32_t kdi_status;
 
 #define KDI_OK 0
 // There is no more.
 #define KDI_END 1
-// Your timeout, or the work that you allowed, ran out first.
+// The timeout, or the limit set by kdi_decoder_allow, ran out first.
 #define KDI_TIMEOUT 2
 // A pointer that is needed is NULL.
 #define KDI_ERR_NULL -1
@@ -72,17 +76,17 @@ typedef int32_t kdi_status;
 #define KDI_ERR_MALFORMED -6
 // A word of a command is empty or outside [A-Za-z0-9_.-].
 #define KDI_ERR_UNSAFE_ARG -7
-// A fault in this library.
+// A bug in this library.
 #define KDI_ERR_INTERNAL -8
 // The bytes do not begin with a whole frame of format 2.
 #define KDI_ERR_NO_ANCHOR -10
 #define KDI_ERR_INCOMPLETE -11
 #define KDI_ERR_UNKNOWN_FORMAT -12
-// A valid frame has no section of the kind, or several, or one of another shape.
+// A valid frame has no section of the wanted kind, has several, or has one of the wrong shape.
 #define KDI_ERR_MISSING_KIND -13
 #define KDI_ERR_AMBIGUOUS_KIND -14
 #define KDI_ERR_BODY_SHAPE -15
-// The contract's reasons to reject a frame. Their names are its tokens.
+// The contract's reasons to reject a frame. kdi_status_name gives the contract's word for each.
 #define KDI_REJECT_CRC_ERR -20
 #define KDI_REJECT_BAD_LENGTH -21
 #define KDI_REJECT_SECTION_WORDS -22
@@ -110,7 +114,7 @@ typedef int32_t kdi_status;
 #define KDI_ERR_DISCONNECTED -46
 // A file or a socket failed.
 #define KDI_ERR_IO -47
-// kdi_stream_cancel was called.
+// kdi_stream_cancel was called, or a kdi_watcher cancelled the work.
 #define KDI_ERR_CANCELLED -48
 
 // The status as one word, such as "crc_err". Never NULL.
@@ -119,7 +123,7 @@ const char *kdi_status_name(kdi_status status);
 // The KDI_ABI of the library that is running.
 uint32_t kdi_abi(void);
 
-// Its release, such as "0.2.0".
+// The library's release, such as "0.2.0".
 const char *kdi_version(void);
 
 // ==== Frames =====================================================================================
@@ -130,10 +134,10 @@ const char *kdi_version(void);
 #define KDI_FLAG_FIRST_OF_RUN 1
 #define KDI_FLAG_WORDS_DROPPED 2
 #define KDI_FLAG_RATE_EVENT 4
-// The published kinds of section. Others are kept as they are.
+// The kinds of section: digital levels and amplifier samples. Unknown kinds are delivered too.
 #define KDI_KIND_ADIO_DIG 16
 #define KDI_KIND_RHD_MATRIX 32
-// Values of kdi_lane.source, which is 0 for an id outside the published blocks.
+// Values of kdi_lane.source. It is 0 for a lane id that the contract does not assign.
 #define KDI_LANE_RHD 1
 #define KDI_LANE_ADIO_DIGITAL 2
 #define KDI_LANE_ADIO_ANALOG 3
@@ -157,11 +161,11 @@ typedef struct {
     const uint8_t *bytes;
     size_t size;
     size_t frames;
-    // Amplifier channels in each frame, or 0 without exactly one well-shaped rhd_matrix.
+    // Amplifier channels in each frame. It is 0 unless they have exactly one valid rhd_matrix.
     size_t channels;
     // Frames missing just before the first, by the timestamps.
     uint64_t lost;
-    // KDI_BREAK_* bits: what else happened there.
+    // KDI_BREAK_* bits for anything else that happened just before the first.
     uint32_t breaks;
     uint32_t reserved[3];
     uint64_t opaque[10];
@@ -173,11 +177,11 @@ typedef struct {
     // The length of the header with its descriptors and lane ids: hdr_words * 2.
     uint32_t header_size;
     uint64_t reserved[2];
-    // This frame alone.
+    // A block of only this frame, for kdi_extract_*.
     kdi_block block;
 } kdi_frame;
 
-// A period of exactly tick_num / tick_den ticks.
+// The time from one frame to the next: exactly tick_num / tick_den ticks.
 typedef struct {
     uint32_t tick_num;
     uint16_t tick_den;
@@ -213,16 +217,19 @@ typedef struct {
 // size that is needed.
 kdi_status kdi_frame_parse(const uint8_t *bytes, size_t size, kdi_frame *frame, size_t *offset);
 
+// One of a block's frames, counted from 0.
 kdi_status kdi_block_frame(const kdi_block *block, size_t index, kdi_frame *frame);
 
+// One of a frame's sections, counted from 0.
 kdi_status kdi_frame_section(const kdi_frame *frame, size_t index, kdi_section *section);
 
-// The only section of a kind.
+// The frame's section of a KDI_KIND_*. It fails if there is none, or more than one.
 kdi_status kdi_frame_find(const kdi_frame *frame, uint8_t kind, kdi_section *section);
 
+// The lane at a position, from 0 to section->lanes - 1.
 kdi_status kdi_section_lane(const kdi_section *section, size_t position, kdi_lane *lane);
 
-// One value as it is on the wire. For samples, use kdi_extract_*.
+// The value at a row and a lane position, as on the wire. For samples, use kdi_extract_*.
 kdi_status kdi_section_value(const kdi_section *section, size_t row, size_t position,
                              uint64_t *value);
 
@@ -232,7 +239,8 @@ double kdi_rate_hz(kdi_cadence cadence);
 // The ticks from one timestamp to another, across the wrap too. Negative if later is earlier.
 int64_t kdi_ticks_between(uint64_t earlier, uint64_t later);
 
-// The smallest burst of at least this many frames that leaves nothing stranded in the device.
+// Rounds a burst's number of frames up until it fills whole USB reads of 16 bytes. Otherwise its
+// last bytes would stay in the device.
 kdi_status kdi_aligned_burst(uint64_t frames, size_t frame_size, uint16_t *burst);
 
 // ==== The stream decoder =========================================================================
@@ -240,7 +248,7 @@ kdi_status kdi_aligned_burst(uint64_t frames, size_t frame_size, uint16_t *burst
 // Feed it a read of any size, then take events until KDI_END. Frames are verified where they lie,
 // unless one is split between reads. No intact frame is lost to damage beside it.
 
-// The carry that this project's hosts use. Today's longest frame has 2,360 bytes.
+// A good size for the carry of kdi_decoder_init on a PC. Today's longest frame has 2,360 bytes.
 #define KDI_HOST_CARRY_BYTES 262144
 // Values of kdi_event.type: verified frames, a rejected frame, bytes that belong to no frame, and
 // a frame of another format. After crc_err and bad_length, the frame's bytes are then skipped.
@@ -248,7 +256,7 @@ kdi_status kdi_aligned_burst(uint64_t frames, size_t frame_size, uint16_t *burst
 #define KDI_EVENT_REJECT 2
 #define KDI_EVENT_SKIPPED 3
 #define KDI_EVENT_UNKNOWN_FORMAT 4
-// Breaks between two frames. Timestamps cannot tell the loss across the first three.
+// What can happen between two frames. Across the first three, lost frames cannot be counted.
 #define KDI_BREAK_NEW_RUN 1
 #define KDI_BREAK_CADENCE_CHANGED 2
 #define KDI_BREAK_BACKWARDS 4
@@ -267,17 +275,17 @@ typedef struct {
 
 typedef struct {
     uint16_t type;
-    // What an unknown format declares.
+    // For KDI_EVENT_UNKNOWN_FORMAT, the frame's format number.
     uint16_t format;
     // A reject's KDI_REJECT_* status.
     kdi_status reason;
-    // Where it begins in the stream, and its length, which for a reject is not known.
+    // Its offset in the stream and its length, in bytes. A reject's length is given as 0.
     uint64_t offset;
     uint64_t size;
-    // Where the field that a reject blames begins in the stream.
+    // For a reject, the offset in the stream of the field that is wrong.
     uint64_t fault_offset;
     uint64_t reserved[2];
-    // For any other event than frames it is empty, and extracting it writes nothing.
+    // The frames. In other events it is empty, and extracting it writes nothing.
     kdi_block block;
 } kdi_event;
 
@@ -290,10 +298,13 @@ typedef struct {
     uint64_t rejected[16];
     // The bad_length rejects that claimed more than the carry holds.
     uint64_t oversized;
+    // Bytes that were skipped, those of damaged frames included.
     uint64_t resync_bytes;
+    // Sections of unknown kind, frames of another format, and frames with KDI_FLAG_WORDS_DROPPED.
     uint64_t unknown_kind;
     uint64_t format_skipped;
     uint64_t words_dropped;
+    // Bytes of an unfinished frame at the end of the input.
     uint64_t tail_bytes;
     // 1 if anything was lost, rejected, skipped as noise, cut short or wrongly timed.
     uint32_t any_damage;
@@ -304,13 +315,14 @@ typedef struct {
     uint64_t early_timestamps;
 } kdi_counters;
 
-// The decoder keeps the carry, and accepts frames as long as it. A longer one is bad_length.
+// carry is where the decoder joins a frame that is split between reads, so it must outlive the
+// decoder. A frame longer than capacity is rejected as bad_length.
 kdi_status kdi_decoder_init(kdi_decoder *decoder, uint8_t *carry, size_t capacity);
 
-// The bytes must stay as they are until kdi_decoder_next gives KDI_END.
+// Gives the decoder the next read. The bytes must not change until kdi_decoder_next gives KDI_END.
 kdi_status kdi_decoder_feed(kdi_decoder *decoder, const uint8_t *bytes, size_t size);
 
-// Says that the input has ended. Take events once more: a false length may be hiding frames.
+// Says that the input has ended. Then take events again: the carry may still hold frames.
 kdi_status kdi_decoder_finish(kdi_decoder *decoder);
 
 // The next event, with at most max_frames frames, or KDI_END. Its block lasts until the next call.
@@ -321,11 +333,11 @@ kdi_status kdi_decoder_counters(const kdi_decoder *decoder, kdi_counters *counte
 // ==== Extracting samples =========================================================================
 //
 // Each function fills the start of its array from a whole block. Amplifier samples are signed,
-// with 0 at 0 V. With KDI_INTERLEAVED for a stride they lie at out[frame * channels + channel],
-// and with any other at out[channel * stride + frame].
+// with 0 at 0 V. If stride is KDI_INTERLEAVED they lie at out[frame * channels + channel], and
+// otherwise at out[channel * stride + frame].
 
 #define KDI_INTERLEAVED 0
-// Microvolts a code, for the RHD2000. The contract publishes no scales.
+// The microvolts in one code, for the RHD2000. The contract publishes no scales.
 #define KDI_AMPLIFIER_MICROVOLTS 0.195
 #define KDI_ADC_MICROVOLTS 37.4
 #define KDI_SUPPLY_MICROVOLTS 74.8
@@ -354,10 +366,10 @@ kdi_status kdi_extract_i16(const kdi_block *block, size_t stride, int16_t *out, 
 kdi_status kdi_extract_f32(const kdi_block *block, size_t stride, float scale, float *out,
                            size_t capacity);
 
-// At out[frame * lanes + position].
+// Each lane's auxiliary results, at out[frame * lanes + position].
 kdi_status kdi_extract_aux(const kdi_block *block, kdi_aux *out, size_t capacity);
 
-// One word a frame: bit n is the level of the line at position n.
+// One word for each frame: bit n is the level of the line at position n.
 kdi_status kdi_extract_digital(const kdi_block *block, uint16_t *out, size_t capacity);
 
 kdi_status kdi_extract_timestamps(const kdi_block *block, uint64_t *out, size_t capacity);
@@ -398,13 +410,13 @@ kdi_status kdi_json_string(kdi_text value, char *out, size_t capacity);
 
 // ==== The host ===================================================================================
 
-// What caused this thread's latest error, and what to do about it. It lasts until the next one.
+// The cause of this thread's latest error, and what to do. The text lasts until its next error.
 const char *kdi_last_error(void);
 
-// The contract's token for a device's error, such as "not_present", or "". It lasts as long.
+// The contract's token for that error, such as "not_present", or "". It also lasts until the next.
 const char *kdi_last_token(void);
 
-// 1 if the contract says that the same request may succeed later.
+// 1 if the contract says that the request which failed may succeed later.
 uint8_t kdi_last_retryable(void);
 
 // ==== Devices ====================================================================================
@@ -440,7 +452,7 @@ typedef struct {
     uint64_t reserved[4];
 } kdi_found;
 
-// The devices that were found, and why there may be others, such as a missing driver.
+// The devices that were found, and any errors that may hide others, such as a missing driver.
 typedef struct {
     const kdi_found *devices;
     size_t device_count;
@@ -485,12 +497,12 @@ typedef struct {
     uint64_t reserved[4];
 } kdi_device_info;
 
-// Lists the boards on USB and the announced software devices, without disturbing any.
+// Lists the boards on USB and the software devices, such as `kdi sim`, without disturbing any.
 kdi_status kdi_discover(const kdi_options *options, kdi_discovery **discovery);
 
 void kdi_discovery_close(kdi_discovery *discovery);
 
-// Binds to a device and takes its lease.
+// Opens a device and claims it. KDI_ERR_BUSY means that another program has it.
 kdi_status kdi_device_open(const char *link, const kdi_options *options, kdi_device **device);
 
 // Checks an image's size, hash and contract against its manifest.
@@ -500,23 +512,23 @@ kdi_status kdi_release_verify(const kdi_release *release, kdi_manifest *manifest
 kdi_status kdi_device_flash(const char *link, const kdi_release *release,
                             const kdi_options *options, kdi_device **device);
 
-// The same for the bytes of a bare .bit file. Nothing vouches for them, so check gateware_sha.
+// The same for the bytes of a bare .bit file. They are not verified, so check gateware_sha.
 kdi_status kdi_device_flash_image(const char *link, const uint8_t *image, size_t size,
                                   const kdi_options *options, kdi_device **device);
 
-// Stops the device's streams, which can still be read to their end, and releases the lease.
+// Stops the device's streams, which can still be read to their end, and releases the device.
 void kdi_device_close(kdi_device *device);
 
 kdi_status kdi_device_describe(const kdi_device *device, kdi_device_info *info);
 
-// The nominal rate, which is 30000 unless this is called. The samples stream must be stopped.
+// Sets the nominal rate, which is 30000 by default. The samples stream must be stopped.
 kdi_status kdi_device_set_rate(const kdi_device *device, uint32_t samples_per_second);
 
-// Sets the MISO delay from cable lengths, one for all ports or one for each of the 8. It follows
-// the rate. The default is 0.9 m.
+// Sets the MISO delay from cable lengths: one for all ports, or one for each of the 8. The delay
+// is adjusted whenever the rate changes. The default is 0.9 m.
 kdi_status kdi_device_set_cables(const kdi_device *device, const double *metres, size_t count);
 
-// Sets it as taps from 0 to 15 instead, whatever the rate.
+// Sets the MISO delay directly, as 1 or 8 taps from 0 to 15. They stay the same at any rate.
 kdi_status kdi_device_set_miso_taps(const kdi_device *device, const uint8_t *taps, size_t count);
 
 // Reads 0.1 s of samples, and lists the lanes that a wrong MISO delay has put at half scale.
@@ -528,7 +540,8 @@ kdi_status kdi_device_half_scale(const kdi_device *device, kdi_lane *out, size_t
 // Arguments are checked before anything is sent, and streams keep flowing meanwhile. A slot is 0
 // to 7.
 
-// What an ADIO channel does. Only an input shows on its digital line.
+// The mode of a channel of the analogue and digital I/O (ADIO).
+// Only an input shows on its digital line.
 #define KDI_MODE_OFF 0
 #define KDI_MODE_IN 1
 #define KDI_MODE_OUT 2
@@ -536,11 +549,11 @@ kdi_status kdi_device_half_scale(const kdi_device *device, kdi_lane *out, size_t
 #define KDI_MODE_DAC 4
 // For kdi_device_boards, in place of a slot.
 #define KDI_MAIN_BUS 255
-// What an unlock can reach.
+// The tiers of commands that kdi_device_unlock can open.
 #define KDI_TIER_SERVICE 1
 #define KDI_TIER_FACTORY 2
 
-// Writes the grant's Ed25519 signature, which fills the capacity of 64, and returns 0.
+// Signs grant with Ed25519, writes the 64 bytes to signature and returns 0. Anything else fails.
 typedef int32_t (*kdi_signer)(void *context, const uint8_t *grant, size_t size, uint8_t *signature,
                               size_t capacity);
 
@@ -579,8 +592,8 @@ typedef struct {
     uint16_t valid;
 } kdi_conversion;
 
-// Runs any command. Each argument is a value or "NAME=VALUE". The reply's JSON, a refusal's too,
-// goes to out with a NUL. So that none is lost, out must hold KDI_MAX_REPLY_BYTES.
+// Runs any command. Each argument is a value or "NAME=VALUE". The reply's JSON goes to out with a
+// NUL, also after KDI_ERR_REFUSED, and reply points to it. out must hold KDI_MAX_REPLY_BYTES.
 kdi_status kdi_device_call(const kdi_device *device, const char *name, const char *const *args,
                            size_t arg_count, char *out, size_t capacity, kdi_text *reply);
 
@@ -596,16 +609,16 @@ kdi_status kdi_device_boards(const kdi_device *device, uint8_t slot, kdi_board *
 
 kdi_status kdi_device_power_status(const kdi_device *device, kdi_power *power);
 
-// Runs the rail sequence, which is safe to repeat.
+// Turns the modules' power on. It is safe to repeat.
 kdi_status kdi_device_power_up(const kdi_device *device, kdi_power *power);
 
 // Gives each of a slot's two channels a KDI_MODE_*.
 kdi_status kdi_device_adio_mode(const kdi_device *device, uint8_t slot, uint8_t ch1, uint8_t ch2);
 
-// Ties a slot's channels to each other, or with 0 to their jacks.
+// 1 connects a slot's two channels to each other, as a loopback. 0 connects them to their jacks.
 kdi_status kdi_device_adio_fb(const kdi_device *device, uint8_t slot, uint8_t on);
 
-// Drives a slot's outputs, and gives the levels on its pads. In both, bit 0 is channel 1.
+// Drives a slot's outputs, and reads back the levels on its pins. In both, bit 0 is channel 1.
 kdi_status kdi_device_adio_dout(const kdi_device *device, uint8_t slot, uint8_t levels,
                                 uint8_t *pads);
 
@@ -617,13 +630,13 @@ kdi_status kdi_device_adio_adc(const kdi_device *device, uint8_t slot, uint8_t c
 //
 // One thread of the library calls a link's functions, in cycles, and never two at once. None may
 // wait for the device to produce anything, or call a function that takes this device. Each returns
-// KDI_OK, or an error such as KDI_ERR_DISCONNECTED, which fails whatever needed it.
+// KDI_OK, or an error such as KDI_ERR_DISCONNECTED, which is passed on to whoever needed the call.
 
 // Starts a cycle. A link that fetches all its status in one round trip does so here.
 typedef kdi_status (*kdi_link_poll)(void *context);
 
-// name is the contract's, such as "caps", and the value is shifted to bit 0. A register that the
-// device lacks is KDI_ERR_NOT_FOUND, in a write too.
+// name is the contract's, such as "caps", and the value is shifted to bit 0. Return
+// KDI_ERR_NOT_FOUND for a register that the device lacks, from a write too.
 typedef kdi_status (*kdi_link_read_register)(void *context, const char *name, uint32_t *value);
 
 typedef kdi_status (*kdi_link_write_register)(void *context, const char *name, uint32_t value);
@@ -634,8 +647,7 @@ typedef kdi_status (*kdi_link_write_register)(void *context, const char *name, u
 typedef kdi_status (*kdi_link_read_stream)(void *context, uint32_t which, uint8_t *out,
                                            size_t capacity, size_t *size);
 
-// Starts a command, which comes in two forms: the console's line, and the JSON envelope of udp and
-// tcp.
+// Sends a command. Use either of its two forms: the console's line, or the JSON of udp and tcp.
 typedef kdi_status (*kdi_link_send)(void *context, const char *line, const char *envelope);
 
 // Writes the JSON object of the next reply that has arrived, and sets size: 0 if there is none yet.
@@ -644,8 +656,8 @@ typedef kdi_status (*kdi_link_receive)(void *context, char *out, size_t capacity
 // The last call. It is not made if kdi_device_open_link fails.
 typedef void (*kdi_link_close)(void *context);
 
-// It is copied. serial, poll and close may be NULL, and so may send and receive if the device lacks
-// KDI_CAP_COMMAND_PROTOCOL.
+// The library copies this struct. serial, poll and close may be NULL, and so may send and receive
+// if the device lacks KDI_CAP_COMMAND_PROTOCOL.
 typedef struct {
     void *context;
     // What messages and recordings call the link.
@@ -658,12 +670,12 @@ typedef struct {
     kdi_link_send send;
     kdi_link_receive receive;
     kdi_link_close close;
-    // 1 if the device keeps its data until it is read, so that a slow reader need lose none.
+    // 1 if the device keeps its data until it is read. The library then waits for a slow reader.
     uint64_t is_patient;
     uint64_t reserved[5];
 } kdi_link;
 
-// Binds to the device behind a link of your own, and takes its lease.
+// As kdi_device_open, over a link of your own.
 kdi_status kdi_device_open_link(const kdi_link *callbacks, const kdi_options *options,
                                 kdi_device **device);
 
@@ -689,7 +701,8 @@ kdi_status kdi_set_logger(uint32_t level, kdi_logger logger, void *context);
 // A thread of the library drains the device into a buffer, and reads take gapless chunks from it.
 // A read waits until its arrays are full or its time is up, but stops at a gap, so that the next
 // chunk can say what was lost. It gives KDI_TIMEOUT and an empty chunk if nothing came, and KDI_END
-// once the stream has ended and all is read. If the link fails, what had arrived comes first.
+// once the stream has ended and all is read. If the link fails, reads give the frames that had
+// arrived, and then the error.
 //
 // Any number of kdi_streams and recorders can share a running stream. Each has its own buffer and
 // its own count of loss, and the last to close stops it.
@@ -697,7 +710,8 @@ kdi_status kdi_set_logger(uint32_t level, kdi_logger logger, void *context);
 // The two streams. They can run at once, and share a timebase.
 #define KDI_SAMPLES 1
 #define KDI_DIGITAL 2
-// A lane mask. The default, 0, takes the lanes that are running, or else those that have a chip.
+// In a lane mask, a lane is bit 4 * slot + unit. The default mask, 0, takes the lanes that are
+// already running, or else those that have a chip.
 #define KDI_ALL_LANES 4294967295u
 // A timeout_ms that never runs out.
 #define KDI_FOREVER 4294967295u
@@ -707,13 +721,13 @@ typedef struct kdi_stream kdi_stream;
 typedef struct {
     // The lane mask of KDI_SAMPLES.
     uint32_t lanes;
-    // How long you may stay away before frames are lost. The default is 4000.
+    // How long you may go without reading before frames are lost. The default is 4000.
     uint32_t buffer_ms;
-    // Ends this reader after so many frames, lost ones included. The default is never.
+    // Ends this reader after this many frames, lost ones included. The default is never.
     uint64_t frames;
-    // While this reader is open, the stream keeps so much of its past.
+    // While this reader is open, the stream keeps this much of its past for readers that rewind.
     uint32_t history_ms;
-    // A reader that joins a running stream starts so far back, as far as history is kept.
+    // A reader that joins a running stream starts this far back, if that much history is kept.
     uint32_t rewind_ms;
     uint64_t reserved[3];
 } kdi_stream_settings;
@@ -736,7 +750,7 @@ typedef struct {
     size_t codes_capacity;
     float *microvolts;
     size_t microvolts_capacity;
-    // For those two. The default is KDI_INTERLEAVED.
+    // The stride of codes and microvolts. The default is KDI_INTERLEAVED.
     size_t stride;
     kdi_aux *aux;
     size_t aux_capacity;
@@ -747,11 +761,14 @@ typedef struct {
     size_t reserved[5];
 } kdi_buffers;
 
-// Lost frames: in all, then those that never arrived, arrived damaged, or found our buffer full.
+// Lost frames, in total and by cause.
 typedef struct {
     uint64_t total;
+    // They never arrived.
     uint64_t device;
+    // They arrived damaged.
     uint64_t damage;
+    // This reader's buffer was full.
     uint64_t host;
 } kdi_loss;
 
@@ -759,7 +776,7 @@ typedef struct {
     // 0 if only a loss is left to report.
     size_t frames;
     size_t channels;
-    // The first frame's.
+    // The first frame's time, in ticks.
     uint64_t timestamp;
     // What was lost just before the first frame, and KDI_BREAK_* bits for what else happened.
     kdi_loss lost;
@@ -780,9 +797,9 @@ typedef struct {
     kdi_loss lost;
     uint64_t damaged_bytes;
     uint64_t received_bytes;
-    // How full our buffer is, from 0 to 1.
+    // How full this reader's buffer is, from 0 to 1.
     double buffer_fill;
-    // 1 if the device says that it dropped data, the only sign of a loss just before a stop.
+    // 1 if the device says that it dropped data. A loss just before a stop shows only here.
     uint32_t overrun;
     // 1 if anything was lost, damaged or falsely stamped, or a replayed recording was cut short.
     uint32_t any_damage;
@@ -793,17 +810,18 @@ typedef struct {
 } kdi_totals;
 
 // Starts KDI_SAMPLES or KDI_DIGITAL, and returns once its first frame has shown the layout.
-// It joins a stream that is running. Other lanes than that has are KDI_ERR_ARGUMENT.
+// If the stream is already running it joins it, and asking for other lanes gives KDI_ERR_ARGUMENT.
 kdi_status kdi_stream_start(const kdi_device *device, uint32_t which,
                             const kdi_stream_settings *settings, kdi_stream **stream);
 
 kdi_status kdi_stream_layout(const kdi_stream *stream, kdi_layout *layout);
 
+// The lanes in the order of their channels: channel n belongs to lane n / 32.
 kdi_status kdi_stream_lanes(const kdi_stream *stream, kdi_lane *out, size_t capacity,
                             size_t *count);
 
-// One read at a time: a second is KDI_ERR_ORDER. After KDI_ERR_CAPACITY the frames are still there.
-// With a timeout of 0 it never waits, and it allocates only where the layout changes.
+// Reads the next chunk. A second read at the same time gives KDI_ERR_ORDER, and KDI_ERR_CAPACITY
+// loses no frames. With a timeout of 0 it never waits. It allocates only if the layout changes.
 kdi_status kdi_stream_read(const kdi_stream *stream, const kdi_buffers *buffers,
                            uint32_t timeout_ms, kdi_chunk *chunk);
 
@@ -818,30 +836,30 @@ kdi_status kdi_stream_totals(const kdi_stream *stream, kdi_totals *totals);
 // with a timeout of 0. Only wait on it: the stream closes it. A later call changes `frames`.
 kdi_status kdi_stream_notifier(const kdi_stream *stream, size_t frames, int64_t *handle);
 
-// Makes the read under way, or else the next, KDI_ERR_CANCELLED. One that already holds frames
-// returns them first. The stream runs on, and nothing is lost.
+// Makes the read under way, or else the next one, give KDI_ERR_CANCELLED. A read that already has
+// frames returns them first. The stream runs on, and nothing is lost.
 kdi_status kdi_stream_cancel(const kdi_stream *stream);
 
 // Ends this reader. Reads still give all that the device made until now, and then KDI_END. What
 // cannot be fetched in 2 s is counted as lost.
 kdi_status kdi_stream_stop(const kdi_stream *stream);
 
-// Ends it too, and drops what is unread.
+// Stops and frees this reader. Frames that it has not read are dropped.
 void kdi_stream_close(kdi_stream *stream);
 
 // ==== Other processes ============================================================================
 //
 // While a server is open, the same user's other processes can open the link "attach". They join
 // the streams that are running, send commands and add marks. They cannot start a stream or change
-// its rate or lanes, and they cost nobody else a frame.
+// its rate or lanes. If one is slow, only it loses frames.
 
 typedef struct kdi_attach_server kdi_attach_server;
 
-// "attach:DIR" picks a server by recording_folder, which may be NULL.
+// Starts a server. If recording_folder is not NULL, the link "attach:FOLDER" chooses this server.
 kdi_status kdi_attach_serve(const kdi_device *device, const char *recording_folder,
                             kdi_attach_server **server);
 
-// The link that reaches this server, however many are running. It lasts until that is closed.
+// A link that reaches this server even if others are running. It lasts until the server is closed.
 kdi_status kdi_attach_link(const kdi_attach_server *server, const char **text);
 
 // Ends the attached streams, and waits up to 2 s for their last frames to be taken.
@@ -865,19 +883,19 @@ typedef struct {
     uint32_t buffer_ms;
     // Bit n makes both channels of slot n digital inputs. No other pin's mode is touched.
     uint8_t ttl_slots;
-    // Waits for a rising edge on this line, from 1. It must be an input: line n is in slot (n - 1) / 2.
+    // Starts at a rising edge on this line, 1 to 16. Its slot, (line - 1) / 2, must be an input.
     uint8_t trigger_line;
     // 1 compresses both streams without loss, to under half their size.
     uint8_t compress;
     uint8_t spare[1];
-    // Begins so long before that edge, or else before the call. The latter needs running streams
-    // with a history_ms.
+    // Begins this long before the trigger. Without a trigger it begins this long before the call,
+    // which needs running streams with a history_ms.
     uint32_t pre_roll_ms;
     uint8_t reserved[24];
 } kdi_recorder_settings;
 
 typedef struct {
-    // The device time that the samples cover, and the frames of them that are written.
+    // The device time that the recording covers, and the sample frames that are written.
     double seconds;
     uint64_t frames;
     size_t channels;
@@ -889,35 +907,35 @@ typedef struct {
     uint32_t any_damage;
     // 1 until its trigger has come.
     uint32_t waiting;
-    // How much longer the disk can take it, or -1 if that is unknown.
+    // The time until the disk is full, or -1 if that is unknown.
     double disk_seconds_left;
     uint64_t ttl_edges;
     uint64_t marks;
     uint32_t reserved[2];
 } kdi_progress;
 
-// The folder must be new or empty. It returns once frames arrive.
+// Starts to record, and returns once frames arrive. The folder must be new or empty.
 kdi_status kdi_recorder_start(const kdi_device *device, const char *folder,
                               const kdi_recorder_settings *settings, kdi_recorder **recorder);
 
 kdi_status kdi_recorder_progress(const kdi_recorder *recorder, kdi_progress *progress);
 
-// What the user should know, such as that a lane reads at half scale. The list only grows, and its
+// Warnings to show the user, such as that a lane reads at half scale. The list only grows, and its
 // strings last until the recorder is closed.
 kdi_status kdi_recorder_warnings(const kdi_recorder *recorder, const char **out, size_t capacity,
                                  size_t *count);
 
-// Where the recording is now, since a folder that is renamed is followed. It lasts as those do.
+// The folder's path now, even if it was renamed. The string lasts until the recorder is closed.
 kdi_status kdi_recorder_folder(const kdi_recorder *recorder, const char **folder);
 
-// KDI_OK once it has ended, else KDI_TIMEOUT. Whether it ended well, kdi_recorder_close tells.
+// Gives KDI_OK once the recording has ended, or KDI_TIMEOUT. kdi_recorder_close reports any error.
 kdi_status kdi_recorder_wait(const kdi_recorder *recorder, uint32_t timeout_ms);
 
-// All that the device made until now is still written.
+// Ends the recording. Every frame that the device has made so far is still written.
 kdi_status kdi_recorder_stop(const kdi_recorder *recorder);
 
-// Stops and frees it. An error, such as a full disk, means that the recording ended early; what it
-// holds is sound. summary may be NULL, and is written after an error too.
+// Stops and frees the recorder. An error, such as a full disk, means that the recording ended
+// early, but what it holds is valid. summary may be NULL, and is written after an error too.
 kdi_status kdi_recorder_close(kdi_recorder *recorder, kdi_progress *summary);
 
 // Reading recordings, marks and metadata, filters, compression, exports and spike detection.

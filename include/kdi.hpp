@@ -2,7 +2,7 @@
 //
 // Handles close themselves and can be moved, errors are thrown as kdi::Error, timeouts are any
 // std::chrono duration, and a buffer is any contiguous container. Const methods may run at the same
-// time on several threads. What is not wrapped, such as the command codec, takes get() and check().
+// time on several threads. To call a C function that is not wrapped, use get() and check().
 //
 // SPDX-License-Identifier: Apache-2.0
 #ifndef KDI_HPP
@@ -57,7 +57,7 @@ using Timeout = std::chrono::duration<double, std::milli>;
 // Qt makes a macro of `forever`, and <windows.h> of `max`.
 inline constexpr Timeout no_timeout = (Timeout::max)();
 
-/// A view of an array, a vector or the like. It cannot be made from one that is about to vanish.
+/// A view of an array, a vector or the like. It cannot be made from a temporary one.
 template <class T> struct Span {
     Span(T *first, std::size_t count) : data(first), size(count) {}
     template <class C, class = std::enable_if_t<
@@ -119,7 +119,7 @@ template <class Owner, class Item> struct Iterator {
     std::size_t index;
 };
 
-/// Carries a callback's exception around the library, which it must not cross.
+/// Catches a callback's exception, which must not cross the library, to rethrow it afterwards.
 template <class Function> struct Callback {
     template <class Call> bool run(Call call) noexcept {
         try {
@@ -259,7 +259,7 @@ public:
         : max_frames_(max_frames), carry_(new std::uint8_t[carry]), decoder_(new kdi_decoder) {
         check(kdi_decoder_init(get(), carry_.get(), carry));
     }
-    /// Takes a read as fread or an istream leaves it.
+    /// Takes a buffer of any byte type, as fread or an istream fills it.
     [[nodiscard]] Events feed(const void *bytes, std::size_t size) {
         check(kdi_decoder_feed(get(), static_cast<const std::uint8_t *>(bytes), size));
         return events();
@@ -271,7 +271,7 @@ public:
         check(kdi_decoder_finish(get()));
         return events();
     }
-    /// Those that a loop left behind.
+    /// The events that are left after a loop was ended early.
     [[nodiscard]] Events events() { return {get(), max_frames_}; }
     kdi_counters counters() const { return detail::get<kdi_counters>(kdi_decoder_counters, get()); }
     kdi_decoder *get() const noexcept { return decoder_.get(); }
@@ -554,8 +554,8 @@ struct Stream : detail::Handle<kdi_stream> {
         return unless_ended(kdi_stream_read(get(), &buffers, detail::milliseconds(timeout), &chunk),
                             chunk);
     }
-    /// `visitor(const kdi_block &)` borrows each block. If it throws, the chunk's other frames are
-    /// passed over.
+    /// `visitor(const kdi_block &)` borrows each block. If it throws, it is not called for the
+    /// rest of the chunk, whose frames still count as read.
     template <class Visit>
     [[nodiscard]] std::optional<kdi_chunk> visit(std::size_t max_frames, Timeout timeout,
                                                  Visit visitor) const {
@@ -570,7 +570,7 @@ struct Stream : detail::Handle<kdi_stream> {
         return unless_ended(callback.rethrow(status), chunk);
     }
     kdi_totals totals() const { return detail::get<kdi_totals>(kdi_stream_totals, get()); }
-    /// A file descriptor, or on Windows a HANDLE, that is raised while so many frames are waiting.
+    /// A file descriptor, or on Windows a HANDLE, that is raised while `frames` are waiting.
     std::int64_t notifier(std::size_t frames = 1) const {
         return detail::get<std::int64_t>(kdi_stream_notifier, get(), frames);
     }
@@ -654,6 +654,7 @@ struct Source : detail::Handle<kdi_source> {
         kdi_status status = kdi_source_read(get(), detail::milliseconds(timeout), &samples);
         return check(status) == KDI_END ? std::nullopt : std::optional(samples);
     }
+    kdi_totals totals() const { return detail::get<kdi_totals>(kdi_source_totals, get()); }
 };
 
 struct Detector : detail::Handle<kdi_detector> {
@@ -722,7 +723,7 @@ public:
         return detail::list<kdi_line_event>(kdi_recording_edges, get(), segment);
     }
 
-    /// The strings of these three last as long as the recording, which so cannot be a temporary.
+    /// The strings in these three belong to the recording, so it cannot be a temporary.
     std::vector<kdi_mark> marks() const & {
         return detail::list<kdi_mark>(kdi_recording_marks, get());
     }

@@ -41,12 +41,12 @@ typedef struct {
 
 typedef struct {
     uint64_t lost_frames;
-    // Where the digital levels are unknown.
+    // Lost frames of the digital stream, during which the levels are unknown.
     uint64_t lost_digital_frames;
     uint64_t bad_timestamps;
     // 1 if the recording was killed, or ended by an error.
     uint32_t cut_short;
-    // 1 if anything is lost or damaged, by any sign.
+    // 1 if anything at all is lost or damaged.
     uint32_t any_damage;
     uint64_t reserved[4];
 } kdi_verdict;
@@ -61,12 +61,12 @@ typedef struct {
 typedef struct {
     double seconds;
     int64_t tick;
-    // The digital frames that are missing from here on. If it is not 0, this is no edge.
+    // 0 for an edge. Otherwise this is a gap of that many digital frames.
     uint64_t lost_frames;
     // The line's number from 1, and 1 if it rose.
     uint8_t line;
     uint8_t rising;
-    // 1 if it was not seen, but stands for a line that is high at the segment's start or end.
+    // 1 if the edge was not seen, but added because the line is high at the segment's start or end.
     uint8_t implied;
     uint8_t reserved[13];
 } kdi_line_event;
@@ -80,7 +80,7 @@ typedef struct {
     size_t channel_count;
     // As in kdi_extract_i16. The default is KDI_INTERLEAVED.
     size_t stride;
-    // Optional room for the gaps among these samples. If they are more, the first are given.
+    // Optional room for the gaps among these samples. If not all fit, it gets the first ones.
     kdi_gap *gaps;
     size_t gaps_capacity;
     size_t reserved[4];
@@ -97,20 +97,21 @@ kdi_status kdi_recording_refresh(const kdi_recording *recording);
 kdi_status kdi_recording_segment(const kdi_recording *recording, size_t index,
                                  kdi_segment *segment);
 
-// Channel n is channel n % 32 of lane n / 32.
+// A segment's lanes in the order of their channels: channel n belongs to lane n / 32.
 kdi_status kdi_recording_lanes(const kdi_recording *recording, size_t segment, kdi_lane *out,
                                size_t capacity, size_t *count);
 
+// Whether anything was lost or damaged. The first call may read the whole digital stream.
 kdi_status kdi_recording_verdict(const kdi_recording *recording, kdi_verdict *verdict);
 
 kdi_status kdi_recording_gaps(const kdi_recording *recording, size_t segment, kdi_gap *out,
                               size_t capacity, size_t *count);
 
-// In order of time. Each line starts low, alternates and ends low.
+// A segment's digital edges and gaps, in order of time. Each line starts low and ends low.
 kdi_status kdi_recording_edges(const kdi_recording *recording, size_t segment, kdi_line_event *out,
                                size_t capacity, size_t *count);
 
-// Reads codes, and verifies every frame. gap_count is 0 if none of the samples was lost.
+// Reads codes, and verifies every frame. gap_count is the number of gaps among these samples.
 kdi_status kdi_recording_read_i16(const kdi_recording *recording, const kdi_slice *slice,
                                   int16_t *out, size_t capacity, size_t *gap_count);
 
@@ -153,8 +154,8 @@ typedef struct {
     uint64_t reserved[2];
 } kdi_site;
 
-// Puts text on the device's clock at this moment. A stream must have been started. When it returns,
-// every recording of the device holds the mark, even if the process is then killed.
+// Adds a mark: a text with the device's time at this moment. A stream must have been started. On
+// return, every recording of the device holds the mark, even if the process is then killed.
 kdi_status kdi_device_mark(const kdi_device *device, const char *text);
 
 // The same for something that happened at a recent host time.
@@ -173,10 +174,11 @@ kdi_status kdi_meta_set(const char *folder, const char *key, const char *value);
 // is 1 if its wiring names a channel that the recording lacks.
 kdi_status kdi_probe_set(const char *folder, const char *path, uint32_t *any_unrecorded);
 
-// In order of time.
+// The marks, in order of time.
 kdi_status kdi_recording_marks(const kdi_recording *recording, kdi_mark *out, size_t capacity,
                                size_t *count);
 
+// The keys and values that kdi_meta_set or `kdi meta` stored.
 kdi_status kdi_recording_meta(const kdi_recording *recording, kdi_meta *out, size_t capacity,
                               size_t *count);
 
@@ -184,7 +186,7 @@ kdi_status kdi_recording_meta(const kdi_recording *recording, kdi_meta *out, siz
 kdi_status kdi_recording_sites(const kdi_recording *recording, kdi_site *out, size_t capacity,
                                size_t *count);
 
-// The host's time at so many seconds from the first sample, corrected for drift. It is
+// Converts seconds from the first sample to the host's time, corrected for drift. It gives
 // KDI_ERR_NOT_FOUND if the recording did not keep the host's clock.
 kdi_status kdi_recording_host_time(const kdi_recording *recording, double seconds,
                                    double *host_time);
@@ -196,7 +198,7 @@ kdi_status kdi_recording_seconds(const kdi_recording *recording, double host_tim
 //
 // A source gives the chosen amplifier channels after its filters. On a recording the filters have
 // zero phase. Live, the band and the notch are causal, so that each row comes out at once. Filters
-// that the rate cannot hold are KDI_ERR_ARGUMENT from the read that meets it.
+// that do not suit the rate make the first read at that rate give KDI_ERR_ARGUMENT.
 
 // What is subtracted from each channel. Flat channels take no part.
 #define KDI_REFERENCE_MEAN 1
@@ -236,7 +238,8 @@ typedef struct {
     const uint8_t *lost;
     // For each channel: its lane's id * 32 + its number in the lane.
     const uint64_t *node_ids;
-    // The first row's number in its segment. Where it is 0, the rate and channels may be new.
+    // The first row's number in its segment. 0 begins a segment: the rate and the channels may be
+    // new, and time may have jumped, as it does after a gap over 10 s.
     uint64_t first;
     // The first row's time from the first sample.
     double seconds;
@@ -257,6 +260,10 @@ kdi_status kdi_source_start(const kdi_device *device, const kdi_stream_settings 
 // Gives KDI_TIMEOUT if no row came in time, and KDI_END after the last.
 kdi_status kdi_source_read(kdi_source *source, uint32_t timeout_ms, kdi_samples *samples);
 
+// A live source's counts. They include loss that no row shows: a gap too long to fill, or one at
+// the end. For a recording it is KDI_ERR_ARGUMENT: use kdi_recording_verdict.
+kdi_status kdi_source_totals(const kdi_source *source, kdi_totals *totals);
+
 void kdi_source_close(kdi_source *source);
 
 // ==== Compression ================================================================================
@@ -265,8 +272,8 @@ void kdi_source_close(kdi_source *source);
 // use all cores, and return when the result is on the disk. watcher and sizes may be NULL.
 
 typedef struct {
-    // Called often on the caller's thread, with the plain bytes that are done. Anything but 0
-    // cancels the work, which then leaves nothing behind and gives KDI_ERR_CANCELLED.
+    // Called often on the caller's thread, with the uncompressed bytes done so far. Return 0 to go
+    // on. Anything else cancels the work, which leaves nothing behind and gives KDI_ERR_CANCELLED.
     int32_t (*progress)(void *user, uint64_t bytes);
     void *user;
     size_t reserved[4];
@@ -275,7 +282,7 @@ typedef struct {
 typedef struct {
     uint64_t plain_bytes;
     uint64_t compressed_bytes;
-    // What a compressed input has lost, because it is damaged or cut short. That is not an error.
+    // Bytes missing because a compressed input is damaged or cut short. That is not an error.
     uint64_t lost_bytes;
     uint64_t reserved[5];
 } kdi_sizes;
@@ -287,7 +294,7 @@ kdi_status kdi_compress(const char *input, const char *output, const kdi_watcher
 kdi_status kdi_decompress(const char *input, const char *output, const kdi_watcher *watcher,
                           kdi_sizes *sizes);
 
-// Removes a recording's plain streams once their compressed ones have been read back and compared.
+// Compresses a recording, checks the result by reading it back, and removes the plain streams.
 // If it is interrupted the recording opens as before, and another call finishes the job.
 kdi_status kdi_compress_in_place(const char *folder, const kdi_watcher *watcher, kdi_sizes *sizes);
 
@@ -328,13 +335,13 @@ typedef struct {
     // The pass band. The default is 300 to 6000.
     double low_hz;
     double high_hz;
-    // How far from zero a peak must reach, in standard deviations of the noise: 5.
+    // How far from zero a peak must reach, in standard deviations of the noise. The default is 5.
     double threshold;
-    // Of a channel's peaks this close together, only the largest counts: 1000.
+    // Of a channel's peaks this close together, only the largest counts. The default is 1000.
     uint64_t dead_time_us;
     // A KDI_SIGN_*.
     uint32_t sign;
-    // 1 gives each spike within 1 ms of its peak, and not within 20 ms.
+    // 1 reports each spike within 1 ms of its peak. Otherwise that takes up to 20 ms.
     uint32_t live;
     // 1 keeps each spike's waveform.
     uint32_t waveforms;
@@ -354,7 +361,7 @@ typedef struct {
     uint32_t reserved[1];
 } kdi_spike;
 
-// Takes a stream's lanes and its true rate.
+// Makes a detector for a stream, given kdi_stream_lanes and the rate_hz of its layout.
 kdi_status kdi_detector_open(const kdi_lane *lanes, size_t lane_count, double rate_hz,
                              const kdi_detector_settings *settings, kdi_detector **detector);
 
@@ -371,7 +378,7 @@ kdi_status kdi_detector_push(kdi_detector *detector, const int16_t *codes, size_
 // timestamps. Each segment needs a detector of its own.
 kdi_status kdi_detector_push_source(kdi_detector *detector, const kdi_source *source);
 
-// Judges the peaks that still wait for later frames. Call it at the end of the stream.
+// Releases the last spikes, which were waiting for later frames. Call it at the end of the stream.
 kdi_status kdi_detector_finish(kdi_detector *detector);
 
 // The earliest spike not yet taken, or KDI_END.
@@ -382,7 +389,7 @@ kdi_status kdi_detector_next(kdi_detector *detector, kdi_spike *spike);
 kdi_status kdi_detector_waveform(const kdi_detector *detector, float *out, size_t capacity,
                                  size_t *count);
 
-// The frames of gaps too long to bridge, and those in which a live detector was starting.
+// How many frames were not searched: those of long gaps, and those while a live detector started.
 kdi_status kdi_detector_unsearched(const kdi_detector *detector, uint64_t *frames);
 
 void kdi_detector_close(kdi_detector *detector);

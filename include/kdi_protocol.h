@@ -13,15 +13,15 @@
 // not be aligned.
 typedef uint32_t (*kdi_checksum)(void *context, const uint8_t *bytes, size_t size);
 
-// A chip's CRC unit. A call that takes one tries it on 8 bytes: a wrong answer is KDI_ERR_ARGUMENT.
+// A chip's CRC unit. Each call first tests it on 8 bytes, and gives KDI_ERR_ARGUMENT if it fails.
 typedef struct {
     kdi_checksum checksum;
     void *context;
 } kdi_crc_unit;
 
-// The period that frames declare, and the one that they show: ticks / steps. It is measured since
-// the run began or the cadence changed, over each step from one frame to the next that does not go
-// back and has no damage or KDI_FLAG_WORDS_DROPPED in it.
+// The period that frames declare, and the mean one that their timestamps show: ticks / steps. It is
+// measured since the run began or the cadence changed. A step from one frame to the next is left
+// out if it goes back, or has damage or KDI_FLAG_WORDS_DROPPED in it.
 typedef struct {
     uint64_t ticks;
     uint64_t steps;
@@ -35,10 +35,10 @@ kdi_status kdi_decoder_init_with_crc(kdi_decoder *decoder, uint8_t *carry, size_
 
 // Bounds the work of the calls that follow. Once the decoder has examined this many more bytes,
 // kdi_decoder_next gives KDI_TIMEOUT and keeps its place, so nothing is lost: allow more, and go
-// on. The last step may overdraw by the carry's length, or by one block. SIZE_MAX lifts the bound.
+// on. It may exceed the bound by the carry's length, or by one block. SIZE_MAX removes the bound.
 kdi_status kdi_decoder_allow(kdi_decoder *decoder, size_t bytes);
 
-// KDI_END until a frame has declared a period.
+// Gives KDI_END until a frame has declared a period.
 kdi_status kdi_decoder_period(const kdi_decoder *decoder, kdi_period *period);
 
 // ==== Making frames, for test rigs ===============================================================
@@ -80,7 +80,7 @@ kdi_status kdi_frame_encode_with_crc(const kdi_header *header, const kdi_section
                                      size_t section_count, const kdi_crc_unit *crc_unit,
                                      uint8_t *out, size_t capacity, size_t *size);
 
-// Likewise, for a frame of one rhd_matrix from samples in channel order.
+// Writes a frame of one rhd_matrix from samples in channel order. crc_unit may be NULL.
 kdi_status kdi_frame_encode_samples(const kdi_header *header, const kdi_samples_spec *spec,
                                     const kdi_crc_unit *crc_unit, uint8_t *out, size_t capacity,
                                     size_t *size);
@@ -117,6 +117,7 @@ typedef struct {
 kdi_status kdi_request_write(const char *id, const char *name, const char *const *args,
                              size_t arg_count, uint8_t *out, size_t capacity, size_t *size);
 
+// Divides a request line into the words to push to the device.
 kdi_status kdi_rx_pack(const uint8_t *line, size_t size, kdi_rx_word *out, size_t capacity,
                        size_t *count);
 
@@ -124,8 +125,8 @@ kdi_status kdi_rx_pack(const uint8_t *line, size_t size, kdi_rx_word *out, size_
 kdi_status kdi_tx_unpack(const uint8_t *words, size_t size, uint8_t *out, size_t capacity,
                          size_t *consumed, size_t *written);
 
-// The answer to request id in console text, or KDI_END if it has not come. Either way, the first
-// `consumed` bytes are then done with: keep the rest, and append the next read.
+// Finds the reply to request id in console text, or gives KDI_END if it has not come. Either way,
+// drop the first `consumed` bytes, keep the rest and append the next read.
 kdi_status kdi_reply_find(const uint8_t *console, size_t size, const char *id, kdi_reply *reply,
                           size_t *consumed);
 
@@ -133,8 +134,8 @@ kdi_status kdi_reply_find(const uint8_t *console, size_t size, const char *id, k
 kdi_status kdi_request_parse(const uint8_t *line, size_t size, kdi_text *out, size_t capacity,
                              size_t *count);
 
-// A device's side: frames a JSON object as a reply. One too long becomes response_too_large.
-// kdi_reply_begin is the safer way.
+// A device's side: adds a reply's framing to a JSON object. One that is too long is replaced by
+// the refusal response_too_large. kdi_reply_begin is safer, because it also builds the JSON.
 kdi_status kdi_reply_write(const char *body, uint8_t *out, size_t capacity, size_t *size);
 
 // A device's side: the reverse of kdi_tx_unpack.
@@ -164,13 +165,14 @@ typedef struct {
 
 kdi_status kdi_line_init(kdi_line *line);
 
-// Takes one byte, and gives KDI_END unless it ends a line. Then bytes and size are that line until
-// the next call, or KDI_ERR_CAPACITY says that all of an overlong line was dropped.
+// Takes one byte. If it ends a line, bytes and size are that line until the next call. Otherwise it
+// gives KDI_END. A line that was too long is dropped whole, and its end gives KDI_ERR_CAPACITY.
 kdi_status kdi_line_push(kdi_line *line, uint8_t byte, const uint8_t **bytes, size_t *size);
 
-// Checks the words from kdi_request_parse against contract 0.7. Refuse KDI_ERR_NOT_FOUND with
-// unknown_cmd, and KDI_ERR_ARGUMENT with bad_args. out gets KDI_MAX_ARGUMENTS numbers, one for each
-// declared argument: an integer or its default, the index of an enum's word, and otherwise 0.
+// Checks the words from kdi_request_parse against contract 0.7. After KDI_ERR_NOT_FOUND, refuse the
+// request with unknown_cmd, and after KDI_ERR_ARGUMENT with bad_args. out gets KDI_MAX_ARGUMENTS
+// numbers, one for each declared argument: an integer's value or its default, the index of an
+// enum's word, and otherwise 0.
 kdi_status kdi_request_check(const kdi_text *words, size_t word_count, uint64_t *out,
                              size_t capacity);
 
@@ -194,7 +196,7 @@ kdi_status kdi_reply_enter_object(kdi_reply_builder *builder, const char *key);
 
 kdi_status kdi_reply_leave(kdi_reply_builder *builder);
 
-// Leaves whatever is open, and writes the reply with its framing.
+// Closes any open arrays and objects, and writes the reply with its framing.
 kdi_status kdi_reply_finish(kdi_reply_builder *builder, uint8_t *out, size_t capacity,
                             size_t *size);
 
@@ -227,7 +229,7 @@ typedef struct {
     uint8_t width;
 } kdi_endpoint;
 
-// A view of the JSON that it was parsed from.
+// It points into the JSON that it was parsed from, which must outlive it.
 typedef struct {
     kdi_text vendor;
     kdi_text compatible;
@@ -237,7 +239,7 @@ typedef struct {
     uint32_t board_id;
     uint32_t ready_timeout_ms;
     uint32_t read_alignment;
-    // The console.
+    // The endpoints of the console, which carries commands on usb3.
     kdi_endpoint status;
     kdi_endpoint tx_pipe;
     kdi_endpoint rx_data;
@@ -279,7 +281,7 @@ typedef struct {
     // The keys of a successful reply.
     kdi_words returns;
     size_t arguments;
-    // The longest that the device takes, or 0 if that is not given; and how long to wait.
+    // The longest that the device takes (0 if not given), and how long a host should wait.
     uint32_t worst_ms;
     uint32_t deadline_ms;
     uint32_t reserved[4];
@@ -293,14 +295,14 @@ typedef struct {
     uint64_t min;
     uint64_t max;
     uint64_t fallback;
-    // The bytes that hex must spell, or 0 for any number.
+    // The length in bytes of a hex argument, or 0 for any length.
     uint32_t hex_bytes;
     uint8_t type;
     uint8_t optional;
     uint16_t reserved[5];
 } kdi_argument;
 
-// Contract 0.7.
+// The descriptor of contract 0.7, which is built in.
 kdi_status kdi_descriptor_built_in(kdi_descriptor *descriptor);
 
 // Reads a descriptor.json of any 0.x contract. offset may be NULL, and is set on

@@ -23,7 +23,7 @@ macro_rules! same {
     };
 }
 
-/// Whether a buffer has any elements, once it is known to be usable.
+/// Checks that a buffer is usable, and says whether it has any elements.
 #[inline]
 fn is_filled<T>(data: *const T, len: usize, name: &str) -> Result<bool> {
     if len == 0 {

@@ -67,6 +67,7 @@ pub unsafe extern "C" fn kdi_request_write(
     })
 }
 
+/// Divides a request line into the words to push to the device.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_rx_pack(
     line: *const u8,
@@ -104,8 +105,8 @@ pub unsafe extern "C" fn kdi_tx_unpack(
     })
 }
 
-/// The answer to request id in console text, or KDI_END if it has not come. Either way, the first
-/// `consumed` bytes are then done with: keep the rest, and append the next read.
+/// Finds the reply to request id in console text, or gives KDI_END if it has not come. Either way,
+/// drop the first `consumed` bytes, keep the rest and append the next read.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_reply_find(
     console: *const u8,
@@ -145,8 +146,8 @@ pub unsafe extern "C" fn kdi_request_parse(
     })
 }
 
-/// A device's side: frames a JSON object as a reply. One too long becomes response_too_large.
-/// kdi_reply_begin is the safer way.
+/// A device's side: adds a reply's framing to a JSON object. One that is too long is replaced by
+/// the refusal response_too_large. kdi_reply_begin is safer, because it also builds the JSON.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_reply_write(
     body: *const c_char,

@@ -42,7 +42,7 @@ pub struct kdi_endpoint {
     pub width: u8,
 }
 
-/// A view of the JSON that it was parsed from.
+/// It points into the JSON that it was parsed from, which must outlive it.
 #[repr(C)]
 pub struct kdi_descriptor {
     pub vendor: kdi_text,
@@ -53,7 +53,7 @@ pub struct kdi_descriptor {
     pub board_id: u32,
     pub ready_timeout_ms: u32,
     pub read_alignment: u32,
-    /// The console.
+    /// The endpoints of the console, which carries commands on usb3.
     pub status: kdi_endpoint,
     pub tx_pipe: kdi_endpoint,
     pub rx_data: kdi_endpoint,
@@ -99,7 +99,7 @@ pub struct kdi_command_info {
     /// The keys of a successful reply.
     pub returns: kdi_words,
     pub arguments: usize,
-    /// The longest that the device takes, or 0 if that is not given; and how long to wait.
+    /// The longest that the device takes (0 if not given), and how long a host should wait.
     pub worst_ms: u32,
     pub deadline_ms: u32,
     pub reserved: [u32; 4],
@@ -114,14 +114,14 @@ pub struct kdi_argument {
     pub min: u64,
     pub max: u64,
     pub fallback: u64,
-    /// The bytes that hex must spell, or 0 for any number.
+    /// The length in bytes of a hex argument, or 0 for any length.
     pub hex_bytes: u32,
     pub r#type: u8,
     pub optional: u8,
     pub reserved: [u16; 5],
 }
 
-/// Contract 0.7.
+/// The descriptor of contract 0.7, which is built in.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_descriptor_built_in(
     descriptor: Option<&mut MaybeUninit<kdi_descriptor>>,

@@ -86,7 +86,7 @@ pub unsafe extern "C" fn kdi_frame_encode_with_crc(
     })
 }
 
-/// Likewise, for a frame of one rhd_matrix from samples in channel order.
+/// Writes a frame of one rhd_matrix from samples in channel order. crc_unit may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_frame_encode_samples(
     header: Option<&kdi_header>,

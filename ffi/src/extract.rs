@@ -1,8 +1,8 @@
 //! Extracting samples
 //!
 //! Each function fills the start of its array from a whole block. Amplifier samples are signed,
-//! with 0 at 0 V. With KDI_INTERLEAVED for a stride they lie at out[frame * channels + channel],
-//! and with any other at out[channel * stride + frame].
+//! with 0 at 0 V. If stride is KDI_INTERLEAVED they lie at out[frame * channels + channel], and
+//! otherwise at out[channel * stride + frame].
 
 use core::ffi::c_char;
 use core::mem::{MaybeUninit, offset_of};
@@ -17,7 +17,7 @@ use crate::frame::{NoFrames, kdi_block};
 use crate::status::*;
 
 pub const KDI_INTERLEAVED: usize = 0;
-/// Microvolts a code, for the RHD2000. The contract publishes no scales.
+/// The microvolts in one code, for the RHD2000. The contract publishes no scales.
 pub const KDI_AMPLIFIER_MICROVOLTS: f64 = 0.195;
 pub const KDI_ADC_MICROVOLTS: f64 = 37.4;
 pub const KDI_SUPPLY_MICROVOLTS: f64 = 74.8;
@@ -79,7 +79,7 @@ pub unsafe extern "C" fn kdi_extract_f32(
     unsafe { extract(block, out, capacity, copy) }
 }
 
-/// At out[frame * lanes + position].
+/// Each lane's auxiliary results, at out[frame * lanes + position].
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_extract_aux(
     block: Option<&kdi_block>,
@@ -90,7 +90,7 @@ pub unsafe extern "C" fn kdi_extract_aux(
     unsafe { extract(block, out.cast(), capacity, extract::aux) }
 }
 
-/// One word a frame: bit n is the level of the line at position n.
+/// One word for each frame: bit n is the level of the line at position n.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_extract_digital(
     block: Option<&kdi_block>,

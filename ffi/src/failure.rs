@@ -13,8 +13,8 @@ use crate::status::*;
 
 pub(crate) type Result<T = ()> = core::result::Result<T, Failure>;
 
-/// A status whose message, if it is an error, is already in `kdi_last_error`. Being never
-/// `KDI_OK`, it makes a `Result` the very integer that a call returns.
+/// Any status but `KDI_OK`. An error's message is already in `kdi_last_error`. It is never 0, so
+/// a `Result` has the same bits as the status that a call returns.
 pub(crate) struct Failure(NonZero<kdi_status>);
 
 impl Failure {

@@ -18,10 +18,10 @@ pub const KDI_TICKS_PER_SECOND: u64 = 100_000_000u64;
 pub const KDI_FLAG_FIRST_OF_RUN: u16 = 1;
 pub const KDI_FLAG_WORDS_DROPPED: u16 = 2;
 pub const KDI_FLAG_RATE_EVENT: u16 = 4;
-/// The published kinds of section. Others are kept as they are.
+/// The kinds of section: digital levels and amplifier samples. Unknown kinds are delivered too.
 pub const KDI_KIND_ADIO_DIG: u8 = 0x10;
 pub const KDI_KIND_RHD_MATRIX: u8 = 0x20;
-/// Values of kdi_lane.source, which is 0 for an id outside the published blocks.
+/// Values of kdi_lane.source. It is 0 for a lane id that the contract does not assign.
 pub const KDI_LANE_RHD: u8 = 1;
 pub const KDI_LANE_ADIO_DIGITAL: u8 = 2;
 pub const KDI_LANE_ADIO_ANALOG: u8 = 3;
@@ -38,7 +38,7 @@ same! {
     KDI_CHANNELS_PER_LANE == RhdMatrix::CHANNELS_PER_LANE,
 }
 
-/// A period of exactly tick_num / tick_den ticks.
+/// The time from one frame to the next: exactly tick_num / tick_den ticks.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct kdi_cadence {
@@ -65,11 +65,11 @@ pub struct kdi_block {
     pub bytes: *const u8,
     pub size: usize,
     pub frames: usize,
-    /// Amplifier channels in each frame, or 0 without exactly one well-shaped rhd_matrix.
+    /// Amplifier channels in each frame. It is 0 unless they have exactly one valid rhd_matrix.
     pub channels: usize,
     /// Frames missing just before the first, by the timestamps.
     pub lost: u64,
-    /// KDI_BREAK_* bits: what else happened there.
+    /// KDI_BREAK_* bits for anything else that happened just before the first.
     pub breaks: u32,
     pub reserved: [u32; 3],
     pub opaque: MaybeUninit<[u64; 10]>,
@@ -82,7 +82,7 @@ pub struct kdi_frame {
     /// The length of the header with its descriptors and lane ids: hdr_words * 2.
     pub header_size: u32,
     pub reserved: [u64; 2],
-    /// This frame alone.
+    /// A block of only this frame, for kdi_extract_*.
     pub block: kdi_block,
 }
 
@@ -137,6 +137,7 @@ pub unsafe extern "C" fn kdi_frame_parse(
     })
 }
 
+/// One of a block's frames, counted from 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_block_frame(
     block: Option<&kdi_block>,
@@ -155,6 +156,7 @@ pub extern "C" fn kdi_block_frame(
     })
 }
 
+/// One of a frame's sections, counted from 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_frame_section(
     frame: Option<&kdi_frame>,
@@ -173,7 +175,7 @@ pub extern "C" fn kdi_frame_section(
     })
 }
 
-/// The only section of a kind.
+/// The frame's section of a KDI_KIND_*. It fails if there is none, or more than one.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_frame_find(
     frame: Option<&kdi_frame>,
@@ -187,6 +189,7 @@ pub extern "C" fn kdi_frame_find(
     })
 }
 
+/// The lane at a position, from 0 to section->lanes - 1.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_section_lane(
     section: Option<&kdi_section>,
@@ -204,7 +207,7 @@ pub extern "C" fn kdi_section_lane(
     })
 }
 
-/// One value as it is on the wire. For samples, use kdi_extract_*.
+/// The value at a row and a lane position, as on the wire. For samples, use kdi_extract_*.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_section_value(
     section: Option<&kdi_section>,
@@ -234,7 +237,8 @@ pub extern "C" fn kdi_ticks_between(earlier: u64, later: u64) -> i64 {
     frame::ticks_between(earlier, later)
 }
 
-/// The smallest burst of at least this many frames that leaves nothing stranded in the device.
+/// Rounds a burst's number of frames up until it fills whole USB reads of 16 bytes. Otherwise its
+/// last bytes would stay in the device.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_aligned_burst(
     frames: u64,
@@ -244,7 +248,7 @@ pub extern "C" fn kdi_aligned_burst(
     call(|| {
         require!(burst);
         let aligned = frame::aligned_burst(frames, frame_size);
-        burst.write(aligned.ok_or_else(|| Failure::argument("frames", "passes 16 bits"))?);
+        burst.write(aligned.ok_or_else(|| Failure::argument("frames", "does not fit in 16 bits"))?);
         Ok(())
     })
 }
@@ -253,7 +257,7 @@ impl Hidden for Block<'_> {
     const TAG: u32 = u32::from_le_bytes(*b"kblk");
 }
 
-/// What the block of an event without frames holds, where a zeroed struct holds nothing.
+/// Marks the empty block of an event without frames, to tell it from a block that was never filled.
 pub(crate) struct NoFrames;
 
 impl Hidden for NoFrames {

@@ -47,8 +47,8 @@ pub extern "C" fn kdi_line_init(line: Option<&mut kdi_line>) -> kdi_status {
     })
 }
 
-/// Takes one byte, and gives KDI_END unless it ends a line. Then bytes and size are that line until
-/// the next call, or KDI_ERR_CAPACITY says that all of an overlong line was dropped.
+/// Takes one byte. If it ends a line, bytes and size are that line until the next call. Otherwise it
+/// gives KDI_END. A line that was too long is dropped whole, and its end gives KDI_ERR_CAPACITY.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_line_push(
     line: Option<&mut kdi_line>,
@@ -67,9 +67,10 @@ pub extern "C" fn kdi_line_push(
     })
 }
 
-/// Checks the words from kdi_request_parse against contract 0.7. Refuse KDI_ERR_NOT_FOUND with
-/// unknown_cmd, and KDI_ERR_ARGUMENT with bad_args. out gets KDI_MAX_ARGUMENTS numbers, one for each
-/// declared argument: an integer or its default, the index of an enum's word, and otherwise 0.
+/// Checks the words from kdi_request_parse against contract 0.7. After KDI_ERR_NOT_FOUND, refuse the
+/// request with unknown_cmd, and after KDI_ERR_ARGUMENT with bad_args. out gets KDI_MAX_ARGUMENTS
+/// numbers, one for each declared argument: an integer's value or its default, the index of an
+/// enum's word, and otherwise 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_request_check(
     words: *const kdi_text,
@@ -203,7 +204,7 @@ pub extern "C" fn kdi_reply_leave(builder: Option<&mut kdi_reply_builder>) -> kd
     })
 }
 
-/// Leaves whatever is open, and writes the reply with its framing.
+/// Closes any open arrays and objects, and writes the reply with its framing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_reply_finish(
     builder: Option<&mut kdi_reply_builder>,
@@ -238,7 +239,7 @@ unsafe fn add(
 }
 
 impl kdi_reply_builder {
-    /// A string that is refused fails the reply, which would otherwise just lack that value.
+    /// A bad string turns the reply into a refusal. Otherwise it would be sent without that value.
     ///
     /// # Safety
     /// As for [`string`].

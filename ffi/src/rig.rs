@@ -15,16 +15,16 @@ use crate::stream::kdi_decoder;
 pub type kdi_checksum =
     Option<unsafe extern "C" fn(context: *mut c_void, bytes: *const u8, size: usize) -> u32>;
 
-/// A chip's CRC unit. A call that takes one tries it on 8 bytes: a wrong answer is KDI_ERR_ARGUMENT.
+/// A chip's CRC unit. Each call first tests it on 8 bytes, and gives KDI_ERR_ARGUMENT if it fails.
 #[repr(C)]
 pub struct kdi_crc_unit {
     pub checksum: kdi_checksum,
     pub context: *mut c_void,
 }
 
-/// The period that frames declare, and the one that they show: ticks / steps. It is measured since
-/// the run began or the cadence changed, over each step from one frame to the next that does not go
-/// back and has no damage or KDI_FLAG_WORDS_DROPPED in it.
+/// The period that frames declare, and the mean one that their timestamps show: ticks / steps. It is
+/// measured since the run began or the cadence changed. A step from one frame to the next is left
+/// out if it goes back, or has damage or KDI_FLAG_WORDS_DROPPED in it.
 #[repr(C)]
 pub struct kdi_period {
     pub ticks: u64,
@@ -51,7 +51,7 @@ pub unsafe extern "C" fn kdi_decoder_init_with_crc(
 
 /// Bounds the work of the calls that follow. Once the decoder has examined this many more bytes,
 /// kdi_decoder_next gives KDI_TIMEOUT and keeps its place, so nothing is lost: allow more, and go
-/// on. The last step may overdraw by the carry's length, or by one block. SIZE_MAX lifts the bound.
+/// on. It may exceed the bound by the carry's length, or by one block. SIZE_MAX removes the bound.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_decoder_allow(decoder: Option<&mut kdi_decoder>, bytes: usize) -> kdi_status {
     call(|| {
@@ -62,7 +62,7 @@ pub extern "C" fn kdi_decoder_allow(decoder: Option<&mut kdi_decoder>, bytes: us
     })
 }
 
-/// KDI_END until a frame has declared a period.
+/// Gives KDI_END until a frame has declared a period.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_decoder_period(
     decoder: Option<&kdi_decoder>,

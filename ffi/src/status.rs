@@ -8,7 +8,7 @@ use kdi_core::frame::{RejectReason, ShapeError};
 use crate::boundary::Name;
 use crate::failure::reject_status;
 
-/// 0 is success, a positive status says why a call had nothing to give, and a negative is an error.
+/// 0 is success, a positive status means that there is no result, and a negative one is an error.
 pub type kdi_status = i32;
 
 /// Changes only when a program built with an older header would break. It ends the SONAME.
@@ -17,7 +17,7 @@ pub const KDI_ABI: u32 = 1;
 pub const KDI_OK: kdi_status = 0;
 /// There is no more.
 pub const KDI_END: kdi_status = 1;
-/// Your timeout, or the work that you allowed, ran out first.
+/// The timeout, or the limit set by kdi_decoder_allow, ran out first.
 pub const KDI_TIMEOUT: kdi_status = 2;
 
 /// A pointer that is needed is NULL.
@@ -34,17 +34,17 @@ pub const KDI_ERR_NOT_FOUND: kdi_status = -5;
 pub const KDI_ERR_MALFORMED: kdi_status = -6;
 /// A word of a command is empty or outside [A-Za-z0-9_.-].
 pub const KDI_ERR_UNSAFE_ARG: kdi_status = -7;
-/// A fault in this library.
+/// A bug in this library.
 pub const KDI_ERR_INTERNAL: kdi_status = -8;
 /// The bytes do not begin with a whole frame of format 2.
 pub const KDI_ERR_NO_ANCHOR: kdi_status = -10;
 pub const KDI_ERR_INCOMPLETE: kdi_status = -11;
 pub const KDI_ERR_UNKNOWN_FORMAT: kdi_status = -12;
-/// A valid frame has no section of the kind, or several, or one of another shape.
+/// A valid frame has no section of the wanted kind, has several, or has one of the wrong shape.
 pub const KDI_ERR_MISSING_KIND: kdi_status = -13;
 pub const KDI_ERR_AMBIGUOUS_KIND: kdi_status = -14;
 pub const KDI_ERR_BODY_SHAPE: kdi_status = -15;
-/// The contract's reasons to reject a frame. Their names are its tokens.
+/// The contract's reasons to reject a frame. kdi_status_name gives the contract's word for each.
 pub const KDI_REJECT_CRC_ERR: kdi_status = -20;
 pub const KDI_REJECT_BAD_LENGTH: kdi_status = -21;
 pub const KDI_REJECT_SECTION_WORDS: kdi_status = -22;
@@ -72,7 +72,7 @@ pub const KDI_ERR_SILENT: kdi_status = -45;
 pub const KDI_ERR_DISCONNECTED: kdi_status = -46;
 /// A file or a socket failed.
 pub const KDI_ERR_IO: kdi_status = -47;
-/// kdi_stream_cancel was called.
+/// kdi_stream_cancel was called, or a kdi_watcher cancelled the work.
 pub const KDI_ERR_CANCELLED: kdi_status = -48;
 
 const fn named(status: kdi_status, name: &str) -> (kdi_status, Name) {
@@ -136,7 +136,7 @@ pub extern "C" fn kdi_abi() -> u32 {
     KDI_ABI
 }
 
-/// Its release, such as "0.2.0".
+/// The library's release, such as "0.2.0".
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()

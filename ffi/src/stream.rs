@@ -15,7 +15,7 @@ use crate::failure::{Failure, Result, call, reject_status};
 use crate::frame::{NoFrames, kdi_block};
 use crate::status::*;
 
-/// The carry that this project's hosts use. Today's longest frame has 2,360 bytes.
+/// A good size for the carry of kdi_decoder_init on a PC. Today's longest frame has 2,360 bytes.
 pub const KDI_HOST_CARRY_BYTES: usize = 262_144;
 /// Values of kdi_event.type: verified frames, a rejected frame, bytes that belong to no frame, and
 /// a frame of another format. After crc_err and bad_length, the frame's bytes are then skipped.
@@ -23,7 +23,7 @@ pub const KDI_EVENT_FRAMES: u16 = 1;
 pub const KDI_EVENT_REJECT: u16 = 2;
 pub const KDI_EVENT_SKIPPED: u16 = 3;
 pub const KDI_EVENT_UNKNOWN_FORMAT: u16 = 4;
-/// Breaks between two frames. Timestamps cannot tell the loss across the first three.
+/// What can happen between two frames. Across the first three, lost frames cannot be counted.
 pub const KDI_BREAK_NEW_RUN: u32 = 1;
 pub const KDI_BREAK_CADENCE_CHANGED: u32 = 2;
 pub const KDI_BREAK_BACKWARDS: u32 = 4;
@@ -49,17 +49,17 @@ pub struct kdi_decoder {
 #[repr(C)]
 pub struct kdi_event {
     pub r#type: u16,
-    /// What an unknown format declares.
+    /// For KDI_EVENT_UNKNOWN_FORMAT, the frame's format number.
     pub format: u16,
     /// A reject's KDI_REJECT_* status.
     pub reason: kdi_status,
-    /// Where it begins in the stream, and its length, which for a reject is not known.
+    /// Its offset in the stream and its length, in bytes. A reject's length is given as 0.
     pub offset: u64,
     pub size: u64,
-    /// Where the field that a reject blames begins in the stream.
+    /// For a reject, the offset in the stream of the field that is wrong.
     pub fault_offset: u64,
     pub reserved: [u64; 2],
-    /// For any other event than frames it is empty, and extracting it writes nothing.
+    /// The frames. In other events it is empty, and extracting it writes nothing.
     pub block: kdi_block,
 }
 
@@ -73,10 +73,13 @@ pub struct kdi_counters {
     pub rejected: [u64; 16],
     /// The bad_length rejects that claimed more than the carry holds.
     pub oversized: u64,
+    /// Bytes that were skipped, those of damaged frames included.
     pub resync_bytes: u64,
+    /// Sections of unknown kind, frames of another format, and frames with KDI_FLAG_WORDS_DROPPED.
     pub unknown_kind: u64,
     pub format_skipped: u64,
     pub words_dropped: u64,
+    /// Bytes of an unfinished frame at the end of the input.
     pub tail_bytes: u64,
     /// 1 if anything was lost, rejected, skipped as noise, cut short or wrongly timed.
     pub any_damage: u32,
@@ -87,7 +90,8 @@ pub struct kdi_counters {
     pub early_timestamps: u64,
 }
 
-/// The decoder keeps the carry, and accepts frames as long as it. A longer one is bad_length.
+/// carry is where the decoder joins a frame that is split between reads, so it must outlive the
+/// decoder. A frame longer than capacity is rejected as bad_length.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_decoder_init(
     decoder: Option<&mut kdi_decoder>,
@@ -101,7 +105,7 @@ pub unsafe extern "C" fn kdi_decoder_init(
     })
 }
 
-/// The bytes must stay as they are until kdi_decoder_next gives KDI_END.
+/// Gives the decoder the next read. The bytes must not change until kdi_decoder_next gives KDI_END.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_decoder_feed(
     decoder: Option<&mut kdi_decoder>,
@@ -121,7 +125,7 @@ pub unsafe extern "C" fn kdi_decoder_feed(
     })
 }
 
-/// Says that the input has ended. Take events once more: a false length may be hiding frames.
+/// Says that the input has ended. Then take events again: the carry may still hold frames.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_decoder_finish(decoder: Option<&mut kdi_decoder>) -> kdi_status {
     call(|| {

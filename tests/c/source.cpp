@@ -89,6 +89,29 @@ void a_live_filter_does_not_wait_for_later_frames() {
     CHECK(std::equal(codes.begin(), codes.end(), first.codes));
 }
 
+void a_live_source_counts_a_gap_too_long_to_fill() {
+    kdi::Device device("sim:speed=max,drop=300+11000");
+    device.set_rate(1000);
+    kdi_stream_settings settings{};
+    settings.lanes = 1;
+    settings.frames = 12000;
+    kdi::Source source(device, settings);
+    std::size_t rows = 0;
+    while (auto samples = source.read())
+        rows += samples->rows;
+    CHECK(rows == 1000 && source.totals().lost.device == 11000 && source.totals().any_damage);
+}
+
+void a_live_source_ends_when_its_device_is_closed() {
+    std::optional<kdi::Device> device(std::in_place, "sim");
+    kdi::Source source(*device);
+    device.reset();
+    std::size_t rows = 0;
+    while (auto samples = source.read())
+        rows += samples->rows;
+    CHECK(rows > 0 && rows == source.totals().frames);
+}
+
 void misuse_is_named(const char *path) {
     kdi_source *source;
     kdi_samples samples;
@@ -102,6 +125,8 @@ void misuse_is_named(const char *path) {
     options.high_hz = 20000;
     OK(kdi_source_open(path, &options, &source));
     FAILS_SAYING(kdi_source_read(source, 0, &samples), KDI_ERR_ARGUMENT, "half the rate");
+    kdi_totals totals;
+    FAILS_SAYING(kdi_source_totals(source, &totals), KDI_ERR_ARGUMENT, "not live");
     kdi_source_close(source);
 
     kdi_detector *detector;
@@ -118,5 +143,7 @@ int main(int argc, char **argv) {
     a_decimated_part_has_its_rate_times_and_gap(argv[1]);
     spikes_are_found_after_a_reference(argv[1]);
     a_live_filter_does_not_wait_for_later_frames();
+    a_live_source_counts_a_gap_too_long_to_fill();
+    a_live_source_ends_when_its_device_is_closed();
     misuse_is_named(argv[1]);
 }

@@ -2,7 +2,7 @@
 //!
 //! While a server is open, the same user's other processes can open the link "attach". They join
 //! the streams that are running, send commands and add marks. They cannot start a stream or change
-//! its rate or lanes, and they cost nobody else a frame.
+//! its rate or lanes. If one is slow, only it loses frames.
 
 use std::ffi::{CString, c_char};
 use std::mem::MaybeUninit;
@@ -21,7 +21,7 @@ pub struct kdi_attach_server {
     link: CString,
 }
 
-/// "attach:DIR" picks a server by recording_folder, which may be NULL.
+/// Starts a server. If recording_folder is not NULL, the link "attach:FOLDER" chooses this server.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_attach_serve(
     device: Option<&kdi_device>,
@@ -43,7 +43,7 @@ pub unsafe extern "C" fn kdi_attach_serve(
     })
 }
 
-/// The link that reaches this server, however many are running. It lasts until that is closed.
+/// A link that reaches this server even if others are running. It lasts until the server is closed.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_attach_link(
     server: Option<&kdi_attach_server>,

@@ -16,7 +16,8 @@ use crate::failure::{Failure, Result, call};
 use crate::json::kdi_text;
 use crate::status::*;
 
-/// What an ADIO channel does. Only an input shows on its digital line.
+/// The mode of a channel of the analogue and digital I/O (ADIO).
+/// Only an input shows on its digital line.
 pub const KDI_MODE_OFF: u8 = 0;
 pub const KDI_MODE_IN: u8 = 1;
 pub const KDI_MODE_OUT: u8 = 2;
@@ -24,7 +25,7 @@ pub const KDI_MODE_ADC: u8 = 3;
 pub const KDI_MODE_DAC: u8 = 4;
 /// For kdi_device_boards, in place of a slot.
 pub const KDI_MAIN_BUS: u8 = 255;
-/// What an unlock can reach.
+/// The tiers of commands that kdi_device_unlock can open.
 pub const KDI_TIER_SERVICE: u8 = 1;
 pub const KDI_TIER_FACTORY: u8 = 2;
 
@@ -68,7 +69,7 @@ pub struct kdi_conversion {
     pub valid: u16,
 }
 
-/// Writes the grant's Ed25519 signature, which fills the capacity of 64, and returns 0.
+/// Signs grant with Ed25519, writes the 64 bytes to signature and returns 0. Anything else fails.
 pub type kdi_signer = Option<
     unsafe extern "C" fn(
         context: *mut c_void,
@@ -79,8 +80,8 @@ pub type kdi_signer = Option<
     ) -> i32,
 >;
 
-/// Runs any command. Each argument is a value or "NAME=VALUE". The reply's JSON, a refusal's too,
-/// goes to out with a NUL. So that none is lost, out must hold KDI_MAX_REPLY_BYTES.
+/// Runs any command. Each argument is a value or "NAME=VALUE". The reply's JSON goes to out with a
+/// NUL, also after KDI_ERR_REFUSED, and reply points to it. out must hold KDI_MAX_REPLY_BYTES.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_device_call(
     device: Option<&kdi_device>,
@@ -219,7 +220,7 @@ pub extern "C" fn kdi_device_power_status(
     })
 }
 
-/// Runs the rail sequence, which is safe to repeat.
+/// Turns the modules' power on. It is safe to repeat.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_device_power_up(
     device: Option<&kdi_device>,
@@ -254,7 +255,7 @@ pub extern "C" fn kdi_device_adio_mode(
     })
 }
 
-/// Ties a slot's channels to each other, or with 0 to their jacks.
+/// 1 connects a slot's two channels to each other, as a loopback. 0 connects them to their jacks.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_device_adio_fb(device: Option<&kdi_device>, slot: u8, on: u8) -> kdi_status {
     call(|| {
@@ -264,7 +265,7 @@ pub extern "C" fn kdi_device_adio_fb(device: Option<&kdi_device>, slot: u8, on: 
     })
 }
 
-/// Drives a slot's outputs, and gives the levels on its pads. In both, bit 0 is channel 1.
+/// Drives a slot's outputs, and reads back the levels on its pins. In both, bit 0 is channel 1.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_device_adio_dout(
     device: Option<&kdi_device>,

@@ -16,8 +16,8 @@ use crate::status::*;
 
 #[repr(C)]
 pub struct kdi_watcher {
-    /// Called often on the caller's thread, with the plain bytes that are done. Anything but 0
-    /// cancels the work, which then leaves nothing behind and gives KDI_ERR_CANCELLED.
+    /// Called often on the caller's thread, with the uncompressed bytes done so far. Return 0 to go
+    /// on. Anything else cancels the work, which leaves nothing behind and gives KDI_ERR_CANCELLED.
     pub progress: Option<unsafe extern "C" fn(user: *mut c_void, bytes: u64) -> i32>,
     pub user: *mut c_void,
     pub reserved: [usize; 4],
@@ -27,7 +27,7 @@ pub struct kdi_watcher {
 pub struct kdi_sizes {
     pub plain_bytes: u64,
     pub compressed_bytes: u64,
-    /// What a compressed input has lost, because it is damaged or cut short. That is not an error.
+    /// Bytes missing because a compressed input is damaged or cut short. That is not an error.
     pub lost_bytes: u64,
     pub reserved: [u64; 5],
 }
@@ -65,7 +65,7 @@ pub unsafe extern "C" fn kdi_decompress(
     })
 }
 
-/// Removes a recording's plain streams once their compressed ones have been read back and compared.
+/// Compresses a recording, checks the result by reading it back, and removes the plain streams.
 /// If it is interrupted the recording opens as before, and another call finishes the job.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_compress_in_place(

@@ -26,13 +26,13 @@ pub struct kdi_detector_settings {
     /// The pass band. The default is 300 to 6000.
     pub low_hz: f64,
     pub high_hz: f64,
-    /// How far from zero a peak must reach, in standard deviations of the noise: 5.
+    /// How far from zero a peak must reach, in standard deviations of the noise. The default is 5.
     pub threshold: f64,
-    /// Of a channel's peaks this close together, only the largest counts: 1000.
+    /// Of a channel's peaks this close together, only the largest counts. The default is 1000.
     pub dead_time_us: u64,
     /// A KDI_SIGN_*.
     pub sign: u32,
-    /// 1 gives each spike within 1 ms of its peak, and not within 20 ms.
+    /// 1 reports each spike within 1 ms of its peak. Otherwise that takes up to 20 ms.
     pub live: u32,
     /// 1 keeps each spike's waveform.
     pub waveforms: u32,
@@ -53,7 +53,7 @@ pub struct kdi_spike {
     pub reserved: [u32; 1],
 }
 
-/// Takes a stream's lanes and its true rate.
+/// Makes a detector for a stream, given kdi_stream_lanes and the rate_hz of its layout.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_detector_open(
     lanes: *const kdi_lane,
@@ -124,7 +124,7 @@ pub extern "C" fn kdi_detector_push_source(
     })
 }
 
-/// Judges the peaks that still wait for later frames. Call it at the end of the stream.
+/// Releases the last spikes, which were waiting for later frames. Call it at the end of the stream.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_detector_finish(detector: Option<&mut kdi_detector>) -> kdi_status {
     call(|| {
@@ -172,7 +172,7 @@ pub unsafe extern "C" fn kdi_detector_waveform(
     })
 }
 
-/// The frames of gaps too long to bridge, and those in which a live detector was starting.
+/// How many frames were not searched: those of long gaps, and those while a live detector started.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_detector_unsearched(
     detector: Option<&kdi_detector>,

@@ -63,7 +63,7 @@ pub struct kdi_found {
     pub reserved: [u64; 4],
 }
 
-/// The devices that were found, and why there may be others, such as a missing driver.
+/// The devices that were found, and any errors that may hide others, such as a missing driver.
 #[repr(C)]
 pub struct kdi_discovery {
     pub devices: *const kdi_found,
@@ -112,7 +112,7 @@ pub struct kdi_manifest {
     pub reserved: [u64; 2],
 }
 
-/// Lists the boards on USB and the announced software devices, without disturbing any.
+/// Lists the boards on USB and the software devices, such as `kdi sim`, without disturbing any.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_discover(
     options: Option<&kdi_options>,
@@ -143,7 +143,7 @@ pub extern "C" fn kdi_discovery_close(discovery: Option<Box<kdi_discovery>>) {
     close(discovery);
 }
 
-/// Binds to a device and takes its lease.
+/// Opens a device and claims it. KDI_ERR_BUSY means that another program has it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_device_open(
     link: *const c_char,
@@ -201,7 +201,7 @@ pub unsafe extern "C" fn kdi_device_flash(
     })
 }
 
-/// The same for the bytes of a bare .bit file. Nothing vouches for them, so check gateware_sha.
+/// The same for the bytes of a bare .bit file. They are not verified, so check gateware_sha.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_device_flash_image(
     link: *const c_char,
@@ -223,7 +223,7 @@ pub unsafe extern "C" fn kdi_device_flash_image(
     })
 }
 
-/// Stops the device's streams, which can still be read to their end, and releases the lease.
+/// Stops the device's streams, which can still be read to their end, and releases the device.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_device_close(device: Option<Box<kdi_device>>) {
     close(device);
@@ -252,7 +252,7 @@ pub extern "C" fn kdi_device_describe(
     })
 }
 
-/// The nominal rate, which is 30000 unless this is called. The samples stream must be stopped.
+/// Sets the nominal rate, which is 30000 by default. The samples stream must be stopped.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_device_set_rate(
     device: Option<&kdi_device>,
@@ -264,8 +264,8 @@ pub extern "C" fn kdi_device_set_rate(
     })
 }
 
-/// Sets the MISO delay from cable lengths, one for all ports or one for each of the 8. It follows
-/// the rate. The default is 0.9 m.
+/// Sets the MISO delay from cable lengths: one for all ports, or one for each of the 8. The delay
+/// is adjusted whenever the rate changes. The default is 0.9 m.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_device_set_cables(
     device: Option<&kdi_device>,
@@ -280,7 +280,7 @@ pub unsafe extern "C" fn kdi_device_set_cables(
     })
 }
 
-/// Sets it as taps from 0 to 15 instead, whatever the rate.
+/// Sets the MISO delay directly, as 1 or 8 taps from 0 to 15. They stay the same at any rate.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_device_set_miso_taps(
     device: Option<&kdi_device>,

@@ -13,7 +13,7 @@ use super::c_string;
 use crate::failure::Failure;
 use crate::status::*;
 
-/// What caused this thread's latest error, and what to do about it. It lasts until the next one.
+/// The cause of this thread's latest error, and what to do. The text lasts until its next error.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_last_error() -> *const c_char {
     let short = LAST.with_borrow(|last| last.message.as_ref().map(Text::as_ptr));
@@ -21,13 +21,13 @@ pub extern "C" fn kdi_last_error() -> *const c_char {
     short.or_else(long).unwrap_or(c"".as_ptr())
 }
 
-/// The contract's token for a device's error, such as "not_present", or "". It lasts as long.
+/// The contract's token for that error, such as "not_present", or "". It also lasts until the next.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_last_token() -> *const c_char {
     LAST.with_borrow(|last| last.token.as_ptr())
 }
 
-/// 1 if the contract says that the same request may succeed later.
+/// 1 if the contract says that the request which failed may succeed later.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_last_retryable() -> u8 {
     LAST.with_borrow(|last| last.retryable.into())

@@ -2,7 +2,7 @@
 //!
 //! One thread of the library calls a link's functions, in cycles, and never two at once. None may
 //! wait for the device to produce anything, or call a function that takes this device. Each returns
-//! KDI_OK, or an error such as KDI_ERR_DISCONNECTED, which fails whatever needed it.
+//! KDI_OK, or an error such as KDI_ERR_DISCONNECTED, which is passed on to whoever needed the call.
 
 use std::ffi::{CString, c_char, c_void};
 use std::mem::MaybeUninit;
@@ -24,8 +24,8 @@ use crate::status::*;
 /// Starts a cycle. A link that fetches all its status in one round trip does so here.
 pub type kdi_link_poll = Option<unsafe extern "C" fn(context: *mut c_void) -> kdi_status>;
 
-/// name is the contract's, such as "caps", and the value is shifted to bit 0. A register that the
-/// device lacks is KDI_ERR_NOT_FOUND, in a write too.
+/// name is the contract's, such as "caps", and the value is shifted to bit 0. Return
+/// KDI_ERR_NOT_FOUND for a register that the device lacks, from a write too.
 pub type kdi_link_read_register = Option<
     unsafe extern "C" fn(context: *mut c_void, name: *const c_char, value: *mut u32) -> kdi_status,
 >;
@@ -47,8 +47,7 @@ pub type kdi_link_read_stream = Option<
     ) -> kdi_status,
 >;
 
-/// Starts a command, which comes in two forms: the console's line, and the JSON envelope of udp and
-/// tcp.
+/// Sends a command. Use either of its two forms: the console's line, or the JSON of udp and tcp.
 pub type kdi_link_send = Option<
     unsafe extern "C" fn(
         context: *mut c_void,
@@ -70,8 +69,8 @@ pub type kdi_link_receive = Option<
 /// The last call. It is not made if kdi_device_open_link fails.
 pub type kdi_link_close = Option<unsafe extern "C" fn(context: *mut c_void)>;
 
-/// It is copied. serial, poll and close may be NULL, and so may send and receive if the device lacks
-/// KDI_CAP_COMMAND_PROTOCOL.
+/// The library copies this struct. serial, poll and close may be NULL, and so may send and receive
+/// if the device lacks KDI_CAP_COMMAND_PROTOCOL.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct kdi_link {
@@ -86,12 +85,12 @@ pub struct kdi_link {
     pub send: kdi_link_send,
     pub receive: kdi_link_receive,
     pub close: kdi_link_close,
-    /// 1 if the device keeps its data until it is read, so that a slow reader need lose none.
+    /// 1 if the device keeps its data until it is read. The library then waits for a slow reader.
     pub is_patient: u64,
     pub reserved: [u64; 5],
 }
 
-/// Binds to the device behind a link of your own, and takes its lease.
+/// As kdi_device_open, over a link of your own.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_device_open_link(
     callbacks: Option<&kdi_link>,

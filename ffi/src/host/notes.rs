@@ -51,8 +51,8 @@ pub struct kdi_site {
     pub reserved: [u64; 2],
 }
 
-/// Puts text on the device's clock at this moment. A stream must have been started. When it returns,
-/// every recording of the device holds the mark, even if the process is then killed.
+/// Adds a mark: a text with the device's time at this moment. A stream must have been started. On
+/// return, every recording of the device holds the mark, even if the process is then killed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_device_mark(
     device: Option<&kdi_device>,
@@ -152,7 +152,7 @@ pub unsafe extern "C" fn kdi_probe_set(
     })
 }
 
-/// In order of time.
+/// The marks, in order of time.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_recording_marks(
     recording: Option<&kdi_recording>,
@@ -176,6 +176,7 @@ pub unsafe extern "C" fn kdi_recording_marks(
     })
 }
 
+/// The keys and values that kdi_meta_set or `kdi meta` stored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_recording_meta(
     recording: Option<&kdi_recording>,
@@ -222,7 +223,7 @@ pub unsafe extern "C" fn kdi_recording_sites(
     })
 }
 
-/// The host's time at so many seconds from the first sample, corrected for drift. It is
+/// Converts seconds from the first sample to the host's time, corrected for drift. It gives
 /// KDI_ERR_NOT_FOUND if the recording did not keep the host's clock.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_recording_host_time(

@@ -28,20 +28,20 @@ pub struct kdi_recorder_settings {
     pub buffer_ms: u32,
     /// Bit n makes both channels of slot n digital inputs. No other pin's mode is touched.
     pub ttl_slots: u8,
-    /// Waits for a rising edge on this line, from 1. It must be an input: line n is in slot (n - 1) / 2.
+    /// Starts at a rising edge on this line, 1 to 16. Its slot, (line - 1) / 2, must be an input.
     pub trigger_line: u8,
     /// 1 compresses both streams without loss, to under half their size.
     pub compress: u8,
     pub spare: [u8; 1],
-    /// Begins so long before that edge, or else before the call. The latter needs running streams
-    /// with a history_ms.
+    /// Begins this long before the trigger. Without a trigger it begins this long before the call,
+    /// which needs running streams with a history_ms.
     pub pre_roll_ms: u32,
     pub reserved: [u8; 24],
 }
 
 #[repr(C)]
 pub struct kdi_progress {
-    /// The device time that the samples cover, and the frames of them that are written.
+    /// The device time that the recording covers, and the sample frames that are written.
     pub seconds: f64,
     pub frames: u64,
     pub channels: usize,
@@ -53,14 +53,14 @@ pub struct kdi_progress {
     pub any_damage: u32,
     /// 1 until its trigger has come.
     pub waiting: u32,
-    /// How much longer the disk can take it, or -1 if that is unknown.
+    /// The time until the disk is full, or -1 if that is unknown.
     pub disk_seconds_left: f64,
     pub ttl_edges: u64,
     pub marks: u64,
     pub reserved: [u32; 2],
 }
 
-/// The folder must be new or empty. It returns once frames arrive.
+/// Starts to record, and returns once frames arrive. The folder must be new or empty.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_recorder_start(
     device: Option<&kdi_device>,
@@ -90,7 +90,7 @@ pub extern "C" fn kdi_recorder_progress(
     })
 }
 
-/// What the user should know, such as that a lane reads at half scale. The list only grows, and its
+/// Warnings to show the user, such as that a lane reads at half scale. The list only grows, and its
 /// strings last until the recorder is closed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_recorder_warnings(
@@ -115,7 +115,7 @@ pub unsafe extern "C" fn kdi_recorder_warnings(
     })
 }
 
-/// Where the recording is now, since a folder that is renamed is followed. It lasts as those do.
+/// The folder's path now, even if it was renamed. The string lasts until the recorder is closed.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_recorder_folder(
     recorder: Option<&kdi_recorder>,
@@ -128,7 +128,7 @@ pub extern "C" fn kdi_recorder_folder(
     })
 }
 
-/// KDI_OK once it has ended, else KDI_TIMEOUT. Whether it ended well, kdi_recorder_close tells.
+/// Gives KDI_OK once the recording has ended, or KDI_TIMEOUT. kdi_recorder_close reports any error.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_recorder_wait(
     recorder: Option<&kdi_recorder>,
@@ -144,7 +144,7 @@ pub extern "C" fn kdi_recorder_wait(
     })
 }
 
-/// All that the device made until now is still written.
+/// Ends the recording. Every frame that the device has made so far is still written.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_recorder_stop(recorder: Option<&kdi_recorder>) -> kdi_status {
     call(|| {
@@ -154,8 +154,8 @@ pub extern "C" fn kdi_recorder_stop(recorder: Option<&kdi_recorder>) -> kdi_stat
     })
 }
 
-/// Stops and frees it. An error, such as a full disk, means that the recording ended early; what it
-/// holds is sound. summary may be NULL, and is written after an error too.
+/// Stops and frees the recorder. An error, such as a full disk, means that the recording ended
+/// early, but what it holds is valid. summary may be NULL, and is written after an error too.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_recorder_close(
     recorder: Option<Box<kdi_recorder>>,

@@ -55,12 +55,12 @@ pub struct kdi_segment {
 #[repr(C)]
 pub struct kdi_verdict {
     pub lost_frames: u64,
-    /// Where the digital levels are unknown.
+    /// Lost frames of the digital stream, during which the levels are unknown.
     pub lost_digital_frames: u64,
     pub bad_timestamps: u64,
     /// 1 if the recording was killed, or ended by an error.
     pub cut_short: u32,
-    /// 1 if anything is lost or damaged, by any sign.
+    /// 1 if anything at all is lost or damaged.
     pub any_damage: u32,
     pub reserved: [u64; 4],
 }
@@ -77,12 +77,12 @@ pub struct kdi_gap {
 pub struct kdi_line_event {
     pub seconds: f64,
     pub tick: i64,
-    /// The digital frames that are missing from here on. If it is not 0, this is no edge.
+    /// 0 for an edge. Otherwise this is a gap of that many digital frames.
     pub lost_frames: u64,
     /// The line's number from 1, and 1 if it rose.
     pub line: u8,
     pub rising: u8,
-    /// 1 if it was not seen, but stands for a line that is high at the segment's start or end.
+    /// 1 if the edge was not seen, but added because the line is high at the segment's start or end.
     pub implied: u8,
     pub reserved: [u8; 13],
 }
@@ -97,7 +97,7 @@ pub struct kdi_slice {
     pub channel_count: usize,
     /// As in kdi_extract_i16. The default is KDI_INTERLEAVED.
     pub stride: usize,
-    /// Optional room for the gaps among these samples. If they are more, the first are given.
+    /// Optional room for the gaps among these samples. If not all fit, it gets the first ones.
     pub gaps: *mut kdi_gap,
     pub gaps_capacity: usize,
     pub reserved: [usize; 4],
@@ -171,7 +171,7 @@ pub extern "C" fn kdi_recording_segment(
     })
 }
 
-/// Channel n is channel n % 32 of lane n / 32.
+/// A segment's lanes in the order of their channels: channel n belongs to lane n / 32.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_recording_lanes(
     recording: Option<&kdi_recording>,
@@ -190,6 +190,7 @@ pub unsafe extern "C" fn kdi_recording_lanes(
     })
 }
 
+/// Whether anything was lost or damaged. The first call may read the whole digital stream.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_recording_verdict(
     recording: Option<&kdi_recording>,
@@ -225,7 +226,7 @@ pub unsafe extern "C" fn kdi_recording_gaps(
     })
 }
 
-/// In order of time. Each line starts low, alternates and ends low.
+/// A segment's digital edges and gaps, in order of time. Each line starts low and ends low.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_recording_edges(
     recording: Option<&kdi_recording>,
@@ -245,7 +246,7 @@ pub unsafe extern "C" fn kdi_recording_edges(
     })
 }
 
-/// Reads codes, and verifies every frame. gap_count is 0 if none of the samples was lost.
+/// Reads codes, and verifies every frame. gap_count is the number of gaps among these samples.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_recording_read_i16(
     recording: Option<&kdi_recording>,

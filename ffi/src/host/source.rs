@@ -2,20 +2,22 @@
 //!
 //! A source gives the chosen amplifier channels after its filters. On a recording the filters have
 //! zero phase. Live, the band and the notch are causal, so that each row comes out at once. Filters
-//! that the rate cannot hold are KDI_ERR_ARGUMENT from the read that meets it.
+//! that do not suit the rate make the first read at that rate give KDI_ERR_ARGUMENT.
 
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
+use kdi::acquire::StreamHandle;
 use kdi::contract::Stream;
+use kdi::device;
 use kdi::dsp::{Band, Filtered, Filters, Reference};
 use kdi::recording::{Input, Part};
 use kdi::signal::{Channels, Samples, Source};
 use kdi::spikes::amplifier_ids;
 
 use super::device::kdi_device;
-use super::stream::kdi_stream_settings;
+use super::stream::{kdi_stream_settings, kdi_totals};
 use super::{close, given, open, timeout};
 use crate::boundary::{string, unused};
 use crate::failure::{Failure, Result, call};
@@ -30,6 +32,8 @@ pub struct kdi_source {
     pub(super) samples: Samples,
     lost: Vec<u8>,
     node_ids: Vec<u64>,
+    /// `None` for a recording.
+    stream: Option<StreamHandle>,
 }
 
 #[repr(C)]
@@ -66,7 +70,8 @@ pub struct kdi_samples {
     pub lost: *const u8,
     /// For each channel: its lane's id * 32 + its number in the lane.
     pub node_ids: *const u64,
-    /// The first row's number in its segment. Where it is 0, the rate and channels may be new.
+    /// The first row's number in its segment. 0 begins a segment: the rate and the channels may be
+    /// new, and time may have jumped, as it does after a gap over 10 s.
     pub first: u64,
     /// The first row's time from the first sample.
     pub seconds: f64,
@@ -109,8 +114,12 @@ pub unsafe extern "C" fn kdi_source_start(
         }
         let settings = settings.unwrap_or(&Default::default()).get()?;
         let reader = device.device.start(Stream::Samples, &settings)?;
-        let live = reader.into_source(part.channels.as_ref())?;
-        Ok(kdi_source::new(Filtered::new(live, part.filters), options))
+        let stream = Some(reader.handle());
+        let live = Filtered::new(reader.into_source(part.channels.as_ref())?, part.filters);
+        Ok(kdi_source {
+            stream,
+            ..kdi_source::new(live, options)
+        })
     })
 }
 
@@ -128,6 +137,21 @@ pub extern "C" fn kdi_source_read(
     })
 }
 
+/// A live source's counts. They include loss that no row shows: a gap too long to fill, or one at
+/// the end. For a recording it is KDI_ERR_ARGUMENT: use kdi_recording_verdict.
+#[unsafe(no_mangle)]
+pub extern "C" fn kdi_source_totals(
+    source: Option<&kdi_source>,
+    totals: Option<&mut MaybeUninit<kdi_totals>>,
+) -> kdi_status {
+    call(|| {
+        require!(source, totals);
+        let not_live = || Failure::argument("source", "is not live: use kdi_recording_verdict");
+        totals.write(source.stream.as_ref().ok_or_else(not_live)?.into());
+        Ok(())
+    })
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_source_close(source: Option<Box<kdi_source>>) {
     close(source);
@@ -141,14 +165,19 @@ impl kdi_source {
             samples: rows.map_or_else(Samples::default, Samples::with_rows),
             lost: Vec::new(),
             node_ids: Vec::new(),
+            stream: None,
         }
     }
 
     fn read(&mut self, timeout: Duration) -> Result<kdi_samples> {
-        if !self.source.read(&mut self.samples, timeout)? {
-            return Err(Failure::END);
-        } else if self.samples.rows() == 0 {
-            return Err(Failure::TIMEOUT);
+        match self.source.read(&mut self.samples, timeout) {
+            Ok(true) if self.samples.rows() > 0 => {}
+            Ok(true) => return Err(Failure::TIMEOUT),
+            // As for a kdi_stream, closing the device is an ordinary end.
+            Err(error) if !matches!(error.find(), Some(device::Error::Closed)) => {
+                return Err(error.into());
+            }
+            Ok(false) | Err(_) => return Err(Failure::END),
         }
         let (samples, signal) = (&self.samples, self.samples.signal());
         if samples.first() == 0 || self.node_ids.is_empty() {

@@ -3,7 +3,8 @@
 //! A thread of the library drains the device into a buffer, and reads take gapless chunks from it.
 //! A read waits until its arrays are full or its time is up, but stops at a gap, so that the next
 //! chunk can say what was lost. It gives KDI_TIMEOUT and an empty chunk if nothing came, and KDI_END
-//! once the stream has ended and all is read. If the link fails, what had arrived comes first.
+//! once the stream has ended and all is read. If the link fails, reads give the frames that had
+//! arrived, and then the error.
 //!
 //! Any number of kdi_streams and recorders can share a running stream. Each has its own buffer and
 //! its own count of loss, and the last to close stops it.
@@ -30,7 +31,8 @@ use crate::stream::breaks;
 /// The two streams. They can run at once, and share a timebase.
 pub const KDI_SAMPLES: u32 = 1;
 pub const KDI_DIGITAL: u32 = 2;
-/// A lane mask. The default, 0, takes the lanes that are running, or else those that have a chip.
+/// In a lane mask, a lane is bit 4 * slot + unit. The default mask, 0, takes the lanes that are
+/// already running, or else those that have a chip.
 pub const KDI_ALL_LANES: u32 = 0xffff_ffffu32;
 /// A timeout_ms that never runs out.
 pub const KDI_FOREVER: u32 = 0xffff_ffffu32;
@@ -47,13 +49,13 @@ pub struct kdi_stream {
 pub struct kdi_stream_settings {
     /// The lane mask of KDI_SAMPLES.
     pub lanes: u32,
-    /// How long you may stay away before frames are lost. The default is 4000.
+    /// How long you may go without reading before frames are lost. The default is 4000.
     pub buffer_ms: u32,
-    /// Ends this reader after so many frames, lost ones included. The default is never.
+    /// Ends this reader after this many frames, lost ones included. The default is never.
     pub frames: u64,
-    /// While this reader is open, the stream keeps so much of its past.
+    /// While this reader is open, the stream keeps this much of its past for readers that rewind.
     pub history_ms: u32,
-    /// A reader that joins a running stream starts so far back, as far as history is kept.
+    /// A reader that joins a running stream starts this far back, if that much history is kept.
     pub rewind_ms: u32,
     pub reserved: [u64; 3],
 }
@@ -78,7 +80,7 @@ pub struct kdi_buffers {
     pub codes_capacity: usize,
     pub microvolts: *mut f32,
     pub microvolts_capacity: usize,
-    /// For those two. The default is KDI_INTERLEAVED.
+    /// The stride of codes and microvolts. The default is KDI_INTERLEAVED.
     pub stride: usize,
     pub aux: *mut kdi_aux,
     pub aux_capacity: usize,
@@ -89,12 +91,15 @@ pub struct kdi_buffers {
     pub reserved: [usize; 5],
 }
 
-/// Lost frames: in all, then those that never arrived, arrived damaged, or found our buffer full.
+/// Lost frames, in total and by cause.
 #[repr(C)]
 pub struct kdi_loss {
     pub total: u64,
+    /// They never arrived.
     pub device: u64,
+    /// They arrived damaged.
     pub damage: u64,
+    /// This reader's buffer was full.
     pub host: u64,
 }
 
@@ -103,7 +108,7 @@ pub struct kdi_chunk {
     /// 0 if only a loss is left to report.
     pub frames: usize,
     pub channels: usize,
-    /// The first frame's.
+    /// The first frame's time, in ticks.
     pub timestamp: u64,
     /// What was lost just before the first frame, and KDI_BREAK_* bits for what else happened.
     pub lost: kdi_loss,
@@ -122,9 +127,9 @@ pub struct kdi_totals {
     pub lost: kdi_loss,
     pub damaged_bytes: u64,
     pub received_bytes: u64,
-    /// How full our buffer is, from 0 to 1.
+    /// How full this reader's buffer is, from 0 to 1.
     pub buffer_fill: f64,
-    /// 1 if the device says that it dropped data, the only sign of a loss just before a stop.
+    /// 1 if the device says that it dropped data. A loss just before a stop shows only here.
     pub overrun: u32,
     /// 1 if anything was lost, damaged or falsely stamped, or a replayed recording was cut short.
     pub any_damage: u32,
@@ -138,7 +143,7 @@ pub struct kdi_totals {
 pub type kdi_visitor = Option<unsafe extern "C" fn(context: *mut c_void, block: *const kdi_block)>;
 
 /// Starts KDI_SAMPLES or KDI_DIGITAL, and returns once its first frame has shown the layout.
-/// It joins a stream that is running. Other lanes than that has are KDI_ERR_ARGUMENT.
+/// If the stream is already running it joins it, and asking for other lanes gives KDI_ERR_ARGUMENT.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_stream_start(
     device: Option<&kdi_device>,
@@ -187,6 +192,7 @@ pub extern "C" fn kdi_stream_layout(
     })
 }
 
+/// The lanes in the order of their channels: channel n belongs to lane n / 32.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_stream_lanes(
     stream: Option<&kdi_stream>,
@@ -203,8 +209,8 @@ pub unsafe extern "C" fn kdi_stream_lanes(
     })
 }
 
-/// One read at a time: a second is KDI_ERR_ORDER. After KDI_ERR_CAPACITY the frames are still there.
-/// With a timeout of 0 it never waits, and it allocates only where the layout changes.
+/// Reads the next chunk. A second read at the same time gives KDI_ERR_ORDER, and KDI_ERR_CAPACITY
+/// loses no frames. With a timeout of 0 it never waits. It allocates only if the layout changes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kdi_stream_read(
     stream: Option<&kdi_stream>,
@@ -248,19 +254,7 @@ pub extern "C" fn kdi_stream_totals(
 ) -> kdi_status {
     call(|| {
         require!(stream, totals);
-        let counted = stream.handle.totals();
-        totals.write(kdi_totals {
-            frames: counted.frames,
-            lost: counted.lost.into(),
-            damaged_bytes: counted.damaged_bytes,
-            received_bytes: counted.received_bytes,
-            buffer_fill: stream.handle.buffer_fill(),
-            overrun: counted.overrun.into(),
-            any_damage: (!counted.is_clean()).into(),
-            bad_timestamps: counted.bad_timestamps,
-            waiting_frames: stream.handle.waiting_frames(),
-            reserved: [0; _],
-        });
+        totals.write((&stream.handle).into());
         Ok(())
     })
 }
@@ -285,8 +279,8 @@ pub extern "C" fn kdi_stream_notifier(
     })
 }
 
-/// Makes the read under way, or else the next, KDI_ERR_CANCELLED. One that already holds frames
-/// returns them first. The stream runs on, and nothing is lost.
+/// Makes the read under way, or else the next one, give KDI_ERR_CANCELLED. A read that already has
+/// frames returns them first. The stream runs on, and nothing is lost.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_stream_cancel(stream: Option<&kdi_stream>) -> kdi_status {
     call(|| {
@@ -307,7 +301,7 @@ pub extern "C" fn kdi_stream_stop(stream: Option<&kdi_stream>) -> kdi_status {
     })
 }
 
-/// Ends it too, and drops what is unread.
+/// Stops and frees this reader. Frames that it has not read are dropped.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_stream_close(stream: Option<Box<kdi_stream>>) {
     close(stream);
@@ -431,6 +425,24 @@ unsafe fn array<'a, T>(data: *mut T, capacity: usize, name: &str) -> Result<Opti
     // SAFETY: the caller vouches for the array.
     let array = unsafe { output(data, capacity, name) }?;
     Ok((!data.is_null()).then_some(array))
+}
+
+impl From<&StreamHandle> for kdi_totals {
+    fn from(stream: &StreamHandle) -> Self {
+        let counted = stream.totals();
+        Self {
+            frames: counted.frames,
+            lost: counted.lost.into(),
+            damaged_bytes: counted.damaged_bytes,
+            received_bytes: counted.received_bytes,
+            buffer_fill: stream.buffer_fill(),
+            overrun: counted.overrun.into(),
+            any_damage: (!counted.is_clean()).into(),
+            bad_timestamps: counted.bad_timestamps,
+            waiting_frames: stream.waiting_frames(),
+            reserved: [0; _],
+        }
+    }
 }
 
 impl From<Loss> for kdi_loss {
