@@ -28,7 +28,7 @@ pub enum ReplyValue<'a> {
 ///
 /// One that grows too long becomes `response_too_large`, which has no `id`. After a mistake it
 /// becomes the refusal `internal`, whose `why` names the first: `bad_key`, `repeated_key`,
-/// `bad_nesting` or `missing_key`, which is one that the command declares.
+/// `bad_nesting`, or `missing_key` if it lacks a key that the command declares.
 ///
 /// ```
 /// use kdi_core::command::{ReplyBuilder, ReplyValue};
@@ -46,7 +46,7 @@ pub enum ReplyValue<'a> {
 #[cfg_attr(all(feature = "defmt", target_os = "none"), derive(defmt::Format))]
 pub struct ReplyBuilder {
     body: [u8; MAX_BODY_BYTES],
-    /// Passes the length of `body` in a reply that is too long.
+    /// Exceeds the length of `body` if the reply is too long.
     len: usize,
     /// Where each open array or object begins, the reply's own first.
     open: [u16; MAX_DEPTH],
@@ -59,7 +59,7 @@ pub struct ReplyBuilder {
 }
 
 impl ReplyBuilder {
-    /// One that has no reply yet. It is begun in place, because firmware's stack is small.
+    /// A builder with no reply yet. Replies are begun in place, because firmware's stack is small.
     pub const fn new() -> Self {
         Self {
             body: [0; _],

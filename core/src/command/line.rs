@@ -15,12 +15,12 @@ pub struct LineTooLong;
 #[cfg_attr(all(feature = "defmt", target_os = "none"), derive(defmt::Format))]
 pub struct LineAssembler {
     bytes: [u8; MAX_LINE_BYTES - 1],
-    /// Passes the length of `bytes` in a line that is too long.
+    /// Exceeds the length of `bytes` if the line is too long.
     len: usize,
 }
 
 impl LineAssembler {
-    /// One that is at the start of a line.
+    /// An assembler at the start of a line.
     pub const fn new() -> Self {
         Self {
             bytes: [0; _],

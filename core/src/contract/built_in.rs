@@ -98,7 +98,7 @@ table! {
         SlotHealth = capability("slot_health", 6),
         /// Reserved, for updates over the wire.
         FieldUpdate = capability("field_update", 7),
-        /// The host sets its rate, and must before samples flow.
+        /// The host can set its rate, and must do so before it sends samples.
         RateControl = capability("rate_control", 8),
     }
 }
@@ -306,7 +306,7 @@ table! {
         PowerUp = within(1400, attended("power.up", &[], &["ok", "present"])),
         /// Sets the modes of a slot's two channels.
         AdioMode = attended("adio.mode", MODE_ARGS, &["slot", "ch_mode"]),
-        /// Ties a slot's two channels together, or parts them.
+        /// Connects a slot's two channels to each other, or to their jacks.
         AdioFb = attended("adio.fb", &const { [SLOT, integer("on", 0, 1)] }, &["slot", "fb"]),
         /// Drives a slot's outputs and reads its pins.
         AdioDout = attended("adio.dout", &const { [SLOT, integer("mask", 0, 3)] }, &["slot", "dout", "din"]),

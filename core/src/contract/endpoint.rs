@@ -41,7 +41,7 @@ impl EndpointKind {
     }
 
     /// Whether the endpoint carries a byte stream, not a word.
-    pub const fn is_pipe(self) -> bool {
+    pub(super) const fn is_pipe(self) -> bool {
         matches!(self, Self::PipeOut | Self::BlockPipeOut)
     }
 }

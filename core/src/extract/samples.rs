@@ -110,7 +110,7 @@ impl<'a, T: Sample> Samples<'a, T> {
         }
     }
 
-    /// Writes in the order of the output, which a cache forgives less than scattered reads.
+    /// Writes in the order of the output, because scattered writes cost more than scattered reads.
     fn gather_channels(self, stride: usize) {
         for lane in 0..self.lanes {
             for row in 0..CHANNELS {

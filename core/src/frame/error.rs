@@ -20,7 +20,7 @@ pub enum RejectReason {
     TickSane,
     /// The timestamp has more than 48 bits.
     TimestampTop16,
-    /// A run is announced again, no later than before.
+    /// A run has a second `first_of_run` frame, whose timestamp is no later than the first's.
     FirstOfRunDup,
     /// The descriptor stride is below 8 words.
     DescWords,
@@ -102,7 +102,7 @@ pub enum ParseError {
 pub enum ShapeError {
     /// It has no section of that kind.
     Missing,
-    /// It has several, and none is more right than another.
+    /// It has several sections of that kind.
     AmbiguousKind,
     /// The section's rows or width are not its kind's.
     BodyShape,

@@ -44,7 +44,7 @@ pub enum LaneSource {
 }
 
 impl LaneId {
-    /// The hardware behind the lane, if its id is in a published block.
+    /// The hardware behind the lane, if the contract assigns its id.
     pub const fn source(self) -> Option<LaneSource> {
         match self.0 >> 12 {
             0 => Some(LaneSource::Rhd),
@@ -102,11 +102,11 @@ impl<'a> RhdMatrix<'a> {
     /// The amplifier code for 0 V.
     pub const MIDPOINT: u16 = 0x8000;
 
-    /// Microvolts an amplifier code, for the RHD2000. The contract publishes no scales.
+    /// Microvolts per amplifier code, for the RHD2000. The contract publishes no scales.
     pub const AMPLIFIER_MICROVOLTS: f64 = 0.195;
-    /// Microvolts an auxiliary ADC code, for the RHD2000.
+    /// Microvolts per auxiliary ADC code, for the RHD2000.
     pub const ADC_MICROVOLTS: f64 = 37.4;
-    /// Microvolts a supply code, for the RHD2000.
+    /// Microvolts per supply code, for the RHD2000.
     pub const SUPPLY_MICROVOLTS: f64 = 74.8;
 
     /// The length of a frame that holds only this section, as today's devices send it.

@@ -227,8 +227,8 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// The smallest burst of at least `frames` that leaves nothing stranded in the device, where a
-/// USB3 read is a multiple of 16 bytes. `None` if the 16-bit burst register cannot hold it.
+/// Rounds a burst of `frames` up until it fills whole USB3 reads of 16 bytes. Otherwise its last
+/// bytes would stay in the device. `None` if the 16-bit burst register cannot hold the result.
 pub fn aligned_burst(frames: u64, frame_bytes: usize) -> Option<u16> {
     let step = 16 >> frame_bytes.trailing_zeros().min(4);
     frames.checked_next_multiple_of(step)?.try_into().ok()

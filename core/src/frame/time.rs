@@ -11,7 +11,7 @@ pub const TICKS_PER_SECOND: u64 = 100_000_000;
 /// Timestamps have 48 bits, so they wrap to 0 here, after 32 days.
 pub const TIMESTAMP_MODULUS: u64 = 1 << 48;
 
-/// A step of more than three hours that crosses the wrap is read as one that does not.
+/// A step back counts as a wrap only if that makes it a step forward of under three hours.
 const WRAP_WINDOW: u64 = 1 << 40;
 
 /// The ticks from one timestamp to another, negative if `later` is in fact earlier. The wrap
@@ -69,12 +69,6 @@ impl Cadence {
         let scaled = ticks.saturating_mul(self.tick_den().into());
         let (whole, rest) = divide(scaled, self.num);
         whole + u64::from(2 * rest + whole % 2 > self.tick_num().into())
-    }
-
-    /// The contract's loss formula: the frames missing between two of one stream and one run that
-    /// lie `ticks` apart.
-    pub fn frames_lost(self, ticks: u64) -> u64 {
-        self.periods(ticks).saturating_sub(1)
     }
 
     /// The steps for which `periods` is 1, so that a hot loop need not divide.

@@ -46,7 +46,7 @@ pub(crate) mod descriptor {
 
 #[inline]
 pub(crate) fn element_bits(dflags: u8) -> u8 {
-    // A table in one word, because a table in memory brings firmware a whole pool of constants.
+    // A table packed in one integer: an array would make firmware link a whole pool of constants.
     const WIDTHS: u32 = u32::from_le_bytes([16, 1, 32, 64]);
     let code = (dflags & descriptor::WIDTH_MASK) >> 1;
     (WIDTHS >> (8 * code)) as u8

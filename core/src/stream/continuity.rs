@@ -29,7 +29,7 @@ pub struct Continuity {
 /// the cadence changed.
 ///
 /// A step is left out if it goes back, or if damage or a `words_dropped` flag lies in it. Any other
-/// gap counts as one long step, because frames that are missing in silence look like a slow clock.
+/// gap counts as one long step, because unflagged loss cannot be told from a slow clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(all(feature = "defmt", target_os = "none"), derive(defmt::Format))]
 pub struct Period {
@@ -57,10 +57,10 @@ pub(super) struct Tracker {
     /// sections holds no samples, so it cannot stand in for a lost frame.
     timestamp: u64,
     cadence: Option<Cadence>,
-    /// When this `run_id` was last announced.
+    /// The timestamp of this run's last `first_of_run` frame.
     announced: Option<u64>,
     run_id: Option<u16>,
-    /// Whether bytes of no delivered frame came after the last delivered one.
+    /// Whether any bytes were skipped or rejected since the last delivered frame.
     pub(super) is_interrupted: bool,
 }
 
@@ -72,7 +72,7 @@ pub(super) struct Arrival {
 }
 
 impl Tracker {
-    /// `None` if the frame repeats an announcement.
+    /// `None` if the frame is a duplicate `first_of_run`.
     #[inline]
     pub(super) fn relate(&self, header: &Header, cadence: Option<Cadence>) -> Option<Arrival> {
         let announces = header.flags.contains(Flags::FIRST_OF_RUN);

@@ -17,7 +17,7 @@ pub struct Counters {
     pub rejected: [u64; RejectReason::ALL.len()],
     /// Those among the `bad_length` rejects that claimed more than the carry buffer holds.
     pub oversized: u64,
-    /// Bytes passed over in the search for an anchor, those of damaged frames included.
+    /// Bytes passed over in the search for the next magic, those of damaged frames included.
     pub resync_bytes: u64,
     /// Sections of unknown kind in delivered frames.
     pub unknown_kind: u64,

@@ -1,6 +1,14 @@
-//! The stream decoder: reads of any size in, verified frames and an account of all else out.
+//! The stream decoder. It turns reads of any size into verified frames, and reports all other bytes.
 //!
-//! Damage stays local. Whatever happens to its neighbours, an intact frame is delivered.
+//! An intact frame is delivered whatever happens to its neighbours. Take three frames of 136 bytes,
+//! with one bit flipped in the second:
+//!
+//! ```text
+//! bytes    0..136   Frames, with nothing lost
+//! byte   136        Reject (crc_err). Its length may be wrong too, so its bytes are searched
+//! bytes  136..272   Skipped, when the search finds the next magic
+//! bytes  272..408   Frames, with 1 lost by the timestamps
+//! ```
 
 mod block;
 mod continuity;
@@ -17,8 +25,8 @@ use scan::{Caller, Finding, Scanner, Step, Stretch};
 
 use crate::frame::{Crc, Frame, Reject, SoftwareCrc, compact, wire};
 
-/// The carry that hosts use, and so the longest frame that they accept. Today's longest is 2,360
-/// bytes. A false length costs a CRC of up to this many bytes, which is the reason for a limit.
+/// The size of a host's carry buffer, and so the longest frame that it accepts. Today's longest is
+/// 2,360 bytes. It is limited because each damaged length costs a CRC of up to this many bytes.
 pub const HOST_CARRY_BYTES: usize = 256 * 1024;
 
 /// The smallest carry, which holds the shortest frame.
@@ -102,7 +110,7 @@ impl<B: AsMut<[u8]>, C: Crc> Decoder<B, C> {
     /// more bytes. `None` lifts the bound.
     ///
     /// Damaged bytes can be examined many times, and each step counts as at least 40 bytes. The
-    /// last step may overdraw by the carry's length, or by one block.
+    /// bound may be exceeded by the carry's length, or by one block.
     #[inline]
     pub fn allow(&mut self, bytes: Option<usize>) {
         self.state.scanner.allowance = bytes;
@@ -115,8 +123,8 @@ impl<B: AsMut<[u8]>, C: Crc> Decoder<B, C> {
         self.state.scanner.allowance == Some(0)
     }
 
-    /// The next event, with `input` advanced past what it used. Call it until it gives `None`, by
-    /// when all of `input` is used. A block has at most `max_frames` frames, and at least one.
+    /// The next event, with `input` advanced past what it used. Call it until it gives `None`:
+    /// then all of `input` is used. A block has at most `max_frames` frames, and at least one.
     #[inline]
     pub fn decode<'event, 'input: 'event>(
         &'event mut self,
@@ -144,9 +152,9 @@ impl<B: AsMut<[u8]>, C: Crc> Decoder<B, C> {
         state.next(carry, input, false, room, crc)
     }
 
-    /// The next event once the input has ended, when a false length may still be hiding frames in
-    /// the carry. Call it until it gives `None`, by when the carry is empty and the decoder can take
-    /// a restarted stream. Each block has one frame.
+    /// The next event after the input has ended. The carry may still hold frames, behind a damaged
+    /// length. Call it until it gives `None`: then the carry is empty, and the decoder can take a
+    /// restarted stream. Each block has one frame.
     pub fn finish(&mut self) -> Option<Event<'_>> {
         self.finish_with(at_most(1))
     }
@@ -174,7 +182,7 @@ impl<B: AsMut<[u8]>, C: Crc> Decoder<B, C> {
     }
 }
 
-/// Room for that many frames, but never for none. Being one type, it costs firmware no call.
+/// Room for that many frames, and at least one. Its callers share one type, so firmware inlines it.
 #[inline]
 fn at_most(frames: usize) -> impl FnMut(Frame, Continuity) -> usize {
     move |_, _| frames.max(1)
@@ -259,8 +267,8 @@ impl State {
         }
     }
 
-    /// What may join a frame in the carry. A short read then makes one block in place of two, and
-    /// the copy costs less than a second pass over channel-major output.
+    /// The input that may be copied after a frame in the carry, so that a short read makes one block
+    /// and not two. The copy costs less than a second pass over channel-major output.
     #[inline]
     fn joinable<'a>(&self, carry: &[u8], input: &'a [u8]) -> &'a [u8] {
         let spare = carry.len() - self.start - self.held;
@@ -286,8 +294,8 @@ impl State {
         (self.held == self.needed).then_some(())
     }
 
-    /// Puts a frame's last `bytes`, which begin a magic, in the empty carry, so that the caller sees
-    /// the whole frame used.
+    /// A frame's last `bytes` may also begin the next magic. They go to the empty carry, so that the
+    /// caller's input can still move past the whole frame.
     #[inline]
     fn keep(&mut self, carry: &mut [u8], bytes: usize) {
         wire::put(carry, 0, wire::MAGIC);

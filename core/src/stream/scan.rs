@@ -71,9 +71,9 @@ pub(super) struct Scanner {
     pub(super) offset: u64,
     /// The bytes passed over just before `offset`, and not yet reported.
     skipped: u64,
-    /// How many of the undecided bytes are the end of the last frame too.
+    /// How many of the undecided bytes also ended the last frame: see `pass`.
     shared: usize,
-    /// How far into a window that the input's end cut short `give_up` has looked.
+    /// How far `give_up` has searched the last window of the input.
     searched: usize,
     pub(super) tracker: Tracker,
     /// The bytes that may still be examined, if there is a limit.
@@ -127,8 +127,8 @@ impl Scanner {
         step
     }
 
-    /// Settles a `window` that needs more bytes than will ever come. If a whole frame lies inside
-    /// it, its length was false; otherwise it is a frame cut short. Each call tries one anchor.
+    /// Decides on a `window` whose frame is longer than the rest of the input. If a whole frame lies
+    /// inside it, its length was damaged; otherwise it was cut short. Each call tries one magic.
     fn give_up(&mut self, window: &[u8], crc: &mut dyn Crc) -> Step {
         self.searched += 1 + next_anchor(wire::tail(window, self.searched + 1));
         let rest = wire::tail(window, self.searched);
@@ -142,7 +142,7 @@ impl Scanner {
         }
     }
 
-    /// Accounts for `bytes` that were found, and says how many of them are done with.
+    /// Accounts for `bytes` that were found, and says how many of them can be dropped.
     #[cfg_attr(target_os = "none", inline(never))]
     #[cfg_attr(not(target_os = "none"), inline)]
     pub(super) fn pass(&mut self, stretch: Stretch, bytes: &[u8], finding: &Finding) -> usize {
