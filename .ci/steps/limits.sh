@@ -1,4 +1,4 @@
 #!/usr/bin/env bash
 # Input past a limit is refused quickly, in little memory.
 set -euo pipefail
-python tests/readers/limits.py "$KDI"
+python tests/limits/refusals.py "$KDI"

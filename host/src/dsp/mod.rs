@@ -13,6 +13,7 @@ mod filters;
 mod health;
 mod health_text;
 mod hum;
+mod median;
 mod notch;
 mod reference;
 mod shards;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::Reference;
+use super::median::{BATCH_FRAMES, Medians, means};
 use super::stage::{Run, Stage, next_multiple, split};
 use super::vector::{Codes, vectorised};
 use crate::error::Error;
@@ -13,8 +14,6 @@ use crate::simd::GROUP;
 
 /// A channel is flat in a block of so many frames if it holds one code throughout.
 const BLOCK_FRAMES: usize = 256;
-/// So many frames' medians are sought side by side, so that none waits for its own last step.
-const BATCH_FRAMES: usize = 8;
 
 pub(super) struct Referencer {
     kind: Reference,
@@ -29,7 +28,7 @@ pub(super) struct Referencer {
     waiting: VecDeque<Run>,
     /// Which channels moved in the block in use, and each set's such channels.
     moved: Vec<bool>,
-    members: Vec<Vec<Range<usize>>>,
+    members: Vec<(Vec<Range<usize>>, Medians)>,
     scratch: Vec<[i16; GROUP]>,
 }
 
@@ -98,7 +97,10 @@ impl Referencer {
             }
             // The only channel that moves has nothing in common with another.
             sets.retain(|_, ranges| ranges.len() > 1 || ranges[0].len() > 1);
-            self.members = sets.into_values().collect();
+            let members = sets
+                .into_values()
+                .map(|ranges| (ranges, Medians::default()));
+            self.members = members.collect();
         }
         Some(())
     }
@@ -106,7 +108,7 @@ impl Referencer {
     #[inline(always)]
     fn subtract<S: Simd>(&mut self, simd: S, frames: &mut [i16]) {
         let channels = self.sets.len();
-        for ranges in &self.members {
+        for (ranges, medians) in &mut self.members {
             let count: usize = ranges.iter().map(Range::len).sum();
             let members = match &ranges[..] {
                 // All channels take part, so the frames need no copy.
@@ -115,10 +117,10 @@ impl Referencer {
             };
             let levels = match self.kind {
                 Reference::Mean => means(members, count),
-                Reference::Median => medians(simd, members, count),
+                Reference::Median => medians.of(simd, members, count),
             };
             for (frame, level) in frames.chunks_mut(channels).zip(levels) {
-                for range in ranges {
+                for range in &*ranges {
                     let (whole, rest) = frame[range.clone()].as_chunks_mut::<GROUP>();
                     for codes in whole {
                         Codes::load_array_ref(simd, codes)
@@ -227,68 +229,4 @@ fn gather<'a>(
         }
     }
     scratch
-}
-
-/// Each frame's mean. A frame is `count` codes, filled up to whole rows.
-#[inline(always)]
-fn means(frames: &[[i16; GROUP]], count: usize) -> [i16; BATCH_FRAMES] {
-    let mut means = [0; BATCH_FRAMES];
-    for (mean, rows) in means.iter_mut().zip(frames.chunks(count.div_ceil(GROUP))) {
-        let sum: i32 = rows
-            .as_flattened()
-            .iter()
-            .map(|&code| i32::from(code))
-            .sum();
-        *mean = (f64::from(sum) / count as f64).round_ties_even() as i16;
-    }
-    means
-}
-
-/// Each frame's median, found bit by bit, which takes no branch.
-#[inline(always)]
-fn medians<S: Simd>(simd: S, frames: &[[i16; GROUP]], count: usize) -> [i16; BATCH_FRAMES] {
-    let (width, rank) = (count.div_ceil(GROUP), (count / 2) as u16);
-    let mut medians = [i16::MIN; BATCH_FRAMES];
-    for bit in (0..i16::BITS).rev() {
-        for (median, rows) in medians.iter_mut().zip(frames.chunks_exact(width)) {
-            let trial = median.wrapping_add(1 << bit);
-            *median =
-                std::hint::select_unpredictable(below(simd, rows, trial) <= rank, trial, *median);
-        }
-    }
-    if count.is_multiple_of(2) {
-        // That was the upper of the two middle codes.
-        for (median, rows) in medians.iter_mut().zip(frames.chunks_exact(width)) {
-            if below(simd, rows, *median) == rank {
-                let mut lower = Codes::splat(simd, i16::MIN);
-                for row in rows {
-                    let row = Codes::load_array_ref(simd, row);
-                    lower = lower.max(
-                        row.simd_lt(*median)
-                            .select(row, Codes::splat(simd, i16::MIN)),
-                    );
-                }
-                let sum = i32::from(lower.reduce_max()) + i32::from(*median);
-                // A half goes to the even side, so that it adds no offset.
-                *median = ((sum + (sum >> 1 & 1)) >> 1) as i16;
-            }
-        }
-    }
-    medians
-}
-
-#[inline(always)]
-fn below<S: Simd>(simd: S, rows: &[[i16; GROUP]], limit: i16) -> u16 {
-    if let [row] = rows {
-        return Codes::load_array_ref(simd, row)
-            .simd_lt(limit)
-            .to_bitmask()
-            .count_ones() as u16;
-    }
-    let mut counts = Codes::splat(simd, 0);
-    for row in rows {
-        // A comparison that holds is -1.
-        counts -= Codes::load_array_ref(simd, row).simd_lt(limit).to_vector();
-    }
-    counts.reduce_sum() as u16
 }

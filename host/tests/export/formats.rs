@@ -216,3 +216,18 @@ fn an_interrupted_or_failed_export_leaves_nothing() {
         assert_eq!(saved.outputs(), [""; 0]);
     }
 }
+
+#[test]
+fn a_csv_of_many_chunks_has_each_row_once_and_in_order() {
+    let mut stream = Stream::at(0);
+    let saved = Saved::capture(stream.lanes(0..8).samples(1_020).lose(9).samples(971));
+    saved.export("out.csv", &Options::default()).unwrap();
+    let text = saved.text("out.csv");
+    assert_eq!(text.lines().count(), 2_001);
+    for (row, line) in (0..).zip(text.lines().skip(1)) {
+        let cells = Vec::from_iter(line.split(',').map(|cell| cell.parse::<f64>().ok()));
+        let code = cells[256].map(|microvolts| (microvolts / 0.195).round() as i16);
+        let expected = (!(1_020..1_029).contains(&row)).then(|| value(row * MS, 255));
+        assert_eq!((cells[0], code), (Some(row as f64 / 1e3), expected));
+    }
+}

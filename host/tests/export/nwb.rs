@@ -24,7 +24,7 @@ fn texts(file: &H5File, path: &str) -> Vec<String> {
 fn any_signal_of_any_shape_comes_back_bit_for_bit() {
     let mut random = fastrand::Rng::with_seed(1);
     for case in 0..60 {
-        let frames = [1, 2, 63, 300, 4096, 4097, 9000][case % 7];
+        let frames = [1, 2, 63, 300, 4096, 4097, 9000, 17_000][case % 8];
         // From flat to full-scale noise, held for a while or not, and with rare outliers.
         let (bits, hold) = (random.u32(..=16), 1 << random.u32(..8));
         let signal = |tick: u64, channel: usize| {

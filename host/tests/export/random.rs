@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, SystemTime};
 
 use kdi::extract::Order;
-use kdi::recording::{Part, Recording, Slice};
+use kdi::recording::{Input, Part, Recording, Slice};
 
 use crate::support::*;
 
@@ -294,4 +294,46 @@ fn a_seek_finds_the_frame_that_completes_a_cut_neighbour() {
     let mut codes = [0; 32];
     let gaps = open(&saved).0.read(&Slice::of(6..7), &mut codes).unwrap();
     assert!(gaps.is_empty() && codes[..] == rows([6 * MS], 32));
+}
+
+#[test]
+fn a_long_compressed_file_gives_the_plain_samples_however_the_cores_share_it() {
+    let mut samples = Stream::at(0);
+    samples
+        .lanes(0..13)
+        .samples(9_000)
+        .lose(5)
+        .samples(300)
+        .lose(1)
+        .samples(12_000);
+    let saved = Saved::plain_recording(&samples, Stream::at(0).levels(21_306, 0));
+    let plain = Input::open(saved.path("in")).unwrap();
+    kdi::recording::compress(&plain, saved.path("small"), &mut unwatched).unwrap();
+    let [plain, compressed] =
+        ["in", "small"].map(|name| Recording::open(saved.path(name)).unwrap());
+
+    let mut in_order = Vec::new();
+    let options = options(kdi::export::Format::Raw, all());
+    kdi::export::to_writer(compressed.input(), &mut in_order, &options, &mut unwatched).unwrap();
+    assert!(elements(&in_order, i16::from_le_bytes) == saved.raw(all(), false));
+
+    let mut random = fastrand::Rng::with_seed(3);
+    for case in 0..24 {
+        let rows = [60, 3_000, 11_000, 21_306][case % 4];
+        let first = random.u64(..=21_306 - rows);
+        let mut channels = Vec::from_iter(0..13 * 32);
+        random.shuffle(&mut channels[..case % 3 * 200]);
+        channels.truncate(random.choice([1, 250, 416]).unwrap());
+        let stride = rows as usize + 3;
+        let slice = Slice {
+            channels: Some(&channels),
+            order: [Order::Interleaved, Order::ChannelMajor { stride }][case / 4 % 2],
+            ..Slice::of(first..first + rows)
+        };
+        let read = |recording: &Recording| {
+            let mut codes = vec![7_i16; stride * channels.len()];
+            (recording.read(&slice, &mut codes).unwrap(), codes)
+        };
+        assert!(read(&compressed) == read(&plain), "case {case}");
+    }
 }
