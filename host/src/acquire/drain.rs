@@ -53,14 +53,7 @@ impl Drain {
             claims_depth,
             is_deep: false,
             started: Duration::ZERO,
-            last: Cycle {
-                now: Duration::ZERO,
-                pace: broadcast.pace,
-                fetched: Fetched::Bytes(0),
-                overrun: false,
-                last_heard: Duration::ZERO,
-                is_behind: false,
-            },
+            last: Cycle::new(broadcast.pace),
             logbook: Logbook::default(),
             broadcast,
         }
@@ -94,13 +87,14 @@ impl Drain {
         }
 
         self.last.now = now - self.started;
-        self.last.fetched = self.fetch(link)?;
+        let fetched = self.fetch(link)?;
+        self.last.note(fetched);
         (self.logbook).follow(&self.broadcast, self.last.now, self.last.last_heard);
         let mut cycle = match self.is_deep {
             true => LONGEST_CYCLE,
             false => LONGEST_CYCLE.min(self.cautious_cycle),
         };
-        let mut is_urgent = matches!(self.last.fetched, Fetched::Bytes(BACKLOG_BYTES..));
+        let mut is_urgent = matches!(fetched, Fetched::Bytes(BACKLOG_BYTES..));
         for member in self.broadcast.lock().active() {
             let demand = member.queue.demand();
             member.stopping.follow(&self.last, demand, member.joined);
@@ -138,7 +132,6 @@ impl Drain {
 
     fn fetch(&mut self, link: &mut dyn Link) -> Result<Fetched, LinkError> {
         if !self.broadcast.make_room(&mut self.writer) {
-            self.last.last_heard = self.last.now;
             return Ok(Fetched::NoRoom);
         }
         let Some(bytes) = link.read_stream(self.stream, self.writer.room())? else {
@@ -147,10 +140,6 @@ impl Drain {
         let span = self.writer.commit(bytes);
         self.journal.observe(span.bytes());
         self.broadcast.deliver(&span, self.last.now);
-        if bytes > 0 {
-            self.last.last_heard = self.last.now;
-            self.last.is_behind = bytes >= BACKLOG_BYTES;
-        }
         self.is_deep |= self.claims_depth && bytes > 2 * SHALLOW_BYTES;
         Ok(Fetched::Bytes(bytes))
     }

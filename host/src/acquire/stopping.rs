@@ -28,15 +28,44 @@ pub(super) enum Fetched {
     End,
 }
 
-/// What one cycle found. Times count from the start of the run.
+/// What the newest cycle found. Times count from the start of the run.
 pub(super) struct Cycle {
     pub(super) now: Duration,
-    pub(super) pace: Pace,
+    pace: Pace,
     pub(super) fetched: Fetched,
     pub(super) overrun: bool,
     pub(super) last_heard: Duration,
     /// The last read that brought bytes may have left more behind.
-    pub(super) is_behind: bool,
+    is_behind: bool,
+    /// Full queues have kept the device waiting, and its buffer has not been empty since.
+    was_held_up: bool,
+}
+
+impl Cycle {
+    pub(super) fn new(pace: Pace) -> Self {
+        Self {
+            now: Duration::ZERO,
+            pace,
+            fetched: Fetched::Bytes(0),
+            overrun: false,
+            last_heard: Duration::ZERO,
+            is_behind: false,
+            was_held_up: false,
+        }
+    }
+
+    pub(super) fn note(&mut self, fetched: Fetched) {
+        self.fetched = fetched;
+        match fetched {
+            Fetched::Bytes(0) | Fetched::End => return,
+            Fetched::Bytes(bytes) => {
+                self.is_behind = bytes >= BACKLOG_BYTES;
+                self.was_held_up &= self.is_behind;
+            }
+            Fetched::NoRoom => self.was_held_up = true,
+        }
+        self.last_heard = self.now;
+    }
 }
 
 #[derive(Default)]
@@ -76,7 +105,7 @@ impl Stopping {
         let unfetched = match cycle.is_behind || cycle.fetched == Fetched::NoRoom {
             true => End::Behind {
                 asked,
-                is_own_fault: cycle.pace == Pace::Patient,
+                is_own_fault: cycle.was_held_up,
             },
             false => End::Stalled(asked.saturating_sub(cycle.last_heard)),
         };
@@ -92,5 +121,36 @@ impl Stopping {
                 (!cycle.overrun || now >= caught_up + ONE_MORE_FRAME).then_some(End::Stopped)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// After these fetches, a stop meets a backlog that outlasts it. True if the reader is blamed.
+    fn blames_reader(earlier: &[Fetched]) -> bool {
+        let (mut cycle, mut stopping) = (Cycle::new(Pace::Patient), Stopping::default());
+        earlier.iter().for_each(|&fetched| cycle.note(fetched));
+        let demand = Demand {
+            stop: true,
+            ..Demand::default()
+        };
+        for _ in 0..4 {
+            cycle.now += STOP_GRACE;
+            cycle.note(Fetched::Bytes(MAX_READ_BYTES));
+            stopping.follow(&cycle, demand, Duration::ZERO);
+        }
+        match stopping.end {
+            Some(End::Behind { is_own_fault, .. }) => is_own_fault,
+            _ => panic!("the stop did not give up on the backlog"),
+        }
+    }
+
+    #[test]
+    fn a_backlog_is_the_readers_loss_only_if_its_full_queue_caused_it() {
+        assert!(!blames_reader(&[]));
+        assert!(blames_reader(&[Fetched::NoRoom]));
+        assert!(!blames_reader(&[Fetched::NoRoom, Fetched::Bytes(16)]));
     }
 }
