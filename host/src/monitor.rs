@@ -69,7 +69,7 @@ impl Monitor {
         // Finding the lanes restarts the timebase, which it can only do while nothing runs.
         let mask = device.lanes_for(settings.lanes)?;
         let lanes = mask.map_or(settings.lanes, Lanes::Mask);
-        let digital = match device.start(
+        let mut digital = match device.start(
             Stream::Digital,
             &Settings {
                 buffer: DIGITAL_BUFFER,
@@ -80,6 +80,8 @@ impl Monitor {
             Err(_) if device.is_attached() => None,
             started => Some(started?),
         };
+        // It is read with a timeout of zero, which would ask for polls without any rest.
+        digital.iter_mut().for_each(Reader::relax);
         let samples = device.start(Stream::Samples, &Settings { lanes, ..*settings })?;
         Ok(Self {
             device: device.clone(),

@@ -44,6 +44,33 @@ fn a_read_with_no_timeout_does_not_wait_for_a_link_that_hangs() {
 }
 
 #[test]
+#[cfg(feature = "view")]
+fn a_viewer_lets_the_device_rest_between_polls() {
+    use kdi::view::{Port, ViewOptions, Viewer};
+
+    use crate::rig::wait_until;
+    use crate::spy::Step;
+
+    let spy = Spy::new("dead=0xfffffffe");
+    let (simulator, (device, log)) = (spy.simulator.clone(), spy.open());
+    let port = Port::bind(0).unwrap();
+    let _viewer = Viewer::of_device(&device.into(), port, ViewOptions::default()).unwrap();
+    // A long read proves that the device's buffers are deep.
+    simulator.advance(Duration::from_millis(50));
+    log.take();
+    let mut rests = Vec::new();
+    wait_until(|| {
+        rests.extend(log.take().into_iter().filter_map(|step| match step {
+            Step::Advance(rest) => Some(rest),
+            _ => None,
+        }));
+        rests.len() > 400
+    });
+    let shortest = rests[200..].iter().min().unwrap();
+    assert!(*shortest > Duration::from_millis(2), "{shortest:?}");
+}
+
+#[test]
 #[cfg(unix)]
 #[allow(unsafe_code)]
 fn the_notifier_is_raised_while_enough_frames_wait_and_at_the_end() {
