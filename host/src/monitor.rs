@@ -1,5 +1,6 @@
 //! Follows a device beside its other readers, for the viewer and the LSL outlet: its samples, the
 //! changes of its digital lines, and its marks.
+#![cfg_attr(not(all(feature = "lsl", feature = "view")), allow(dead_code))]
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -29,7 +30,6 @@ pub(crate) enum Event {
     /// The levels are unknown from now on, because so many digital frames were lost.
     DigitalLoss {
         tick: i64,
-        #[cfg(feature = "lsl")]
         frames: u64,
     },
     Mark {
@@ -44,7 +44,6 @@ pub(crate) struct Batch<'a> {
     pub samples: &'a Samples,
     pub events: &'a mut Vec<Event>,
     /// How far the digital stream has come, while there is one.
-    #[cfg(feature = "view")]
     pub digital_tick: Option<i64>,
 }
 
@@ -124,7 +123,6 @@ impl Monitor {
                     take(Batch {
                         samples: &samples,
                         events: &mut events,
-                        #[cfg(feature = "view")]
                         digital_tick: self.digital_tick,
                     })?;
                     events.clear();
@@ -178,7 +176,6 @@ impl Monitor {
         if let Some(tick) = self.digital_tick.filter(|_| chunk.lost.total() > 0) {
             events.push(Event::DigitalLoss {
                 tick,
-                #[cfg(feature = "lsl")]
                 frames: chunk.lost.total(),
             });
             self.levels = None;

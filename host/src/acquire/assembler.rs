@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
+use super::end::End;
 use super::feed::{Feed, Refill};
 use super::loss::{Entry, LossCounter};
-use super::queue::{End, Position, Queue};
+use super::queue::{Position, Queue};
 use super::sink::{Copier, Sink};
 use super::{Chunk, Loss};
 use crate::contract::Stream;

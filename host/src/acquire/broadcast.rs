@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::Thread;
 use std::time::Duration;
 
-use super::logbook;
+use super::end::End;
 use super::page::{FULL_PAGE_BYTES, Page, PageWriter, Span};
-use super::queue::{End, Queue, SHORT_SPANS};
+use super::queue::{Queue, SHORT_SPANS};
 use super::stopping::Stopping;
+use super::stream_log;
 use super::{MAX_BUFFER, Settings};
 use crate::contract::Stream;
 use crate::device::{Error, lock};
@@ -329,7 +330,7 @@ impl Drop for Subscription {
     fn drop(&mut self) {
         self.abandon();
         self.queue.stop();
-        logbook::tell_loss(&self.broadcast.name, &self.queue);
+        stream_log::log_loss(&self.broadcast.name, &self.queue);
         let is_other = |member: &Member| !Arc::ptr_eq(&member.queue, &self.queue);
         self.broadcast.lock().members.retain(is_other);
         // Giving pages up cannot fail.

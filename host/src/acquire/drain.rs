@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::broadcast::{Broadcast, Role};
-use super::logbook::{self, Logbook};
+use super::end::End;
 use super::page::PageWriter;
-use super::queue::End;
 use super::stopping::{BACKLOG_BYTES, CAPTURE_GRACE, Cycle, Fetched};
+use super::stream_log::{self, StreamLog};
 use crate::contract::{Stream, StreamStatus};
 use crate::device::{self, Journal, SharedError};
 use crate::link::{Link, LinkError, SHALLOW_BYTES};
@@ -31,7 +31,7 @@ pub(super) struct Drain {
     is_deep: bool,
     started: Duration,
     last: Cycle,
-    logbook: Logbook,
+    log: StreamLog,
 }
 
 impl Drain {
@@ -54,7 +54,7 @@ impl Drain {
             is_deep: false,
             started: Duration::ZERO,
             last: Cycle::new(broadcast.pace),
-            logbook: Logbook::default(),
+            log: StreamLog::default(),
             broadcast,
         }
     }
@@ -62,7 +62,7 @@ impl Drain {
     pub(super) fn start(&mut self, link: &mut dyn Link, now: Duration) -> Result<(), LinkError> {
         self.started = now;
         link.write_register(self.stream.run(), 1)?;
-        logbook::tell_start(&self.broadcast.name);
+        log::info!("{} started", self.broadcast.name);
         Ok(())
     }
 
@@ -77,7 +77,7 @@ impl Drain {
         }
         if let Some(end) = self.end_readers() {
             link.write_register(self.stream.run(), 0)?;
-            logbook::tell_stop(&self.broadcast.name);
+            log::info!("{} stopped", self.broadcast.name);
             let mut state = self.broadcast.lock();
             for member in state.active() {
                 let own = member.stopping.end.take();
@@ -89,7 +89,8 @@ impl Drain {
         self.last.now = now - self.started;
         let fetched = self.fetch(link)?;
         self.last.note(fetched);
-        (self.logbook).follow(&self.broadcast, self.last.now, self.last.last_heard);
+        self.log
+            .follow(&self.broadcast, self.last.now, self.last.last_heard);
         let mut cycle = match self.is_deep {
             true => LONGEST_CYCLE,
             false => LONGEST_CYCLE.min(self.cautious_cycle),
@@ -163,7 +164,7 @@ impl device::Drain for Drain {
     }
 
     fn fail(&self, error: SharedError) {
-        logbook::tell_failure(&self.broadcast.name, &error);
+        stream_log::log_failure(&self.broadcast.name, &error);
         self.broadcast.lock().finish(&End::Failed(error));
     }
 
@@ -182,7 +183,7 @@ impl device::Drain for Drain {
 impl Drop for Drain {
     /// No reader is left waiting, even if a link panics.
     fn drop(&mut self) {
-        let closed = End::Failed(LinkError::closed().into());
+        let closed = End::Failed(LinkError::Closed.into());
         self.broadcast.lock().finish(&closed);
     }
 }

@@ -5,8 +5,9 @@ use std::io;
 use std::mem;
 use std::time::Instant;
 
+use super::end::End;
 use super::page::Span;
-use super::queue::{End, Queue, Taken};
+use super::queue::{Queue, Taken};
 use super::sink::Sink;
 use crate::frame::Frame;
 use crate::store::host_decoder;

@@ -12,50 +12,14 @@ use serde::{Deserialize, Serialize};
 
 use super::notifier::Notifier;
 use super::page::{FULL_PAGE_BYTES, Span};
-use super::{Loss, Totals};
+use super::{End, Loss, Totals};
 use crate::contract::Stream;
-use crate::device::{Error, SharedError, lock};
+use crate::device::{Error, lock};
 use crate::link::{LinkError, MAX_READ_BYTES, Pace};
 
 /// The spans at either end of a queue may be nearly empty.
 pub(super) const SHORT_SPANS: usize = 2;
 const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
-
-/// Why no more bytes will come.
-#[derive(Clone)]
-pub(crate) enum End {
-    /// The reader was stopped.
-    Stopped,
-    /// It was asked to stop after the device had sent nothing for this long, and nothing came.
-    Stalled(Duration),
-    /// It was asked to stop this long into the run, and the device still held some of that time.
-    Behind {
-        /// From the start of the run.
-        asked: Duration,
-        /// The device held it because the reader's queue was full.
-        is_own_fault: bool,
-    },
-    /// The device went quiet before a bounded capture was complete.
-    WentQuiet,
-    /// A replayed stream is over.
-    Replayed(Aftermath),
-    Failed(SharedError),
-}
-
-/// What a recording knows of the end of a stream, which that stream's bytes cannot show.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Aftermath {
-    /// The frames that were due after the last.
-    pub(crate) lost: u64,
-    /// The fewest frames that the whole stream has lost.
-    pub(crate) lost_in_all: u64,
-    /// Bytes that were recorded, and that the file no longer has.
-    pub(crate) missing_bytes: u64,
-    /// The recording was killed, or ended by an error.
-    pub(crate) cut_short: bool,
-    /// The file is still being written, so an unfinished frame at its end is no damage.
-    pub(crate) is_growing: bool,
-}
 
 /// Some bytes of the stream, and how many were thrown away just before them for want of room.
 pub(crate) struct Piece {
@@ -116,7 +80,7 @@ struct State {
     end: Option<End>,
     totals: Totals,
     /// As much of the loss as the log has had.
-    told_loss: Loss,
+    logged_loss: Loss,
     /// Since the reader joined, by the link's clock.
     elapsed: Duration,
     overrun_is_harmless: bool,
@@ -179,7 +143,7 @@ impl Queue {
             is_orphaned: false,
             end: None,
             totals: Totals::of(stream),
-            told_loss: Loss::default(),
+            logged_loss: Loss::default(),
             elapsed: Duration::ZERO,
             overrun_is_harmless: false,
         };
@@ -259,14 +223,14 @@ impl Queue {
         lock(&self.state).totals.overrun = true;
     }
 
-    pub(super) fn take_untold_loss(&self) -> Loss {
+    pub(super) fn take_unlogged_loss(&self) -> Loss {
         let mut state = lock(&self.state);
         let lost = state.totals.lost;
-        let told = mem::replace(&mut state.told_loss, lost);
+        let logged = mem::replace(&mut state.logged_loss, lost);
         Loss {
-            device: lost.device - told.device,
-            damage: lost.damage - told.damage,
-            host: lost.host - told.host,
+            device: lost.device - logged.device,
+            damage: lost.damage - logged.damage,
+            host: lost.host - logged.host,
         }
     }
 

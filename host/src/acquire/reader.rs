@@ -6,8 +6,8 @@ use std::{fmt, mem};
 
 use super::assembler::Assembler;
 use super::broadcast::Subscription;
+use super::end::End;
 use super::loss::Entry;
-use super::queue::End;
 use super::sink::{Copier, Extractor, Sink, Visitor};
 use super::supply::PumpThread;
 use super::{Buffers, Chunk, Notifier, StreamHandle, Totals};

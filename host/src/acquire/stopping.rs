@@ -7,7 +7,8 @@
 use std::mem;
 use std::time::Duration;
 
-use super::queue::{Demand, End};
+use super::end::End;
+use super::queue::Demand;
 use crate::link::{MAX_READ_BYTES, Pace};
 
 /// A read this long may have left bytes behind, because the status count saturates.

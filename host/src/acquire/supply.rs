@@ -8,10 +8,11 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::broadcast::{Broadcast, Subscription};
-use super::logbook::{self, Logbook};
+use super::end::End;
 use super::loss::Entry;
 use super::page::PageWriter;
-use super::queue::{Demand, End, Queue};
+use super::queue::{Demand, Queue};
+use super::stream_log::{self, StreamLog};
 use super::{Reader, Settings};
 use crate::contract::Stream;
 use crate::device::{Device, Error, Journal, Streams, lock};
@@ -153,13 +154,13 @@ struct Pump {
 
 impl Pump {
     fn run(mut self) {
-        logbook::tell_start(&self.broadcast.name);
+        log::info!("{} started", self.broadcast.name);
         let end = self
             .pump()
             .unwrap_or_else(|error| End::Failed(error.into_shared()));
         match &end {
-            End::Failed(error) => logbook::tell_failure(&self.broadcast.name, error),
-            _ => logbook::tell_stop(&self.broadcast.name),
+            End::Failed(error) => stream_log::log_failure(&self.broadcast.name, error),
+            _ => log::info!("{} stopped", self.broadcast.name),
         }
         self.broadcast.lock().finish(&end);
     }
@@ -167,7 +168,7 @@ impl Pump {
     fn pump(&mut self) -> Result<End, LinkError> {
         let mut has_passed_stop_on = false;
         let (started, mut last_heard) = (Instant::now(), Duration::ZERO);
-        let mut logbook = Logbook::default();
+        let mut log = StreamLog::default();
         loop {
             let demand = self.queue.demand();
             let room = match self.broadcast.make_room(&mut self.writer) {
@@ -194,7 +195,7 @@ impl Pump {
             if batch.bytes > 0 || demand.stop || self.journal.owner().is_none() {
                 last_heard = now;
             }
-            logbook.follow(&self.broadcast, now, last_heard);
+            log.follow(&self.broadcast, now, last_heard);
             if let Some(end) = batch.end {
                 return Ok(end);
             }
@@ -209,7 +210,7 @@ impl Pump {
 impl Drop for Pump {
     /// No reader is left waiting, even if a supply panics.
     fn drop(&mut self) {
-        let closed = End::Failed(LinkError::closed().into());
+        let closed = End::Failed(LinkError::Closed.into());
         self.broadcast.lock().finish(&closed);
     }
 }

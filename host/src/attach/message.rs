@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::acquire::{Demand, End};
 use crate::device::{Error, FolderId, MarkPage, Progress, Refusal};
 use crate::error::{ErrorKind, explain};
+use crate::link::LinkError;
 use crate::link::wire::read_message;
-use crate::link::{LinkError, Reply};
 use crate::signal::{Scale, rfc3339};
 
 /// It changes with any message, so that two releases refuse each other instead of guessing.
@@ -88,81 +88,53 @@ pub(super) struct Delivery {
     pub(super) elapsed: Duration,
     /// They travel with the stream, so that a reader has the last ones when the server has gone.
     pub(super) marks: MarkPage,
-    pub(super) end: Option<Ending>,
+    pub(super) end: Option<SentEnd>,
 }
 
-/// An [`End`] that can travel.
+/// An [`End`] as it is sent. A server never offers a replay, so only a failure needs converting.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Ending {
-    Stopped,
-    Stalled(Duration),
-    Behind { asked: Duration, is_own_fault: bool },
-    WentQuiet,
-    Failed(Cause),
+pub(super) enum SentEnd {
+    Failed(SentError),
+    #[serde(untagged)]
+    Other(End),
 }
 
-impl From<End> for Ending {
+impl From<End> for SentEnd {
     fn from(end: End) -> Self {
         match end {
-            End::Stopped | End::Replayed(_) => Self::Stopped,
-            End::Stalled(time) => Self::Stalled(time),
-            End::Behind {
-                asked,
-                is_own_fault,
-            } => Self::Behind {
-                asked,
-                is_own_fault,
-            },
-            End::WentQuiet => Self::WentQuiet,
-            End::Failed(error) => Self::Failed(Cause::of(&Error::Link(error))),
+            End::Failed(error) => Self::Failed(SentError::of(&Error::Link(error))),
+            other => Self::Other(other),
         }
     }
 }
 
-impl From<Ending> for End {
-    fn from(ending: Ending) -> Self {
-        match ending {
-            Ending::Stopped => Self::Stopped,
-            Ending::Stalled(time) => Self::Stalled(time),
-            Ending::Behind {
-                asked,
-                is_own_fault,
-            } => Self::Behind {
-                asked,
-                is_own_fault,
-            },
-            Ending::WentQuiet => Self::WentQuiet,
-            Ending::Failed(cause) => Self::Failed(LinkError::from(cause).into()),
+impl From<SentEnd> for End {
+    fn from(end: SentEnd) -> Self {
+        match end {
+            SentEnd::Failed(error) => Self::Failed(LinkError::from(error).into()),
+            SentEnd::Other(end) => end,
         }
     }
 }
 
-/// An [`Error`] that can travel. Those whose fields a caller may use keep them.
+/// An [`Error`] as it is sent. The variants whose fields a caller may use keep them.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Failure {
-    Refused {
-        command: String,
-        token: String,
-        retryable: bool,
-        reply: Reply,
-    },
-    OtherLanes {
-        running: u32,
-        asked: u32,
-    },
-    Other(Cause),
+    Refused(Refusal),
+    OtherLanes { running: u32, asked: u32 },
+    Other(SentError),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Cause {
+pub(super) struct SentError {
     kind: ErrorKind,
     message: String,
     token: Option<String>,
 }
 
-impl Cause {
+impl SentError {
     fn of(error: &Error) -> Self {
         Self {
             kind: error.kind(),
@@ -172,18 +144,12 @@ impl Cause {
     }
 }
 
-impl From<Cause> for LinkError {
-    fn from(
-        Cause {
-            kind,
-            message,
-            token,
-        }: Cause,
-    ) -> Self {
+impl From<SentError> for LinkError {
+    fn from(error: SentError) -> Self {
         Self::Attach {
-            kind,
-            message,
-            token,
+            kind: error.kind,
+            message: error.message,
+            token: error.token,
         }
     }
 }
@@ -191,19 +157,9 @@ impl From<Cause> for LinkError {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
-            Error::Refused(Refusal {
-                command,
-                token,
-                retryable,
-                reply,
-            }) => Self::Refused {
-                command,
-                token,
-                retryable,
-                reply,
-            },
+            Error::Refused(refusal) => Self::Refused(refusal),
             Error::OtherLanes { running, asked } => Self::OtherLanes { running, asked },
-            other => Self::Other(Cause::of(&other)),
+            other => Self::Other(SentError::of(&other)),
         }
     }
 }
@@ -211,19 +167,9 @@ impl From<Error> for Failure {
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Refused {
-                command,
-                token,
-                retryable,
-                reply,
-            } => Self::Refused(Refusal {
-                command,
-                token,
-                retryable,
-                reply,
-            }),
+            Failure::Refused(refusal) => Self::Refused(refusal),
             Failure::OtherLanes { running, asked } => Self::OtherLanes { running, asked },
-            Failure::Other(cause) => LinkError::from(cause).into(),
+            Failure::Other(error) => LinkError::from(error).into(),
         }
     }
 }

@@ -104,6 +104,18 @@ impl ClockTracker {
     }
 }
 
+/// Reads another clock and the host's monotonic one at the same moment. The quickest of three
+/// tries is used, because the thread may be preempted between two readings.
+pub(crate) fn read_with_instant<T>(read: impl Fn() -> T) -> (Instant, T) {
+    let mut tries = [(); 3].map(|()| {
+        let (instant, reading) = (Instant::now(), read());
+        (instant.elapsed(), instant, reading)
+    });
+    tries.sort_unstable_by_key(|(took, ..)| *took);
+    let [(_, instant, reading), ..] = tries;
+    (instant, reading)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,7 +9,8 @@ use std::thread;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Options};
-use crate::link::{LinkError, LinkName, net, usb3, wire};
+use crate::link::net::{self, Transport};
+use crate::link::{LinkError, LinkName, usb3, wire};
 use crate::output::read_small;
 
 /// The most announcement files that are read.
@@ -138,12 +139,6 @@ fn announced(dir: &Path, errors: &mut Vec<Error>) -> BTreeSet<String> {
 }
 
 fn read_announcement(path: &Path) -> io::Result<String> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "lowercase")]
-    enum Transport {
-        Udp,
-        Tcp,
-    }
     #[derive(Deserialize)]
     struct Address {
         transport: Transport,

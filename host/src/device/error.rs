@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use serde::{Deserialize, Serialize};
+
 use crate::command::WriteError;
 use crate::contract::{Capability, DescriptorError, ErrorToken, HostErrorToken, Stream, Version};
 use crate::error::ErrorKind;
@@ -246,7 +248,7 @@ impl From<LinkError> for Error {
 }
 
 /// A device's refusal of a command.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
 pub struct Refusal {
     /// The command.

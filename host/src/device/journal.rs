@@ -1,23 +1,16 @@
 //! What a device shares with all who use it, besides its streams: the time, and marks.
 
-use std::collections::VecDeque;
-use std::mem;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
-use serde::{Deserialize, Serialize};
-
-use super::clock::{Arrival, ClockTracker};
+use super::clock::{Arrival, ClockTracker, read_with_instant};
+use super::marks::{MarkPage, RecentMarks};
 use super::{Device, Error, Owner, Progress, Scribe, lock};
 use crate::contract::Command;
 use crate::frame::Frame;
 use crate::link::{Pace, Reply};
 use crate::signal::{ClockPair, MAX_MARK_BYTES, Mark};
 
-/// The newest marks stay in memory up to this size, for pre-rolls and for readers that come late.
-const KEPT_BYTES: usize = 16 << 20;
-/// A page of marks ends with the one that takes it past this size.
-const PAGE_BYTES: usize = 32 << 10;
 /// The year 9000. Recordings spell a year with four digits.
 const LATEST_TIME: Duration = Duration::from_secs(221_845_392_000);
 /// A read's last whole frame begins within this many bytes of its end.
@@ -31,45 +24,6 @@ pub(crate) struct Journal {
     scribes: Mutex<Vec<Weak<dyn Scribe>>>,
     /// With one, the clock and the marks here are copies of its own.
     owner: Option<Arc<dyn Owner>>,
-}
-
-/// Consecutive marks, and the number of the first among all that the device has had.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct MarkPage {
-    first: u64,
-    marks: Vec<Mark>,
-}
-
-#[derive(Default)]
-struct RecentMarks {
-    kept: VecDeque<Mark>,
-    bytes: usize,
-    forgotten: u64,
-}
-
-impl RecentMarks {
-    fn count(&self) -> u64 {
-        self.forgotten.saturating_add(self.kept.len() as u64)
-    }
-
-    fn push(&mut self, mark: Mark) {
-        self.bytes += size(&mark);
-        self.kept.push_back(mark);
-        while let Some(oldest) = self.kept.pop_front_if(|_| self.bytes > KEPT_BYTES) {
-            self.bytes -= size(&oldest);
-            self.forgotten = self.forgotten.saturating_add(1);
-        }
-    }
-
-    /// The marks that are kept from number `from` on, and the number of the first.
-    fn since(&self, from: u64) -> (u64, impl Iterator<Item = &Mark>) {
-        let first = from.clamp(self.forgotten, self.count());
-        (first, self.kept.range((first - self.forgotten) as usize..))
-    }
-}
-
-fn size(mark: &Mark) -> usize {
-    size_of::<Mark>() + mark.text.len()
 }
 
 impl Journal {
@@ -115,7 +69,7 @@ impl Journal {
     pub(crate) fn clock(&self) -> Option<ClockPair> {
         self.fetch_clock();
         let estimate = lock(&self.clock).as_ref()?.estimate();
-        let (now, time) = both_clocks();
+        let (now, time) = read_with_instant(SystemTime::now);
         let instant = if self.is_real_time {
             estimate.instant
         } else {
@@ -134,7 +88,7 @@ impl Journal {
         let Some((tick, run_id, then)) = self.owner().and_then(|owner| owner.clock().ok()?) else {
             return;
         };
-        let (now, time) = both_clocks();
+        let (now, time) = read_with_instant(SystemTime::now);
         let instant = now
             .checked_sub(time.duration_since(then).unwrap_or_default())
             .unwrap_or(now);
@@ -202,9 +156,7 @@ impl Journal {
 
     pub(crate) fn marks_since(&self, cursor: &mut u64) -> Vec<Mark> {
         self.fetch_marks();
-        let marks = lock(&self.marks);
-        let (_, new) = marks.since(mem::replace(cursor, marks.count()));
-        new.cloned().collect()
+        lock(&self.marks).take_new(cursor)
     }
 
     pub(crate) fn mark_count(&self) -> u64 {
@@ -212,18 +164,7 @@ impl Journal {
     }
 
     pub(crate) fn mark_page(&self, from: u64) -> MarkPage {
-        let marks = lock(&self.marks);
-        let (first, rest) = marks.since(from);
-        let mut bytes = 0;
-        let fitting = rest.take_while(|mark| {
-            let fits = bytes < PAGE_BYTES;
-            bytes += size(mark);
-            fits
-        });
-        MarkPage {
-            first,
-            marks: fitting.cloned().collect(),
-        }
+        lock(&self.marks).page(from)
     }
 
     /// Copies the owner's new marks, if it still runs.
@@ -240,18 +181,7 @@ impl Journal {
 
     /// Copies those of the owner's marks that are new here.
     pub(crate) fn adopt(&self, page: MarkPage) {
-        let mut marks = lock(&self.marks);
-        if page.first > marks.count() {
-            *marks = RecentMarks {
-                forgotten: page.first,
-                ..RecentMarks::default()
-            };
-        }
-        let known = usize::try_from(marks.count() - page.first).unwrap_or(usize::MAX);
-        page.marks
-            .into_iter()
-            .skip(known)
-            .for_each(|mark| marks.push(mark));
+        lock(&self.marks).adopt(page);
     }
 
     pub(crate) fn enlist(&self, scribe: Weak<dyn Scribe>) {
@@ -281,17 +211,6 @@ fn check_mark(text: &str, time: SystemTime) -> Result<(), Error> {
         return Ok(());
     };
     Err(Error::Argument(why))
-}
-
-/// Reads both of the host's clocks at one moment, even if the thread is preempted in between.
-fn both_clocks() -> (Instant, SystemTime) {
-    let readings = [(); 3].map(|()| {
-        let (instant, time) = (Instant::now(), SystemTime::now());
-        (instant.elapsed(), instant, time)
-    });
-    let [first, second, third] = readings;
-    let (_, instant, time) = first.min(second).min(third);
-    (instant, time)
 }
 
 impl Device {

@@ -11,6 +11,7 @@ mod error;
 mod identity;
 mod journal;
 mod lease;
+mod marks;
 mod options;
 mod recordings;
 mod setup;
@@ -26,6 +27,8 @@ use crate::contract::{Capability, Register, Version};
 pub use crate::error::{ErrorKind, explain};
 use crate::link::Link;
 use call::Caller;
+#[cfg(feature = "lsl")]
+pub(crate) use clock::read_with_instant;
 pub use commands::{
     Adc, Board, Challenge, ChannelMode, DigitalOut, Hello, I2cSegment, Power, PowerUp, Tier,
 };
@@ -34,7 +37,8 @@ pub(crate) use drain::Drain;
 pub(crate) use error::SharedError;
 pub use error::{Error, Refusal};
 pub use identity::Identity;
-pub(crate) use journal::{Journal, MarkPage};
+pub(crate) use journal::Journal;
+pub(crate) use marks::MarkPage;
 pub use options::Options;
 pub(crate) use recordings::{Enrolment, FolderId, Progress, Scribe};
 pub use setup::MisoDelay;

@@ -100,11 +100,11 @@ impl Worker {
         });
         self.tasks
             .send(Some(Task { step, is_urgent }))
-            .map_err(|_| LinkError::closed())?;
+            .map_err(|_| LinkError::Closed)?;
         self.thread.unpark();
         result
             .recv()
-            .map_err(|_| LinkError::closed())?
+            .map_err(|_| LinkError::Closed)?
             .map_err(Error::Link)
     }
 

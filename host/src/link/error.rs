@@ -144,8 +144,4 @@ impl LinkError {
         }
         Arc::new(self)
     }
-
-    pub(crate) fn closed() -> Self {
-        Self::Closed
-    }
 }

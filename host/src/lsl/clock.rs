@@ -3,7 +3,7 @@
 //! The host's estimate of the device's time moves in small steps. The map never does: it is a line
 //! whose slope is steered towards that estimate, as NTP steers a clock.
 
-use crate::frame::TICKS_PER_SECOND;
+use crate::signal::seconds;
 
 /// About how long an error takes to be steered out.
 const SETTLING_SECONDS: f64 = 2.0;
@@ -48,10 +48,6 @@ impl SmoothClock {
         }
         self.slope = 1.0 + (self.drift + pull).clamp(-MAX_SLEW, MAX_SLEW);
     }
-}
-
-fn seconds(ticks: i64) -> f64 {
-    ticks as f64 / TICKS_PER_SECOND as f64
 }
 
 #[cfg(test)]

@@ -46,11 +46,6 @@ impl Library {
     /// Loads it from the folder that `KDI_LSL_DIR` names, or else from the system's path.
     pub fn load() -> Result<Self, Error> {
         let folder = env::var_os("KDI_LSL_DIR").filter(|folder| !folder.is_empty());
-        Self::load_from(folder.as_ref().map(Path::new))
-    }
-
-    /// Loads it from this folder alone, or with `None` from the system's path.
-    pub fn load_from(folder: Option<&Path>) -> Result<Self, Error> {
         let folder = folder.map(std::path::absolute).transpose()?;
         let base = folder.as_deref().unwrap_or(Path::new(""));
         let mut paths: Vec<PathBuf> = NAMES.iter().map(|name| base.join(name)).collect();

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Library;
 use super::clock::SmoothClock;
 use super::library::{Element, Publisher, StreamInfo};
-use crate::device::Device;
+use crate::device::{Device, read_with_instant};
 use crate::error::{Error, ErrorKind};
 use crate::extract::Edges;
-use crate::frame::TICKS_PER_SECOND;
 use crate::monitor::{Batch, Event};
-use crate::signal::{Samples, Signal, tick_near};
+use crate::signal::{Samples, Signal, seconds, tick_near};
 
 /// Rows are converted and sent in pieces that stay in the cache.
 const PIECE_VALUES: usize = 64 << 10;
@@ -125,23 +124,12 @@ impl Streams {
     }
 
     fn estimate_time(&self, tick: i64) -> f64 {
-        // Being preempted between two readings would shift one clock against the other.
-        let readings = [(); 3].map(|()| {
-            let (instant, now) = (Instant::now(), self.library.now());
-            (instant.elapsed(), instant, now)
-        });
-        let best = readings.into_iter().min_by_key(|reading| reading.0);
-        let (_, instant, now) = best.unwrap_or(readings[0]);
+        let (instant, now) = read_with_instant(|| self.library.now());
         self.device.clock().map_or(now, |pair| {
-            let ahead = pair
-                .instant
-                .saturating_duration_since(instant)
-                .as_secs_f64();
-            let behind = instant
-                .saturating_duration_since(pair.instant)
-                .as_secs_f64();
-            let ticks = tick - tick_near(tick, pair.tick);
-            now + ahead - behind + ticks as f64 / TICKS_PER_SECOND as f64
+            let ahead = pair.instant.saturating_duration_since(instant);
+            let behind = instant.saturating_duration_since(pair.instant);
+            let time_of_pair = now + ahead.as_secs_f64() - behind.as_secs_f64();
+            time_of_pair + seconds(tick - tick_near(tick, pair.tick))
         })
     }
 

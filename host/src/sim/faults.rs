@@ -42,14 +42,10 @@ impl FrameFaults {
         self.corrupt.contains(!self.seed, frame)
     }
 
-    pub fn is_wild(&self, frame: u64) -> bool {
-        self.wild.contains(self.seed ^ 1, frame)
-    }
-
     /// The timestamp in the header of a frame that was made at `tick`.
     pub fn timestamp(&self, frame: u64, tick: u64) -> u64 {
         let error = match self.wild_by {
-            _ if !self.is_wild(frame) => 0,
+            _ if !self.wild.contains(self.seed ^ 1, frame) => 0,
             Some(ticks) => ticks,
             None => mix(self.seed ^ 2, frame) as i64,
         };

@@ -15,8 +15,7 @@ use super::values::{
 };
 use crate::contract::{Capability, Version};
 use crate::frame::TICKS_PER_SECOND;
-
-const SHALLOW_BYTES: u64 = 4096;
+use crate::link::SHALLOW_BYTES;
 
 /// A simulated board and its faults, parsed from a string such as `seed=3,drop=100+5`.
 ///
@@ -234,7 +233,7 @@ impl SimOptions {
         let is_built = match capability {
             Capability::FieldUpdate => false,
             Capability::RateControl => !self.is_early(),
-            Capability::Ddr3 => self.buffer.is_none_or(|bytes| bytes > SHALLOW_BYTES),
+            Capability::Ddr3 => self.buffer.is_none_or(|bytes| bytes > SHALLOW_BYTES as u64),
             _ => true,
         };
         is_built && !self.without.contains(&capability)
@@ -260,7 +259,7 @@ fn buffer(text: &str) -> Option<Option<u64>> {
     match text {
         "endless" => Some(None),
         "deep" => Some(Some(64 << 20)),
-        "shallow" => Some(Some(SHALLOW_BYTES)),
+        "shallow" => Some(Some(SHALLOW_BYTES as u64)),
         _ => number(text).filter(|&bytes| bytes >= 64).map(Some),
     }
 }

@@ -136,11 +136,6 @@ impl Truth {
         self.faults(stream).drops(frame) || self.faults(stream).corrupts(frame)
     }
 
-    /// Whether the options give this frame a wrong timestamp.
-    pub fn is_wild(&self, stream: Stream, frame: u64) -> bool {
-        self.faults(stream).is_wild(frame)
-    }
-
     /// One amplifier sample, as a signed code. [`Truth::amplifiers`] is faster for whole frames.
     ///
     /// # Panics

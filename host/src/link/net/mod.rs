@@ -4,6 +4,7 @@
 //! and one that was given up on is never listened to again.
 
 mod overdue;
+mod replies;
 mod tcp;
 mod udp;
 
@@ -15,15 +16,17 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::wire::{Announcement, MAX_JSON_BYTES, Operation, STREAM_DATA};
+use super::wire::{Announcement, Operation};
 use super::{Link, LinkError, MAX_READ_BYTES, Reply, Request};
 use crate::contract::{Register, Stream, StreamStatus};
 use overdue::Overdue;
+use replies::{CommandReply, ReadReply, WriteReply, malformed, parse, stream_data};
 
 /// No device limits its stream replies to less than this.
 const LEAST_CLAMP: usize = 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Transport {
     Udp,
     Tcp,
@@ -239,16 +242,6 @@ impl<C: Channel> NetLink<C> {
     }
 }
 
-/// The bytes in the reply to a stream read that asked for `most`.
-fn stream_data(reply: &[u8], most: usize) -> Result<&[u8], LinkError> {
-    let why = match reply {
-        [STREAM_DATA, data @ ..] if data.len() <= most => return Ok(data),
-        [STREAM_DATA, ..] => "a stream read got more than it asked for",
-        other => parse::<Reply>(other).map(|_| "a stream read got another kind of reply")?,
-    };
-    Err(LinkError::Protocol(why.into()))
-}
-
 fn kind_of(operation: &Operation<&str>) -> &'static str {
     match operation {
         Operation::Discover => "discover",
@@ -257,46 +250,6 @@ fn kind_of(operation: &Operation<&str>) -> &'static str {
         Operation::StreamRead { .. } => "stream_read",
         Operation::Message { .. } => "message",
     }
-}
-
-// One shape for each operation, because a newer device may add any key, even another shape's.
-#[derive(Deserialize)]
-struct Read {
-    value: u32,
-}
-
-#[derive(Deserialize)]
-struct Written {
-    ok: bool,
-}
-
-#[derive(Deserialize)]
-struct Message {
-    resp: Reply,
-}
-
-/// Reads a JSON reply of one shape, or the refusal that any operation may get instead.
-fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T, LinkError> {
-    #[derive(Deserialize)]
-    struct MaybeRefusal {
-        err: Option<String>,
-    }
-
-    if reply.len() > MAX_JSON_BYTES {
-        let why = format!("a reply is longer than {MAX_JSON_BYTES} bytes");
-        return Err(LinkError::Protocol(why));
-    }
-    match serde_json::from_slice::<MaybeRefusal>(reply)
-        .map_err(malformed)?
-        .err
-    {
-        Some(token) => Err(LinkError::Refused(token)),
-        None => serde_json::from_slice(reply).map_err(malformed),
-    }
-}
-
-fn malformed(error: serde_json::Error) -> LinkError {
-    LinkError::Protocol(format!("a reply is malformed: {error}"))
 }
 
 impl<C: Channel> Link for NetLink<C> {
@@ -310,7 +263,7 @@ impl<C: Channel> Link for NetLink<C> {
 
     fn read_register(&mut self, register: Register) -> Result<u32, LinkError> {
         let name = register.name();
-        let Read { value } = self.ask(&Operation::RegRead { name })?;
+        let ReadReply { value } = self.ask(&Operation::RegRead { name })?;
         let stream = Stream::ALL
             .into_iter()
             .find(|stream| stream.status() == register);
@@ -333,7 +286,7 @@ impl<C: Channel> Link for NetLink<C> {
         }
         let name = register.name();
         match self.ask(&Operation::RegWrite { name, value })? {
-            Written { ok: true } => Ok(()),
+            WriteReply { ok: true } => Ok(()),
             _ => Err(LinkError::Protocol(format!(
                 "writing `{name}` was not confirmed"
             ))),
@@ -400,7 +353,7 @@ impl<C: Channel> Link for NetLink<C> {
             Err(error) => return Err(self.explain(error)),
         };
         let reply = match parse(&self.reply[..length]) {
-            Ok(Message { resp }) => resp,
+            Ok(CommandReply { resp }) => resp,
             Err(LinkError::Refused(token)) => Reply::from_iter([
                 ("id".into(), request.id.clone().into()),
                 ("err".into(), token.into()),

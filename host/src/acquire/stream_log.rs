@@ -16,13 +16,13 @@ const LOSS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Times count from the start of the run.
 #[derive(Default)]
-pub(super) struct Logbook {
+pub(super) struct StreamLog {
     /// When the stream was last heard, during a stall.
     silent_since: Option<Duration>,
-    loss_told: Duration,
+    loss_logged: Duration,
 }
 
-impl Logbook {
+impl StreamLog {
     /// Follows one read of the link.
     pub(super) fn follow(&mut self, broadcast: &Broadcast, now: Duration, last_heard: Duration) {
         let name = &broadcast.name;
@@ -33,18 +33,18 @@ impl Logbook {
             self.silent_since = Some(last_heard);
             log::warn!("{name} has stalled: nothing has come for {STALL:?}");
         }
-        if now >= self.loss_told + LOSS_INTERVAL {
-            self.loss_told = now;
+        if now >= self.loss_logged + LOSS_INTERVAL {
+            self.loss_logged = now;
             for queue in (0..).map_while(|index| broadcast.active_queue(index)) {
-                tell_loss(name, &queue);
+                log_loss(name, &queue);
             }
         }
     }
 }
 
 /// Tells what one reader has lost since the last time, if anything.
-pub(super) fn tell_loss(name: &str, queue: &Queue) {
-    let lost = queue.take_untold_loss();
+pub(super) fn log_loss(name: &str, queue: &Queue) {
+    let lost = queue.take_unlogged_loss();
     if lost.total() > 0 {
         log::warn!(
             "{name} lost {} frames: {} never arrived, {} were damaged, and {} found a reader's buffer full",
@@ -56,14 +56,6 @@ pub(super) fn tell_loss(name: &str, queue: &Queue) {
     }
 }
 
-pub(super) fn tell_start(name: &str) {
-    log::info!("{name} started");
-}
-
-pub(super) fn tell_stop(name: &str) {
-    log::info!("{name} stopped");
-}
-
-pub(super) fn tell_failure(name: &str, error: &LinkError) {
+pub(super) fn log_failure(name: &str, error: &LinkError) {
     log::warn!("{name} failed: {}", Explained(error));
 }
