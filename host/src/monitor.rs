@@ -21,7 +21,7 @@ const DIGITAL_BUFFER: Duration = Duration::from_secs(30);
 const DIGITAL_FRAMES: usize = 4096;
 
 /// Something beside the samples. Its tick is on their timebase.
-pub(crate) enum Event {
+pub(crate) enum TimedEvent {
     /// The lines have these levels from now on. They may be the same as before a loss.
     Levels {
         tick: i64,
@@ -39,10 +39,10 @@ pub(crate) enum Event {
 }
 
 /// One turn of a [`Monitor`].
-pub(crate) struct Batch<'a> {
+pub(crate) struct Update<'a> {
     /// It has rows.
     pub samples: &'a Samples,
-    pub events: &'a mut Vec<Event>,
+    pub events: &'a mut Vec<TimedEvent>,
     /// How far the digital stream has come, while there is one.
     pub digital_tick: Option<i64>,
 }
@@ -107,7 +107,7 @@ impl Monitor {
     pub(crate) fn spawn(
         mut self,
         name: &str,
-        mut take: impl FnMut(Batch) -> Result<(), Error> + Send + 'static,
+        mut take: impl FnMut(Update) -> Result<(), Error> + Send + 'static,
         end: impl FnOnce(&Result<(), Error>) + Send + 'static,
     ) -> Result<Monitoring, Error> {
         let rows = self.signal()?.segment.rate_hz() * CHUNK_SECONDS;
@@ -120,7 +120,7 @@ impl Monitor {
             while self.source.read(&mut samples, READ_TIMEOUT)? {
                 if samples.rows() > 0 {
                     self.gather(&samples, &mut events)?;
-                    take(Batch {
+                    take(Update {
                         samples: &samples,
                         events: &mut events,
                         digital_tick: self.digital_tick,
@@ -144,12 +144,12 @@ impl Monitor {
         })
     }
 
-    fn gather(&mut self, samples: &Samples, events: &mut Vec<Event>) -> Result<(), Error> {
+    fn gather(&mut self, samples: &Samples, events: &mut Vec<TimedEvent>) -> Result<(), Error> {
         let segment = &samples.signal().segment;
         let now = segment.tick_of(samples.first() + samples.rows() as u64);
         let is_of_this_run = |mark: &Mark| mark.run_id == segment.run_id;
         let marks = self.device.marks_since(&mut self.marks_seen).into_iter();
-        events.extend(marks.filter(is_of_this_run).map(|mark| Event::Mark {
+        events.extend(marks.filter(is_of_this_run).map(|mark| TimedEvent::Mark {
             tick: tick_near(now, mark.tick),
             text: mark.text,
         }));
@@ -159,7 +159,7 @@ impl Monitor {
     }
 
     /// Says whether there were any frames.
-    fn read_digital(&mut self, now: i64, events: &mut Vec<Event>) -> Result<bool, Error> {
+    fn read_digital(&mut self, now: i64, events: &mut Vec<TimedEvent>) -> Result<bool, Error> {
         let Some(digital) = &mut self.digital else {
             return Ok(false);
         };
@@ -174,7 +174,7 @@ impl Monitor {
             return Ok(false);
         };
         if let Some(tick) = self.digital_tick.filter(|_| chunk.lost.total() > 0) {
-            events.push(Event::DigitalLoss {
+            events.push(TimedEvent::DigitalLoss {
                 tick,
                 frames: chunk.lost.total(),
             });
@@ -184,7 +184,7 @@ impl Monitor {
         for (&levels, &timestamp) in frames {
             if self.levels.replace(levels) != Some(levels) {
                 let tick = tick_near(now, timestamp);
-                events.push(Event::Levels { tick, levels });
+                events.push(TimedEvent::Levels { tick, levels });
             }
         }
         if let Some(&last) = self.timestamps[..chunk.frames].last() {

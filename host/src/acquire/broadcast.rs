@@ -25,7 +25,7 @@ const FASTEST_LINK: f64 = 400e6;
 
 /// What the first reader found out about a run, for those that join it.
 #[derive(Clone, Copy)]
-pub(crate) struct Run {
+pub(crate) struct RunInfo {
     pub(crate) lane_mask: u32,
     pub(crate) first_timestamp: u64,
     pub(super) frame_bytes: usize,
@@ -76,7 +76,7 @@ pub(super) struct State {
     /// How long the run has lasted, by the link's clock.
     elapsed: Duration,
     /// Only while readers may join.
-    pub(super) run: Option<Run>,
+    pub(super) run: Option<RunInfo>,
 }
 
 impl State {
@@ -85,7 +85,7 @@ impl State {
     }
 
     /// Lets readers join, unless the run is over already.
-    pub(super) fn invite(&mut self, run: Run) {
+    pub(super) fn invite(&mut self, run: RunInfo) {
         let is_running = self.active().next().is_some();
         self.run = is_running.then_some(run);
     }
@@ -361,7 +361,7 @@ mod tests {
             )
             .unwrap();
             let broadcast = &first.broadcast;
-            broadcast.lock().invite(Run {
+            broadcast.lock().invite(RunInfo {
                 lane_mask: 1,
                 first_timestamp: 0,
                 frame_bytes: 136,

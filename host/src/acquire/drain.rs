@@ -18,7 +18,7 @@ const SHORTEST_CYCLE: Duration = Duration::from_micros(250);
 const LONGEST_CYCLE: Duration = Duration::from_millis(5);
 
 /// The device thread's side of a running stream.
-pub(super) struct Drain {
+pub(super) struct StreamDrain {
     stream: Stream,
     pub(super) broadcast: Arc<Broadcast>,
     writer: PageWriter,
@@ -34,7 +34,7 @@ pub(super) struct Drain {
     log: StreamLog,
 }
 
-impl Drain {
+impl StreamDrain {
     pub(super) fn new(
         stream: Stream,
         broadcast: Arc<Broadcast>,
@@ -146,7 +146,7 @@ impl Drain {
     }
 }
 
-impl device::Drain for Drain {
+impl device::Drain for StreamDrain {
     fn step(&mut self, link: &mut dyn Link, now: Duration) -> bool {
         self.try_step(link, now).unwrap_or_else(|error| {
             self.fail(error.into_shared());
@@ -180,7 +180,7 @@ impl device::Drain for Drain {
     }
 }
 
-impl Drop for Drain {
+impl Drop for StreamDrain {
     /// No reader is left waiting, even if a link panics.
     fn drop(&mut self) {
         let closed = End::Failed(LinkError::Closed.into());

@@ -36,7 +36,7 @@ pub use handle::StreamHandle;
 pub use lanes::Lanes;
 pub(crate) use loss::Entry;
 pub use notifier::Notifier;
-pub(crate) use queue::{Demand, Piece, Taken};
+pub(crate) use queue::{Demand, QueuedSpan, Taken};
 pub use reader::Reader;
 pub use sink::Buffers;
 pub use source::LiveSource;

@@ -22,7 +22,7 @@ pub(super) const SHORT_SPANS: usize = 2;
 const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Some bytes of the stream, and how many were thrown away just before them for want of room.
-pub(crate) struct Piece {
+pub(crate) struct QueuedSpan {
     pub(crate) span: Span,
     pub(crate) dropped_before: u64,
 }
@@ -30,7 +30,7 @@ pub(crate) struct Piece {
 /// The outcome of waiting for bytes.
 pub(crate) enum Taken {
     /// A piece, and the bytes queued behind it.
-    Bytes(Piece, usize),
+    Bytes(QueuedSpan, usize),
     /// The end, and the bytes that were thrown away just before it.
     End(End, u64),
     TimedOut,
@@ -60,7 +60,7 @@ pub(super) struct Position {
 }
 
 struct State {
-    pieces: VecDeque<Piece>,
+    pieces: VecDeque<QueuedSpan>,
     capacity: usize,
     queued: usize,
     /// Bytes thrown away since the last one that was kept.
@@ -197,7 +197,7 @@ impl Queue {
             state.queued += span.len();
         } else if state.has_room() {
             state.queued += span.len();
-            state.pieces.push_back(Piece {
+            state.pieces.push_back(QueuedSpan {
                 span: span.clone(),
                 dropped_before: mem::take(&mut state.dropped),
             });

@@ -41,11 +41,11 @@ pub struct LiveSource {
     reader: Reader,
     choice: Option<Channels>,
     /// `None` for a replay that has no samples.
-    track: Option<Track>,
+    state: Option<SegmentState>,
 }
 
 /// How far the rows of one segment have come.
-struct Track {
+struct SegmentState {
     signal: Arc<Signal>,
     picker: Picker,
     /// The number of the next row.
@@ -64,7 +64,7 @@ impl Reader {
         let mut source = LiveSource {
             reader: self,
             choice: channels.cloned(),
-            track: None,
+            state: None,
         };
         source.follow_segment()?;
         Ok(source)
@@ -79,18 +79,18 @@ impl LiveSource {
 
     /// The segment and the channels of the next rows. A replay without samples has none.
     pub fn signal(&self) -> Option<&Arc<Signal>> {
-        self.track.as_ref().map(|track| &track.signal)
+        self.state.as_ref().map(|state| &state.signal)
     }
 
-    /// Gives the place of the next frame, if that is known, and makes the track that of its segment.
+    /// Gives the place of the next frame, if that is known, and makes the state that of its segment.
     fn follow_segment(&mut self) -> Result<Option<Place>, Error> {
         let scale = self.reader.scale();
         let timeline = &mut self.reader.assembler.timeline;
         let upcoming = timeline.peek();
-        let known = self.track.as_ref().map(|track| track.signal.segment.index);
+        let known = self.state.as_ref().map(|state| state.signal.segment.index);
         if let Some(segment) = timeline.segment().filter(|new| Some(new.index) != known) {
             let channels = Channels::of(self.choice.as_ref(), &segment.lanes, scale)?;
-            self.track = Some(Track {
+            self.state = Some(SegmentState {
                 picker: Picker::new(&segment.lanes, &channels)?,
                 next: upcoming.map_or(segment.samples, |place| place.sample),
                 last_good: Vec::with_capacity(timeline.layout().frame_bytes),
@@ -123,18 +123,18 @@ impl Source for LiveSource {
                 0 => None,
                 _ => self.follow_segment()?,
             };
-            let Some(track) = &mut self.track else {
+            let Some(state) = &mut self.state else {
                 while self.reader.read_frames(1, timeout, |_| {})?.is_some() {}
                 return Ok(false);
             };
-            samples.begin(&track.signal, track.next);
+            samples.begin(&state.signal, state.next);
             if let Some(place) = upcoming
-                && track.fill_gap(samples, &place, remaining)
+                && state.fill_gap(samples, &place, remaining)
             {
                 return Ok(true);
             }
-            let mut rows = Rows {
-                track,
+            let mut rows = RowSink {
+                state,
                 samples,
                 upcoming,
             };
@@ -155,7 +155,7 @@ impl fmt::Debug for LiveSource {
     }
 }
 
-impl Track {
+impl SegmentState {
     /// Adds rows for the frames that are missing before `place`, and says whether there were any.
     /// The gap may take `remaining` frames of a capture.
     fn fill_gap(&mut self, samples: &mut Samples, place: &Place, remaining: u64) -> bool {
@@ -182,14 +182,14 @@ impl Track {
 }
 
 /// Takes frames up to the next gap or segment.
-struct Rows<'a> {
-    track: &'a mut Track,
+struct RowSink<'a> {
+    state: &'a mut SegmentState,
     samples: &'a mut Samples,
-    /// The track is ready for this frame, whatever came before it.
+    /// The state is ready for this frame, whatever came before it.
     upcoming: Option<Place>,
 }
 
-impl Sink for Rows<'_> {
+impl Sink for RowSink<'_> {
     fn room(&self, layout: &Layout) -> Result<usize, device::Error> {
         match layout.misshapen {
             Some(error) => Err(ExtractError::Shape(error).into()),
@@ -198,7 +198,7 @@ impl Sink for Rows<'_> {
     }
 
     fn takes(&self, place: &Place) -> bool {
-        self.upcoming == Some(*place) || (!place.begins_segment && place.sample == self.track.next)
+        self.upcoming == Some(*place) || (!place.begins_segment && place.sample == self.state.next)
     }
 
     fn frames(
@@ -208,12 +208,12 @@ impl Sink for Rows<'_> {
         _at: usize,
         _layout: &Layout,
     ) -> Result<(), ExtractError> {
-        let track = &mut *self.track;
-        (self.samples).push_frames(&mut track.picker, block, place.tick);
-        track.next = place.sample + block.len() as u64;
-        block.last().bytes().clone_into(&mut track.last_good);
+        let state = &mut *self.state;
+        (self.samples).push_frames(&mut state.picker, block, place.tick);
+        state.next = place.sample + block.len() as u64;
+        block.last().bytes().clone_into(&mut state.last_good);
         let tick = self.samples.ticks().last().copied();
-        track.last_row = (track.next - 1, tick.unwrap_or(place.tick));
+        state.last_row = (state.next - 1, tick.unwrap_or(place.tick));
         Ok(())
     }
 }

@@ -3,8 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::broadcast::{Broadcast, Role, Run, Subscription};
-use super::drain::Drain;
+use super::broadcast::{Broadcast, Role, RunInfo, Subscription};
+use super::drain::StreamDrain;
 use super::{Entry, Lanes, MAX_BUFFER, Reader, Settings, Supplies};
 use crate::contract::{Capability, Rate, Register, Stream};
 use crate::device::{Device, Error, FLUSH, Setup};
@@ -52,7 +52,7 @@ impl Device {
             (_, mask) => mask.unwrap_or(u32::MAX),
         };
         let reader = self.start_verified(&mut setup, stream, lane_mask, settings)?;
-        reader.subscription.broadcast.lock().invite(Run {
+        reader.subscription.broadcast.lock().invite(RunInfo {
             lane_mask,
             first_timestamp: reader.assembler.first_timestamp,
             frame_bytes: reader.layout().frame_bytes,
@@ -66,7 +66,7 @@ impl Device {
         stream: Stream,
         settings: &Settings,
         role: Role,
-    ) -> Result<Option<(Subscription, Run)>, Error> {
+    ) -> Result<Option<(Subscription, RunInfo)>, Error> {
         check(stream, settings)?;
         let Some((broadcast, run)) = self.running(stream)? else {
             return Ok(None);
@@ -78,10 +78,13 @@ impl Device {
     }
 
     /// The run of a stream, if readers may join it.
-    pub(super) fn running(&self, stream: Stream) -> Result<Option<(Arc<Broadcast>, Run)>, Error> {
+    pub(super) fn running(
+        &self,
+        stream: Stream,
+    ) -> Result<Option<(Arc<Broadcast>, RunInfo)>, Error> {
         self.worker().once(move |session| {
             let drain = session.drains[stream as usize].as_deref();
-            let drain = drain.and_then(|drain| (drain as &dyn Any).downcast_ref::<Drain>());
+            let drain = drain.and_then(|drain| (drain as &dyn Any).downcast_ref::<StreamDrain>());
             Ok(
                 drain
                     .and_then(|drain| Some((drain.broadcast.clone(), drain.broadcast.lock().run?))),
@@ -144,7 +147,7 @@ impl Device {
             Broadcast::start(link, stream, settings, bytes_per_second, pace, thread)?;
         let broadcast = subscription.broadcast.clone();
         let claims_depth = self.has(Capability::Ddr3);
-        let mut drain = Drain::new(
+        let mut drain = StreamDrain::new(
             stream,
             broadcast,
             writer,

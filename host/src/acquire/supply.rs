@@ -15,7 +15,7 @@ use super::queue::{Demand, Queue};
 use super::stream_log::{self, StreamLog};
 use super::{Reader, Settings};
 use crate::contract::Stream;
-use crate::device::{Device, Error, Journal, Streams, lock};
+use crate::device::{Device, Error, Journal, SuppliedStreams, lock};
 use crate::link::{LinkError, Pace};
 
 /// Opens a supply for each reader.
@@ -121,7 +121,7 @@ impl Supplies {
     }
 }
 
-impl Streams for Supplies {
+impl SuppliedStreams for Supplies {
     fn close(&self) {
         for queue in lock(&self.queues)
             .iter()

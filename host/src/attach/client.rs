@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 
-use super::find::{Address, Found, PROMPT, find};
-use super::message::{Answer, Channel, Clock, Delivery, Fetch, Join, Request, Time};
+use super::find::{Address, Candidate, PROMPT, find};
+use super::message::{Answer, Clock, Delivery, Fetch, Join, Messenger, Request, Time};
 use super::system::Connection;
 use crate::acquire::{Batch, Demand, End, Entry, Opened, Settings, Supplier, Supplies, Supply};
 use crate::contract::{Stream, Version};
@@ -24,8 +24,8 @@ const IDLE_CONNECTIONS: usize = 2;
 
 /// Opens `attach[:WANTED]`.
 pub(crate) fn open(wanted: &str, options: &Options) -> Result<Device, Error> {
-    let Found { address, greeted } = find(wanted)?;
-    let (channel, offer) = greeted?;
+    let Candidate { address, greeted } = find(wanted)?;
+    let (messenger, offer) = greeted?;
     let identity = Identity::new(
         address.link(),
         offer.serial,
@@ -37,7 +37,7 @@ pub(crate) fn open(wanted: &str, options: &Options) -> Result<Device, Error> {
     log::info!("{}: attached to {}", identity.link, offer.link);
     let client = Arc::new(Client {
         address,
-        idle: Mutex::new(vec![channel]),
+        idle: Mutex::new(vec![messenger]),
     });
     let supplied = Supplied {
         streams: Box::new(Supplies::new(client.clone())),
@@ -56,36 +56,36 @@ pub(crate) fn open(wanted: &str, options: &Options) -> Result<Device, Error> {
 /// Each request has a connection to itself, so a mark never waits for a slow command.
 struct Client {
     address: Address,
-    idle: Mutex<Vec<Channel<Connection>>>,
+    idle: Mutex<Vec<Messenger<Connection>>>,
 }
 
 impl Client {
     fn ask<T: DeserializeOwned>(&self, request: &Request, timeout: Duration) -> Result<T, Error> {
         let idle = lock(&self.idle).pop();
-        let mut channel = idle.map_or_else(|| self.connect(), Ok)?;
-        let answer = exchange(&self.address, &mut channel, request, timeout)?;
+        let mut messenger = idle.map_or_else(|| self.connect(), Ok)?;
+        let answer = exchange(&self.address, &mut messenger, request, timeout)?;
         let mut idle = lock(&self.idle);
-        idle.push(channel);
+        idle.push(messenger);
         idle.truncate(IDLE_CONNECTIONS);
         Ok(answer?)
     }
 
-    fn connect(&self) -> Result<Channel<Connection>, Error> {
+    fn connect(&self) -> Result<Messenger<Connection>, Error> {
         Ok(self.address.connect()?.0)
     }
 }
 
 fn exchange<T: DeserializeOwned>(
     address: &Address,
-    channel: &mut Channel<Connection>,
+    messenger: &mut Messenger<Connection>,
     request: &Request,
     timeout: Duration,
 ) -> Result<Answer<T>, LinkError> {
-    let sent = channel
+    let sent = messenger
         .connection
         .set_timeout(timeout)
-        .and_then(|()| channel.send(request));
-    sent.and_then(|()| channel.receive())
+        .and_then(|()| messenger.send(request));
+    sent.and_then(|()| messenger.receive())
         .map_err(|error| address.broken(error))
 }
 
@@ -124,7 +124,7 @@ impl Owner for Client {
     fn enrol(&self) -> Result<Box<dyn Enrolment>, Error> {
         Ok(Box::new(Reporter {
             address: self.address.clone(),
-            channel: Some(self.connect()?),
+            messenger: Some(self.connect()?),
         }))
     }
 }
@@ -132,19 +132,19 @@ impl Owner for Client {
 struct Reporter {
     address: Address,
     /// `None` after a failure.
-    channel: Option<Channel<Connection>>,
+    messenger: Option<Messenger<Connection>>,
 }
 
 impl Reporter {
     fn send(&mut self, progress: Option<Progress>) -> Result<bool, Error> {
-        let mut channel = self.channel.take().ok_or(Error::Closed)?;
+        let mut messenger = self.messenger.take().ok_or(Error::Closed)?;
         let answer = exchange(
             &self.address,
-            &mut channel,
+            &mut messenger,
             &Request::Report(progress),
             PROMPT,
         )?;
-        self.channel = Some(channel);
+        self.messenger = Some(messenger);
         Ok(answer?)
     }
 }
@@ -176,11 +176,11 @@ impl Supplier for Arc<Client> {
             history: settings.history,
             rewind: settings.rewind,
         });
-        let mut channel = self.connect()?;
-        let run_timestamp = exchange(&self.address, &mut channel, &request, PROMPT)??;
+        let mut messenger = self.connect()?;
+        let run_timestamp = exchange(&self.address, &mut messenger, &request, PROMPT)??;
         Ok(Opened {
             supply: Box::new(RemoteStream {
-                channel,
+                messenger,
                 address: self.address.clone(),
                 journal: journal.clone(),
             }),
@@ -196,22 +196,22 @@ impl Supplier for Arc<Client> {
 }
 
 struct RemoteStream {
-    channel: Channel<Connection>,
+    messenger: Messenger<Connection>,
     address: Address,
     journal: Arc<Journal>,
 }
 
 impl RemoteStream {
     fn receive(&mut self, room: &mut [u8], demand: Demand) -> io::Result<Batch> {
-        self.channel.send(&Fetch {
+        self.messenger.send(&Fetch {
             room: room.len(),
             demand,
             marks_from: self.journal.mark_count(),
         })?;
-        let delivery: Delivery = self.channel.receive()?;
+        let delivery: Delivery = self.messenger.receive()?;
         let too_long = || io::Error::new(io::ErrorKind::InvalidData, "it has too many bytes");
         let bytes = room.get_mut(..delivery.bytes).ok_or_else(too_long)?;
-        self.channel.connection.read_exact(bytes)?;
+        self.messenger.connection.read_exact(bytes)?;
         self.journal.adopt(delivery.marks);
         Ok(Batch {
             bytes: delivery.bytes,

@@ -10,7 +10,7 @@ use std::{env, fs, io, process};
 
 use serde::de::IgnoredAny;
 
-use super::message::{Channel, Greeting, Offer, PROTOCOL, failure};
+use super::message::{Greeting, Messenger, Offer, PROTOCOL, failure};
 use super::system::{self, Connection};
 use crate::device::{Error, FolderId};
 use crate::error::ErrorKind;
@@ -18,7 +18,7 @@ use crate::link::LinkError;
 
 /// How long a server may take over what it can answer from memory.
 pub(super) const PROMPT: Duration = Duration::from_secs(10);
-/// Servers are asked in rounds, with this patience, so that a suspended one hardly delays another.
+/// Servers are asked in rounds, with this timeout, so that a suspended one hardly delays another.
 const ROUNDS: [Duration; 4] = [
     Duration::from_millis(20),
     Duration::from_millis(200),
@@ -54,17 +54,17 @@ impl Address {
         format!("attach:{}", self.name())
     }
 
-    pub(super) fn connect(&self) -> Result<(Channel<Connection>, Offer), Error> {
+    pub(super) fn connect(&self) -> Result<(Messenger<Connection>, Offer), Error> {
         self.greeted(Connection::open(&self.0, PROMPT))
     }
 
     fn greeted(
         &self,
         opened: io::Result<Connection>,
-    ) -> Result<(Channel<Connection>, Offer), Error> {
+    ) -> Result<(Messenger<Connection>, Offer), Error> {
         let broken = |error| self.broken(error);
-        let mut channel = Channel::new(opened.map_err(broken)?);
-        let (protocol, _): Greeting<IgnoredAny> = channel.receive().map_err(broken)?;
+        let mut messenger = Messenger::new(opened.map_err(broken)?);
+        let (protocol, _): Greeting<IgnoredAny> = messenger.receive().map_err(broken)?;
         if protocol != PROTOCOL {
             let why = format!(
                 "{} runs another release of libkdi; use the same for both programs",
@@ -72,8 +72,8 @@ impl Address {
             );
             return Err(failure(ErrorKind::Unsupported, why).into());
         }
-        let (_, offer): Greeting = channel.last_received().map_err(broken)?;
-        Ok((channel, offer?))
+        let (_, offer): Greeting = messenger.last_received().map_err(broken)?;
+        Ok((messenger, offer?))
     }
 
     /// Explains what went wrong on a connection to it.
@@ -111,12 +111,12 @@ fn registry() -> Result<PathBuf, LinkError> {
     })
 }
 
-pub(super) struct Found {
+pub(super) struct Candidate {
     pub(super) address: Address,
-    pub(super) greeted: Result<(Channel<Connection>, Offer), Error>,
+    pub(super) greeted: Result<(Messenger<Connection>, Offer), Error>,
 }
 
-impl Found {
+impl Candidate {
     fn folder(&self) -> Option<&FolderId> {
         self.greeted.as_ref().ok()?.1.folder.as_ref()
     }
@@ -141,7 +141,7 @@ impl Found {
 
 /// The server with this folder, name or process id, or the only one that has a device of its own
 /// if `wanted` is empty.
-pub(super) fn find(wanted: &str) -> Result<Found, Error> {
+pub(super) fn find(wanted: &str) -> Result<Candidate, Error> {
     let entries = fs::read_dir(registry()?).into_iter().flatten().flatten();
     let mut addresses = Vec::from_iter(entries.map(|entry| Address(entry.path())));
     addresses.retain(|address| address.process().is_some());
@@ -162,13 +162,13 @@ pub(super) fn find(wanted: &str) -> Result<Found, Error> {
     } else {
         &[PROMPT]
     };
-    let mut running = Vec::<Found>::new();
-    for &patience in rounds {
+    let mut running = Vec::<Candidate>::new();
+    for &timeout in rounds {
         let silent = running.extract_if(.., |found| found.is_silent());
         addresses.extend(silent.map(|found| found.address));
         for found in addresses
             .drain(..)
-            .filter_map(|address| reach(address, patience))
+            .filter_map(|address| reach(address, timeout))
         {
             let has_folder = folder
                 .as_ref()
@@ -179,13 +179,15 @@ pub(super) fn find(wanted: &str) -> Result<Found, Error> {
             }
             running.push(found);
         }
-        let records = |found: &Found| folder.as_ref().is_some_and(|one| found.records_to(one));
+        let records = |found: &Candidate| folder.as_ref().is_some_and(|one| found.records_to(one));
         if let Some(at) = running.iter().position(records) {
             return Ok(running.remove(at));
         }
     }
-    let list = |servers: &[Found]| Vec::from_iter(servers.iter().map(Found::describe)).join(", ");
-    let fits = |found: &Found| wanted.is_empty() || found.address.process() == wanted.parse().ok();
+    let list =
+        |servers: &[Candidate]| Vec::from_iter(servers.iter().map(Candidate::describe)).join(", ");
+    let fits =
+        |found: &Candidate| wanted.is_empty() || found.address.process() == wanted.parse().ok();
     let (mut fitting, others): (Vec<_>, Vec<_>) = running.into_iter().partition(fits);
     Err(match (fitting.len(), others.len()) {
         (1, _) => return Ok(fitting.remove(0)),
@@ -206,8 +208,8 @@ pub(super) fn find(wanted: &str) -> Result<Found, Error> {
 }
 
 /// `None` if its process has ended.
-fn reach(address: Address, patience: Duration) -> Option<Found> {
-    let opened = Connection::open(&address.0, patience);
+fn reach(address: Address, timeout: Duration) -> Option<Candidate> {
+    let opened = Connection::open(&address.0, timeout);
     let kind = opened.as_ref().err().map(io::Error::kind);
     if let Some(io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) = kind {
         // Another process may have removed it first.
@@ -215,6 +217,6 @@ fn reach(address: Address, patience: Duration) -> Option<Found> {
     }
     match address.greeted(opened) {
         Err(error) if error.kind() == ErrorKind::Disconnected => None,
-        greeted => Some(Found { address, greeted }),
+        greeted => Some(Candidate { address, greeted }),
     }
 }

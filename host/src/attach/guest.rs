@@ -5,9 +5,9 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use super::message::{Channel, Delivery, Fetch, Join, failure};
+use super::message::{Delivery, Fetch, Join, Messenger, failure};
 use super::system::Connection;
-use crate::acquire::{Lanes, Piece, Role, Settings, Subscription, Taken};
+use crate::acquire::{Lanes, QueuedSpan, Role, Settings, Subscription, Taken};
 use crate::contract::Stream;
 use crate::device::{Device, Error};
 use crate::error::ErrorKind;
@@ -20,7 +20,7 @@ const LONGEST_BUFFER: Duration = Duration::from_secs(10);
 
 pub(super) struct Guest {
     /// A piece that did not fit one delivery, and how much of it has been sent.
-    unsent: Option<(Piece, usize)>,
+    unsent: Option<(QueuedSpan, usize)>,
     subscription: Subscription,
     pub(super) run_timestamp: u64,
 }
@@ -55,7 +55,7 @@ impl Guest {
     pub(super) fn serve(
         mut self,
         device: &Device,
-        channel: &mut Channel<Connection>,
+        messenger: &mut Messenger<Connection>,
         is_closing: impl Fn() -> bool,
     ) -> io::Result<()> {
         loop {
@@ -63,7 +63,7 @@ impl Guest {
                 room,
                 demand,
                 marks_from,
-            } = channel.receive()?;
+            } = messenger.receive()?;
             let queue = &self.subscription.queue;
             queue
                 .begin_read(demand.max_latency)
@@ -95,8 +95,8 @@ impl Guest {
             delivery.overrun = queue.totals().overrun;
             delivery.elapsed = queue.elapsed();
             delivery.marks = device.journal().mark_page(marks_from);
-            channel.send(&delivery)?;
-            channel.connection.write_all(&rest[..delivery.bytes])?;
+            messenger.send(&delivery)?;
+            messenger.connection.write_all(&rest[..delivery.bytes])?;
             if delivery.end.is_some() {
                 return Ok(());
             }

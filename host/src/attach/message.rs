@@ -183,12 +183,12 @@ pub(super) fn failure(kind: ErrorKind, message: impl Into<String>) -> LinkError 
 }
 
 /// A connection, and a buffer for its messages.
-pub(super) struct Channel<C> {
+pub(super) struct Messenger<C> {
     pub(super) connection: C,
     buffer: Vec<u8>,
 }
 
-impl<C: Read + Write> Channel<C> {
+impl<C: Read + Write> Messenger<C> {
     pub(super) fn new(connection: C) -> Self {
         Self {
             connection,

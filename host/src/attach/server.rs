@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::find::Address;
 use super::guest::{Guest, not_running};
 use super::message::{
-    Answer, Channel, Clock, Failure, Greeting, Join, Offer, PROTOCOL, Request, Time, failure,
+    Answer, Clock, Failure, Greeting, Join, Messenger, Offer, PROTOCOL, Request, Time, failure,
 };
 use super::recorder::Reported;
 use super::system::{Closer, Connection, Listener};
@@ -183,32 +183,32 @@ impl Shared {
 
     fn admit(self: &Arc<Self>, connection: Connection) -> io::Result<()> {
         let closer = connection.closer();
-        let mut channel = Channel::new(connection);
+        let mut messenger = Messenger::new(connection);
         let mut state = lock(&self.state);
         state.connections.retain(Task::is_running);
         if state.connections.len() >= MAX_CONNECTIONS {
             drop(state);
             // So short a message fits the connection's buffer, whether or not it is read.
             let refusal: Greeting = (PROTOCOL, Err(full(MAX_CONNECTIONS, "connections").into()));
-            return channel.send(&refusal);
+            return messenger.send(&refusal);
         }
         let shared = self.clone();
         state.connections.push(Task::spawn(closer, move || {
-            if let Err(error) = shared.converse(&mut channel) {
+            if let Err(error) = shared.converse(&mut messenger) {
                 log::debug!("an attached process has left: {error}");
             }
         })?);
         Ok(())
     }
 
-    fn converse(&self, channel: &mut Channel<Connection>) -> io::Result<()> {
+    fn converse(&self, messenger: &mut Messenger<Connection>) -> io::Result<()> {
         let greeting: Greeting = (PROTOCOL, Ok(self.offer()));
-        channel.send(&greeting)?;
+        messenger.send(&greeting)?;
         let reported = Reported::default();
         loop {
-            let request = channel.receive()?;
+            let request = messenger.receive()?;
             lock(&self.state).requests += 1;
-            let answered = self.answer(request, channel, &reported);
+            let answered = self.answer(request, messenger, &reported);
             lock(&self.state).requests -= 1;
             self.became_idle.notify_all();
             answered?;
@@ -234,36 +234,36 @@ impl Shared {
     fn answer(
         &self,
         request: Request,
-        channel: &mut Channel<Connection>,
+        messenger: &mut Messenger<Connection>,
         reported: &Reported,
     ) -> io::Result<()> {
         let device = &self.device;
         match request {
-            Request::Call { command, args } => reply(channel, self.call(&command, &args)),
+            Request::Call { command, args } => reply(messenger, self.call(&command, &args)),
             Request::Mark { text, time } => {
-                reply(channel, device.journal().offer_mark(&text, time.0))
+                reply(messenger, device.journal().offer_mark(&text, time.0))
             }
             Request::Marks { from } => {
                 device.journal().fetch_marks();
-                reply(channel, Ok(device.journal().mark_page(from)))
+                reply(messenger, Ok(device.journal().mark_page(from)))
             }
             Request::Clock => {
                 let clock: Option<Clock> = device
                     .clock()
                     .map(|now| (now.tick, now.run_id, Time(now.time)));
-                reply(channel, Ok(clock))
+                reply(messenger, Ok(clock))
             }
-            Request::Tuning => reply(channel, Ok(device.tuning())),
+            Request::Tuning => reply(messenger, Ok(device.tuning())),
             Request::Lanes => {
                 let lanes = device.running_lanes();
                 reply(
-                    channel,
+                    messenger,
                     lanes.ok_or_else(|| not_running(device, Stream::Samples)),
                 )
             }
-            Request::Recordings => reply(channel, device.recordings()),
-            Request::StopRecording(folder) => reply(channel, device.stop_recording(&folder)),
-            Request::Report(progress) => reply(channel, Ok(reported.update(device, progress))),
+            Request::Recordings => reply(messenger, device.recordings()),
+            Request::StopRecording(folder) => reply(messenger, device.stop_recording(&folder)),
+            Request::Report(progress) => reply(messenger, Ok(reported.update(device, progress))),
             Request::Join(join) => {
                 let has_room = {
                     let mut state = lock(&self.state);
@@ -271,8 +271,8 @@ impl Shared {
                     state.readers <= MAX_READERS
                 };
                 let served = match has_room {
-                    true => self.stream(&join, channel),
-                    false => reply::<()>(channel, Err(full(MAX_READERS, "attached readers"))),
+                    true => self.stream(&join, messenger),
+                    false => reply::<()>(messenger, Err(full(MAX_READERS, "attached readers"))),
                 };
                 lock(&self.state).readers -= 1;
                 served
@@ -290,23 +290,23 @@ impl Shared {
             .call(command, &Vec::from_iter(args.iter().map(String::as_str)))
     }
 
-    fn stream(&self, join: &Join, channel: &mut Channel<Connection>) -> io::Result<()> {
+    fn stream(&self, join: &Join, messenger: &mut Messenger<Connection>) -> io::Result<()> {
         match Guest::join(&self.device, join) {
             Ok(guest) => {
-                reply(channel, Ok(guest.run_timestamp))?;
-                guest.serve(&self.device, channel, || lock(&self.state).is_closing)
+                reply(messenger, Ok(guest.run_timestamp))?;
+                guest.serve(&self.device, messenger, || lock(&self.state).is_closing)
             }
-            Err(error) => reply::<()>(channel, Err(error)),
+            Err(error) => reply::<()>(messenger, Err(error)),
         }
     }
 }
 
 fn reply<T: Serialize>(
-    channel: &mut Channel<Connection>,
+    messenger: &mut Messenger<Connection>,
     result: Result<T, Error>,
 ) -> io::Result<()> {
     let answer: Answer<T> = result.map_err(Failure::from);
-    channel.send(&answer)
+    messenger.send(&answer)
 }
 
 fn full(limit: usize, what: &str) -> Error {

@@ -43,7 +43,7 @@ pub use options::Options;
 pub(crate) use recordings::{Enrolment, FolderId, Progress, Scribe};
 pub use setup::MisoDelay;
 pub(crate) use setup::{FLUSH, Setup};
-pub(crate) use supplied::{Owner, Streams, Supplied, Tuning};
+pub(crate) use supplied::{Owner, Supplied, SuppliedStreams, Tuning};
 use worker::Worker;
 
 /// A bound instrument, which this handle holds the lease of.

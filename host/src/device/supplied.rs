@@ -12,7 +12,7 @@ use crate::link::{Link, LinkError, Pace, Reply, Request};
 use crate::signal::{Mark, Scale};
 
 pub(crate) struct Supplied {
-    pub(crate) streams: Box<dyn Streams>,
+    pub(crate) streams: Box<dyn SuppliedStreams>,
     pub(crate) scale: Scale,
     /// It holds unless there is an owner to ask.
     pub(crate) tuning: Tuning,
@@ -20,7 +20,7 @@ pub(crate) struct Supplied {
 }
 
 /// Where the streams come from. The type belongs to `acquire`, which is built on this module.
-pub(crate) trait Streams: Any + Send + Sync {
+pub(crate) trait SuppliedStreams: Any + Send + Sync {
     /// Ends every reader, because the device is being closed.
     fn close(&self);
 }

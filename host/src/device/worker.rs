@@ -18,7 +18,7 @@ const SHORTEST_TASK_REST: Duration = Duration::from_millis(1);
 const LONGEST_TASK_REST: Duration = Duration::from_millis(10);
 
 /// What tasks work on.
-pub(crate) struct Session {
+pub(crate) struct LinkSession {
     pub(crate) link: Box<dyn Link>,
     pub(crate) drains: [Option<Box<dyn Drain>>; Stream::COUNT],
     /// The device's time at the start of this cycle.
@@ -26,7 +26,7 @@ pub(crate) struct Session {
 }
 
 /// Takes a step, or learns that the link failed, and says whether it is done.
-type Step = Box<dyn FnMut(Result<&mut Session, &SharedError>) -> bool + Send>;
+type Step = Box<dyn FnMut(Result<&mut LinkSession, &SharedError>) -> bool + Send>;
 
 struct Task {
     step: Step,
@@ -71,7 +71,7 @@ impl Worker {
     /// Calls `step` in each cycle, with the device time since the first, until it has a result.
     pub(crate) fn until<T: Send + 'static>(
         &self,
-        step: impl FnMut(&mut Session, Duration) -> Result<Option<T>, LinkError> + Send + 'static,
+        step: impl FnMut(&mut LinkSession, Duration) -> Result<Option<T>, LinkError> + Send + 'static,
     ) -> Result<T, Error> {
         self.run_task(false, step)
     }
@@ -79,7 +79,7 @@ impl Worker {
     /// Like [`until`](Self::until), but calls `step` both before and after the streams are read.
     pub(super) fn urgently<T: Send + 'static>(
         &self,
-        step: impl FnMut(&mut Session, Duration) -> Result<Option<T>, LinkError> + Send + 'static,
+        step: impl FnMut(&mut LinkSession, Duration) -> Result<Option<T>, LinkError> + Send + 'static,
     ) -> Result<T, Error> {
         self.run_task(true, step)
     }
@@ -87,7 +87,9 @@ impl Worker {
     fn run_task<T: Send + 'static>(
         &self,
         is_urgent: bool,
-        mut step: impl FnMut(&mut Session, Duration) -> Result<Option<T>, LinkError> + Send + 'static,
+        mut step: impl FnMut(&mut LinkSession, Duration) -> Result<Option<T>, LinkError>
+        + Send
+        + 'static,
     ) -> Result<T, Error> {
         let (sender, result) = mpsc::sync_channel(1);
         let mut began = None;
@@ -111,7 +113,7 @@ impl Worker {
     /// Runs `job` in the next cycle.
     pub(crate) fn once<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Session) -> Result<T, LinkError> + Send + 'static,
+        job: impl FnOnce(&mut LinkSession) -> Result<T, LinkError> + Send + 'static,
     ) -> Result<T, Error> {
         let mut job = Some(job);
         self.until(move |session, _| job.take().map(|job| job(session)).transpose())
@@ -144,7 +146,7 @@ fn run(link: Box<dyn Link>, inbox: &Receiver<Option<Task>>) {
     let pace = link.pace();
     let is_virtual = pace == Pace::Virtual;
     let epoch = Instant::now();
-    let mut session = Session {
+    let mut session = LinkSession {
         link,
         drains: Default::default(),
         now: Duration::ZERO,
@@ -190,7 +192,7 @@ fn run(link: Box<dyn Link>, inbox: &Receiver<Option<Task>>) {
     }
 }
 
-impl Session {
+impl LinkSession {
     /// Runs one cycle. If a stream is running, it says how long the cycle may last.
     fn cycle(&mut self, tasks: &mut Vec<Task>) -> Option<Duration> {
         if let Err(error) = self.link.poll().map_err(LinkError::into_shared) {

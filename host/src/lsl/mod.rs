@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use library::Library;
-use streams::Streams;
+use streams::OutletStreams;
 
 use crate::acquire::{Lanes, Settings, Totals};
 use crate::device::Device;
@@ -78,9 +78,10 @@ impl Outlet {
             ..Settings::default()
         };
         let monitor = Monitor::start(device, &settings, options.channels.as_ref())?;
-        let mut streams = Streams::publish(library, device, monitor.signal()?, &options.name)?;
+        let mut streams =
+            OutletStreams::publish(library, device, monitor.signal()?, &options.name)?;
         monitor
-            .spawn("kdi-lsl", move |batch| streams.send(batch), |_| {})
+            .spawn("kdi-lsl", move |update| streams.send(update), |_| {})
             .map(Self)
     }
 

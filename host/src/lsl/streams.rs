@@ -10,7 +10,7 @@ use super::library::{Element, Publisher, StreamInfo};
 use crate::device::{Device, read_with_instant};
 use crate::error::{Error, ErrorKind};
 use crate::extract::Edges;
-use crate::monitor::{Batch, Event};
+use crate::monitor::{TimedEvent, Update};
 use crate::signal::{Samples, Signal, seconds, tick_near};
 
 /// Rows are converted and sent in pieces that stay in the cache.
@@ -18,7 +18,7 @@ const PIECE_VALUES: usize = 64 << 10;
 /// liblsl drops what it has not yet sent when an outlet closes.
 const LINGER: Duration = Duration::from_millis(300);
 
-pub(super) struct Streams {
+pub(super) struct OutletStreams {
     library: Library,
     device: Arc<Device>,
     signal: Arc<Signal>,
@@ -34,7 +34,7 @@ pub(super) struct Streams {
     gap: Option<(f64, u64)>,
 }
 
-impl Streams {
+impl OutletStreams {
     pub(super) fn publish(
         library: &Library,
         device: &Arc<Device>,
@@ -94,8 +94,8 @@ impl Streams {
         })
     }
 
-    pub(super) fn send(&mut self, batch: Batch) -> Result<(), Error> {
-        let samples = batch.samples;
+    pub(super) fn send(&mut self, update: Update) -> Result<(), Error> {
+        let samples = update.samples;
         self.follow_segment(samples)?;
         let first = samples.signal().segment.tick_of(samples.first());
         let target = self.estimate_time(first);
@@ -103,7 +103,7 @@ impl Streams {
         clock.steer(first, target);
         self.send_rows(samples, &clock)?;
         self.send_losses(samples, &clock)?;
-        for event in batch.events.drain(..) {
+        for event in update.events.drain(..) {
             self.send_event(event, &clock)?;
         }
         self.clock = Some(clock);
@@ -183,14 +183,14 @@ impl Streams {
         })
     }
 
-    fn send_event(&mut self, event: Event, clock: &SmoothClock) -> Result<(), Error> {
+    fn send_event(&mut self, event: TimedEvent, clock: &SmoothClock) -> Result<(), Error> {
         let send = |text: String, tick| self.markers.push_text(&text, clock.time_of(tick));
         match event {
-            Event::Mark { tick, text } => send(format!("mark: {text}"), tick),
-            Event::DigitalLoss { tick, frames } => {
+            TimedEvent::Mark { tick, text } => send(format!("mark: {text}"), tick),
+            TimedEvent::DigitalLoss { tick, frames } => {
                 send(format!("lost digital frames: {frames}"), tick)
             }
-            Event::Levels { tick, levels } => {
+            TimedEvent::Levels { tick, levels } => {
                 let before = self.levels.replace(levels).unwrap_or(levels);
                 Edges::new(before, &[levels], &[0]).try_for_each(|edge| {
                     let level = if edge.rising { "high" } else { "low" };
@@ -201,7 +201,7 @@ impl Streams {
     }
 }
 
-impl Drop for Streams {
+impl Drop for OutletStreams {
     fn drop(&mut self) {
         let _ = self.end_gap();
         if self.samples.has_consumers() || self.markers.has_consumers() {

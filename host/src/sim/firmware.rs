@@ -50,9 +50,9 @@ pub struct Pending {
 }
 
 /// A token, and the keys that go with it.
-struct Refusal(ErrorToken, Json);
+struct Denial(ErrorToken, Json);
 
-impl From<ErrorToken> for Refusal {
+impl From<ErrorToken> for Denial {
     fn from(token: ErrorToken) -> Self {
         Self(token, json!({}))
     }
@@ -106,7 +106,7 @@ impl Board {
                 reply.insert("rc".into(), 0.into());
                 returns
             }
-            Err(Refusal(token, details)) => {
+            Err(Denial(token, details)) => {
                 reply.extend([
                     ("rc".into(), (-1).into()),
                     ("err".into(), token.name().into()),
@@ -135,7 +135,7 @@ impl Board {
         }
     }
 
-    fn dispatch(&mut self, request: &Request, on_console: bool) -> Result<Json, Refusal> {
+    fn dispatch(&mut self, request: &Request, on_console: bool) -> Result<Json, Denial> {
         let idle = self.now - std::mem::replace(&mut self.firmware.last_command, self.now);
         self.firmware.tier.take_if(|_| idle >= UNLOCK_IDLE);
         if !self.is_ready() {
@@ -171,7 +171,7 @@ impl Board {
                 Ok(json!({"nonce": nonce, "dna": self.options.dna}))
             }
             Command::SysUnlock => (self.unlock(&args))
-                .map_err(|why| Refusal(ErrorToken::TierLocked, json!({"why": why}))),
+                .map_err(|why| Denial(ErrorToken::TierLocked, json!({"why": why}))),
             Command::SysHello => Ok(self.hello()),
             Command::IdBoards => Ok(self.boards(&args.text(0))),
             Command::PowerStatus => Ok(json!({"present": present, "reverify": true})),
@@ -197,12 +197,12 @@ impl Board {
             }
     }
 
-    fn claim(&mut self, request: &Request, is_holder: bool) -> Result<Json, Refusal> {
+    fn claim(&mut self, request: &Request, is_holder: bool) -> Result<Json, Denial> {
         let token = request.token.clone().ok_or(ErrorToken::BadArgs)?;
         let firmware = &mut self.firmware;
         let left = LEASE_IDLE.saturating_sub(self.now - firmware.holder_seen);
         if firmware.lease_holder.is_some() && !left.is_zero() && !is_holder {
-            return Err(Refusal(
+            return Err(Denial(
                 ErrorToken::Busy,
                 json!({"lapses_in_ms": left.as_millis() as u64}),
             ));

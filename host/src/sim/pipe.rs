@@ -48,7 +48,7 @@ impl Production {
 }
 
 /// Frames that found room in the buffer, with the ones dropped on request still among them.
-struct Batch {
+struct Stretch {
     frames: Range<u64>,
     grid: Grid,
     production: Production,
@@ -62,7 +62,7 @@ pub struct Pipe {
     depth: u64,
     frames_left: u64,
     grid: Option<Grid>,
-    batches: VecDeque<Batch>,
+    stretches: VecDeque<Stretch>,
     queued_bytes: u64,
     last_sent: Option<(u64, Cadence)>,
     renderer: Option<Renderer>,
@@ -84,7 +84,7 @@ impl Pipe {
             depth: depth.unwrap_or(u64::MAX),
             frames_left: if burst == 0 { u64::MAX } else { burst.into() },
             grid: None,
-            batches: VecDeque::new(),
+            stretches: VecDeque::new(),
             queued_bytes: 0,
             last_sent: None,
             renderer: None,
@@ -153,7 +153,7 @@ impl Pipe {
     }
 
     fn enqueue(&mut self, frames: Range<u64>, grid: Grid, production: Production) {
-        match self.batches.back_mut() {
+        match self.stretches.back_mut() {
             _ if frames.is_empty() => {}
             Some(last)
                 if (last.frames.end, last.grid, last.production)
@@ -161,7 +161,7 @@ impl Pipe {
             {
                 last.frames.end = frames.end;
             }
-            _ => self.batches.push_back(Batch {
+            _ => self.stretches.push_back(Stretch {
                 frames,
                 grid,
                 production,
@@ -190,13 +190,16 @@ impl Pipe {
     /// Writes as much of the next queued frame as fits.
     fn next_frame(&mut self, out: &mut [u8], truth: &Truth, faults: &FrameFaults) -> usize {
         let (frame, grid, production) = loop {
-            let batch = self.batches.front_mut().expect("queued bytes have a batch");
-            match batch
+            let stretch = self
+                .stretches
+                .front_mut()
+                .expect("queued bytes have a stretch");
+            match stretch
                 .frames
-                .find(|&frame| !batch.production.skips(faults, frame))
+                .find(|&frame| !stretch.production.skips(faults, frame))
             {
-                Some(frame) => break (frame, batch.grid, batch.production),
-                None => drop(self.batches.pop_front()),
+                Some(frame) => break (frame, stretch.grid, stretch.production),
+                None => drop(self.stretches.pop_front()),
             }
         };
         let header = Header {

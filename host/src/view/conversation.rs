@@ -135,7 +135,7 @@ impl Conversation {
             )?
             .sound(),
             Request::Record { folder, pre_roll } => live
-                .desk
+                .recorder
                 .start(&live.device, &folder, pre_roll.0)
                 .map(|()| done()),
             Request::Stop { folder } => {

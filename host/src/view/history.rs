@@ -11,19 +11,19 @@ use crate::signal::{Samples, Signal};
 
 const MAX_BYTES: usize = 256 << 20;
 const MAX_SECONDS: f64 = 50.0;
-const PAGE_ROWS: usize = 512;
-/// The oldest pages are not offered, so that a read that starts there is not overtaken.
-const SPARE_PAGES: usize = 8;
+const SLAB_ROWS: usize = 512;
+/// The oldest slabs are not offered, so that a read that starts there is not overtaken.
+const SPARE_SLABS: usize = 8;
 
 pub(super) struct History {
     signal: Arc<Signal>,
-    max_pages: usize,
+    max_slabs: usize,
     /// All but the last are full. A frozen copy shares them.
-    pages: RwLock<VecDeque<Arc<Page>>>,
+    slabs: RwLock<VecDeque<Arc<Slab>>>,
 }
 
 #[derive(Clone, Default)]
-struct Page {
+struct Slab {
     rows: Range<u64>,
     codes: Vec<i16>,
     gaps: Vec<Range<u64>>,
@@ -35,47 +35,47 @@ impl History {
         let by_size = MAX_BYTES / (2 * signal.channels.len().max(1));
         Self {
             signal: signal.clone(),
-            max_pages: (by_time.min(by_size) / PAGE_ROWS).max(2 * SPARE_PAGES),
-            pages: RwLock::default(),
+            max_slabs: (by_time.min(by_size) / SLAB_ROWS).max(2 * SPARE_SLABS),
+            slabs: RwLock::default(),
         }
     }
 
     /// Takes the rows that follow the last.
     pub(super) fn push(&self, samples: &Samples) {
         let (width, first) = (self.signal.channels.len(), samples.first());
-        let mut pages = self
-            .pages
+        let mut slabs = self
+            .slabs
             .write()
             .unwrap_or_else(|poisoned| poisoned.into_inner());
         let mut done = 0;
         while done < samples.rows() {
             let next = first + done as u64;
-            if pages
+            if slabs
                 .back()
-                .is_none_or(|page| page.codes.len() == PAGE_ROWS * width)
+                .is_none_or(|slab| slab.codes.len() == SLAB_ROWS * width)
             {
-                let is_full = pages.len() >= self.max_pages;
-                let oldest = pages.pop_front_if(|_| is_full).and_then(Arc::into_inner);
-                let mut codes = oldest.map(|page| page.codes).unwrap_or_default();
+                let is_full = slabs.len() >= self.max_slabs;
+                let oldest = slabs.pop_front_if(|_| is_full).and_then(Arc::into_inner);
+                let mut codes = oldest.map(|slab| slab.codes).unwrap_or_default();
                 codes.clear();
-                codes.reserve_exact(PAGE_ROWS * width);
+                codes.reserve_exact(SLAB_ROWS * width);
                 let (rows, gaps) = (next..next, Vec::new());
-                pages.push_back(Arc::new(Page { rows, codes, gaps }));
+                slabs.push_back(Arc::new(Slab { rows, codes, gaps }));
             }
-            let last = pages.len() - 1;
-            let page = Arc::make_mut(&mut pages[last]);
+            let last = slabs.len() - 1;
+            let slab = Arc::make_mut(&mut slabs[last]);
             let end = samples
                 .rows()
-                .min(done + PAGE_ROWS - page.codes.len() / width);
-            page.codes
+                .min(done + SLAB_ROWS - slab.codes.len() / width);
+            slab.codes
                 .extend_from_slice(&samples.codes()[done * width..end * width]);
-            page.rows.end = first + end as u64;
+            slab.rows.end = first + end as u64;
             let gaps = samples
                 .gaps()
                 .iter()
                 .map(|gap| gap.start.max(done)..gap.end.min(end));
             let gaps = gaps.filter(|gap| !gap.is_empty());
-            page.gaps
+            slab.gaps
                 .extend(gaps.map(|gap| first + gap.start as u64..first + gap.end as u64));
             done = end;
         }
@@ -85,13 +85,13 @@ impl History {
     pub(super) fn freeze(&self) -> Self {
         Self {
             signal: self.signal.clone(),
-            max_pages: self.max_pages,
-            pages: self.pages().clone().into(),
+            max_slabs: self.max_slabs,
+            slabs: self.slabs().clone().into(),
         }
     }
 
-    fn pages(&self) -> RwLockReadGuard<'_, VecDeque<Arc<Page>>> {
-        self.pages
+    fn slabs(&self) -> RwLockReadGuard<'_, VecDeque<Arc<Slab>>> {
+        self.slabs
             .read()
             .unwrap_or_else(|poisoned| poisoned.into_inner())
     }
@@ -103,10 +103,10 @@ impl Rows for History {
     }
 
     fn range(&self) -> Range<u64> {
-        let pages = self.pages();
-        let oldest = pages.get((pages.len() + SPARE_PAGES).saturating_sub(self.max_pages));
+        let slabs = self.slabs();
+        let oldest = slabs.get((slabs.len() + SPARE_SLABS).saturating_sub(self.max_slabs));
         oldest
-            .zip(pages.back())
+            .zip(slabs.back())
             .map_or(0..0, |(oldest, newest)| oldest.rows.start..newest.rows.end)
     }
 
@@ -120,22 +120,22 @@ impl Rows for History {
         columns: &[usize],
         samples: &mut Samples,
     ) -> Result<bool, Error> {
-        let pages = self.pages();
-        let Some(page) = pages.get(pages.partition_point(|page| page.rows.end <= rows.start))
+        let slabs = self.slabs();
+        let Some(slab) = slabs.get(slabs.partition_point(|slab| slab.rows.end <= rows.start))
         else {
             return Ok(true);
         };
-        let Some(skipped) = rows.start.checked_sub(page.rows.start) else {
+        let Some(skipped) = rows.start.checked_sub(slab.rows.start) else {
             return Ok(false);
         };
         let width = self.signal.channels.len();
         push_rows(
             samples,
-            rows.start..rows.end.min(page.rows.end),
-            page.gaps.iter().cloned(),
+            rows.start..rows.end.min(slab.rows.end),
+            slab.gaps.iter().cloned(),
         );
         copy_columns(
-            &page.codes[skipped as usize * width..],
+            &slab.codes[skipped as usize * width..],
             width,
             columns,
             samples.codes_mut(),

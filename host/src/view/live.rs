@@ -4,15 +4,15 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use super::desk::Desk;
 use super::events::{Label, Lines};
 use super::history::History;
 use super::protocol::sentence;
+use super::recorder::PageRecorder;
 use super::tap::Rows;
 use crate::acquire::StreamHandle;
 use crate::device::{Device, lock};
 use crate::error::{Error, ErrorKind, explain};
-use crate::monitor::{Batch, Event};
+use crate::monitor::{TimedEvent, Update};
 use crate::signal::{Probe, Signal};
 
 /// Digital levels are kept a little longer than any samples are.
@@ -23,15 +23,15 @@ const SILENCE: Duration = Duration::from_secs(2);
 pub(super) struct Live {
     pub device: Arc<Device>,
     pub probe: Option<Probe>,
-    pub desk: Desk,
+    pub recorder: PageRecorder,
     pub reader: StreamHandle,
-    stream: Mutex<Stream>,
+    current: Mutex<Current>,
     events: Mutex<Events>,
     /// When the channels' health was last measured, and of which layout. Pages share it.
     pub health: Mutex<Option<(Instant, u64, serde_json::Value)>>,
 }
 
-struct Stream {
+struct Current {
     /// Each segment has its own.
     history: Arc<History>,
     /// Counts the changes of the channels or the rate.
@@ -70,14 +70,14 @@ impl Live {
         signal: &Arc<Signal>,
         reader: StreamHandle,
         probe: Option<Probe>,
-        desk: Desk,
+        recorder: PageRecorder,
     ) -> Self {
         Self {
             device: device.clone(),
             probe,
-            desk,
+            recorder,
             reader,
-            stream: Mutex::new(Stream {
+            current: Mutex::new(Current {
                 history: Arc::new(History::new(signal)),
                 layout: 0,
                 last_rows: Instant::now(),
@@ -88,48 +88,52 @@ impl Live {
         }
     }
 
-    pub(super) fn take(&self, batch: Batch) {
-        let signal = batch.samples.signal();
+    pub(super) fn take(&self, update: Update) {
+        let signal = update.samples.signal();
         let seconds = |tick| signal.segment.seconds_at(tick);
         let mut events = self.events();
-        for event in batch.events.drain(..) {
+        for event in update.events.drain(..) {
             match event {
-                Event::Levels { tick, levels } => events.lines.set(seconds(tick), Some(levels)),
-                Event::DigitalLoss { tick, .. } => events.lines.set(seconds(tick), None),
-                Event::Mark { tick, text } => {
+                TimedEvent::Levels { tick, levels } => {
+                    events.lines.set(seconds(tick), Some(levels))
+                }
+                TimedEvent::DigitalLoss { tick, .. } => events.lines.set(seconds(tick), None),
+                TimedEvent::Mark { tick, text } => {
                     events.marks.push_back(Label::new(seconds(tick), &text))
                 }
             }
         }
-        let before =
-            std::mem::replace(&mut events.digital_seconds, batch.digital_tick.map(seconds));
-        if let (Some(end), None) = (before, batch.digital_tick) {
+        let before = std::mem::replace(
+            &mut events.digital_seconds,
+            update.digital_tick.map(seconds),
+        );
+        if let (Some(end), None) = (before, update.digital_tick) {
             events.lines.set(end, None);
         }
         (events.lines)
-            .forget_before(signal.segment.seconds_of(batch.samples.first()) - LINES_SECONDS);
+            .forget_before(signal.segment.seconds_of(update.samples.first()) - LINES_SECONDS);
         let surplus = events.marks.len().saturating_sub(KEPT_MARKS);
         events.marks.drain(..surplus);
         events.forgotten_marks += surplus as u64;
         drop(events);
-        self.history_of(signal).push(batch.samples);
+        self.history_of(signal).push(update.samples);
     }
 
     fn history_of(&self, signal: &Arc<Signal>) -> Arc<History> {
-        let mut stream = lock(&self.stream);
-        let old = stream.history.signal();
+        let mut current = lock(&self.current);
+        let old = current.history.signal();
         if !Arc::ptr_eq(old, signal) {
             let is_same =
                 (&old.channels, old.segment.cadence) == (&signal.channels, signal.segment.cadence);
-            stream.layout += u64::from(!is_same);
-            stream.history = Arc::new(History::new(signal));
+            current.layout += u64::from(!is_same);
+            current.history = Arc::new(History::new(signal));
         }
-        stream.last_rows = Instant::now();
-        stream.history.clone()
+        current.last_rows = Instant::now();
+        current.history.clone()
     }
 
     pub(super) fn end(&self, outcome: &Result<(), Error>) {
-        lock(&self.stream).ending = Some(match outcome {
+        lock(&self.current).ending = Some(match outcome {
             Ok(()) => "The device's stream has ended.".into(),
             Err(error) if error.kind() == ErrorKind::Disconnected => {
                 format!(
@@ -143,18 +147,18 @@ impl Live {
 
     /// Why no samples are coming, if none are.
     pub(super) fn trouble(&self) -> Option<String> {
-        let stream = lock(&self.stream);
-        let silence = Some(stream.last_rows.elapsed()).filter(|&silence| silence > SILENCE);
+        let current = lock(&self.current);
+        let silence = Some(current.last_rows.elapsed()).filter(|&silence| silence > SILENCE);
         let silence = silence.map(|time| format!("No samples have come for {} s.", time.as_secs()));
-        stream.ending.clone().or(silence)
+        current.ending.clone().or(silence)
     }
 
     pub(super) fn layout(&self) -> u64 {
-        lock(&self.stream).layout
+        lock(&self.current).layout
     }
 
     pub(super) fn rows(&self) -> Arc<dyn Rows> {
-        lock(&self.stream).history.clone()
+        lock(&self.current).history.clone()
     }
 
     pub(super) fn events(&self) -> MutexGuard<'_, Events> {
@@ -163,7 +167,7 @@ impl Live {
 
     /// The history and the events as they are now.
     pub(super) fn freeze(&self) -> (Arc<dyn Rows>, Events) {
-        let history = lock(&self.stream).history.clone();
+        let history = lock(&self.current).history.clone();
         (Arc::new(history.freeze()), self.events().clone())
     }
 }

@@ -10,7 +10,6 @@ mod access;
 mod channel;
 mod columns;
 mod conversation;
-mod desk;
 mod events;
 mod health;
 mod history;
@@ -19,6 +18,7 @@ mod live;
 mod picture;
 mod protocol;
 mod pyramid;
+mod recorder;
 mod server;
 mod status;
 mod stored;
@@ -33,9 +33,9 @@ use std::time::Duration;
 
 use access::Access;
 use conversation::{Conversation, Subject};
-use desk::Desk;
 use live::Live;
-use server::Server;
+use recorder::PageRecorder;
+use server::PageServer;
 use stored::Stored;
 
 use crate::acquire::{Lanes, Settings};
@@ -98,7 +98,7 @@ impl Port {
 pub struct Viewer {
     origin: String,
     access: Arc<Access>,
-    server: Option<Server>,
+    server: Option<PageServer>,
     subject: Subject,
     monitoring: Option<Monitoring>,
 }
@@ -125,17 +125,17 @@ impl Viewer {
         let slots = control.map_or(&[][..], |control| &control.options.ttl_slots);
         crate::recording::make_inputs(device, slots)?;
         let monitor = Monitor::start(device, &settings, None)?;
-        let desk = Desk::new(options.record);
+        let recorder = PageRecorder::new(options.record);
         let live = Arc::new(Live::new(
             device,
             monitor.signal()?,
             monitor.handle(),
             options.probe,
-            desk,
+            recorder,
         ));
         let (taker, ender) = (live.clone(), live.clone());
-        let take = move |batch: crate::monitor::Batch| {
-            taker.take(batch);
+        let take = move |update: crate::monitor::Update| {
+            taker.take(update);
             Ok(())
         };
         let monitoring = monitor.spawn("kdi-view-read", take, move |outcome| ender.end(outcome))?;
@@ -164,7 +164,11 @@ impl Viewer {
         let access = Arc::new(Access::new()?);
         Ok(Self {
             origin: format!("http://{}", listener.local_addr()?),
-            server: Some(Server::start(listener, access.clone(), subject.clone())?),
+            server: Some(PageServer::start(
+                listener,
+                access.clone(),
+                subject.clone(),
+            )?),
             subject,
             access,
             monitoring,
@@ -186,7 +190,7 @@ impl Viewer {
     /// Where the recording that a page started is being written, while it is.
     pub fn recording_folder(&self) -> Option<PathBuf> {
         match &self.subject {
-            Subject::Live(live) => live.desk.folder(),
+            Subject::Live(live) => live.recorder.folder(),
             Subject::Stored(_) => None,
         }
     }
@@ -194,7 +198,7 @@ impl Viewer {
     /// The recordings from pages that have ended since the last call.
     pub fn finished(&self) -> Vec<Finished> {
         match &self.subject {
-            Subject::Live(live) => live.desk.take_finished(),
+            Subject::Live(live) => live.recorder.take_finished(),
             Subject::Stored(_) => Vec::new(),
         }
     }
@@ -209,7 +213,7 @@ impl Viewer {
     pub fn close(&mut self) -> Result<(), Error> {
         self.server = None;
         if let Subject::Live(live) = &self.subject {
-            live.desk.stop();
+            live.recorder.stop();
         }
         self.monitoring.as_mut().map_or(Ok(()), Monitoring::finish)
     }

@@ -31,7 +31,7 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a waiting thread looks whether the server is ending.
 const POLL: Duration = Duration::from_millis(200);
 
-pub(super) struct Server {
+pub(super) struct PageServer {
     shared: Arc<Shared>,
     address: SocketAddr,
     thread: Option<JoinHandle<()>>,
@@ -45,7 +45,7 @@ struct Shared {
     strangers: Mutex<VecDeque<Weak<TcpStream>>>,
 }
 
-impl Server {
+impl PageServer {
     pub(super) fn start(
         listener: TcpListener,
         access: Arc<Access>,
@@ -68,7 +68,7 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for PageServer {
     fn drop(&mut self) {
         self.shared.is_ending.store(true, Ordering::Relaxed);
         // Only a connection wakes the thread that accepts them.
@@ -125,8 +125,8 @@ impl Shared {
         stream.set_read_timeout(Some(POLL))?;
         stream.set_write_timeout(Some(WRITE_TIMEOUT))?;
         let route = self.read_request(stream)?;
-        let place = matches!(route, Route::Socket(_)).then(|| Place::take(&self.sockets));
-        let route = match place {
+        let permit = matches!(route, Route::Socket(_)).then(|| Permit::take(&self.sockets));
+        let route = match permit {
             Some(None) => http::refuse("503 Service Unavailable", "Too many pages are open."),
             _ => route,
         };
@@ -185,16 +185,16 @@ impl Shared {
 }
 
 /// One of the [`MAX_SOCKETS`].
-struct Place<'a>(&'a AtomicUsize);
+struct Permit<'a>(&'a AtomicUsize);
 
-impl<'a> Place<'a> {
+impl<'a> Permit<'a> {
     fn take(taken: &'a AtomicUsize) -> Option<Self> {
-        let place = Self(taken);
-        (taken.fetch_add(1, Ordering::Relaxed) < MAX_SOCKETS).then_some(place)
+        let permit = Self(taken);
+        (taken.fetch_add(1, Ordering::Relaxed) < MAX_SOCKETS).then_some(permit)
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Ordering::Relaxed);
     }

@@ -61,14 +61,17 @@ pub(super) fn status(subject: &Subject) -> Value {
             "can_start": false, "can_stop": false, "can_mark": false, "max_pre_roll": 0,
         });
     };
-    let (recording, trouble, max_pre_roll) =
-        (recording(live), live.trouble(), live.desk.max_pre_roll());
+    let (recording, trouble, max_pre_roll) = (
+        recording(live),
+        live.trouble(),
+        live.recorder.max_pre_roll(),
+    );
     // An owner that does not answer may still be recording.
     let (is_known, recording) = (recording.is_ok(), recording.ok().flatten());
     json!({
         "layout": live.layout(),
         "is_known": is_known,
-        "ended": live.desk.last(),
+        "ended": live.recorder.last(),
         "lost_frames": live.reader.totals().lost.total(),
         "can_start": max_pre_roll.is_some() && recording.is_none() && trouble.is_none(),
         "can_stop": recording.is_some(),

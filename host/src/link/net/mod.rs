@@ -1,7 +1,7 @@
 //! The udp and tcp links.
 //!
-//! Only a command's reply says which request it answers. So a channel carries one request at a time,
-//! and one that was given up on is never listened to again.
+//! Only a command's reply says which request it answers. So each request has a carrier to itself,
+//! a udp socket or a tcp connection, and a carrier that was given up on is never read again.
 
 mod overdue;
 mod replies;
@@ -33,16 +33,16 @@ pub(crate) enum Transport {
 }
 
 /// A way to the device that carries one request and its reply.
-trait Channel: Sized + Send + 'static {
-    /// Where channels go after use.
+trait Carrier: Sized + Send + 'static {
+    /// Where carriers go after use.
     type Pool: Default + Send;
     const SCHEME: &str;
-    /// How long a request waits on each of the channels that it is tried on.
+    /// How long a request waits on each of the carriers that it is tried on.
     const WAITS: &[Duration];
     /// The most that one stream read can bring.
     const MOST_DATA: usize;
 
-    /// Whether the next channel needs another kind of operation before one of this `kind`.
+    /// Whether the next carrier needs another kind of operation before one of this `kind`.
     fn was_just_asked(_pool: &Self::Pool, _kind: &str) -> bool {
         false
     }
@@ -92,7 +92,7 @@ pub(crate) fn identify(transport: Transport, address: &str) -> Result<Announceme
     Announcement::deserialize(record).map_err(malformed)
 }
 
-struct NetLink<C: Channel> {
+struct NetLink<C: Carrier> {
     name: String,
     address: SocketAddr,
     /// The answer to `discover`.
@@ -109,7 +109,7 @@ struct NetLink<C: Channel> {
     reply: Box<[u8]>,
 }
 
-impl<C: Channel> NetLink<C> {
+impl<C: Carrier> NetLink<C> {
     /// Tries each address that the host's name stands for, as `localhost` often does for two.
     fn open(address: &str) -> Result<Self, LinkError> {
         let name = format!("{}://{address}", C::SCHEME);
@@ -158,11 +158,11 @@ impl<C: Channel> NetLink<C> {
     /// Sends an operation, again if need be, and gives the reply.
     fn exchange(&mut self, operation: &Operation<&str>) -> Result<&[u8], LinkError> {
         for &wait in C::WAITS {
-            let mut channel = self.begin(operation)?;
+            let mut carrier = self.begin(operation)?;
             let received =
-                channel.receive_repeating(&self.pool, &self.request, &mut self.reply, wait);
+                carrier.receive_repeating(&self.pool, &self.request, &mut self.reply, wait);
             let length = received.map_err(|error| self.explain(error))?;
-            channel.retire(&mut self.pool, length.is_some());
+            carrier.retire(&mut self.pool, length.is_some());
             if let Some(length) = length {
                 self.has_answered = true;
                 return Ok(&self.reply[..length]);
@@ -185,14 +185,14 @@ impl<C: Channel> NetLink<C> {
         let Some(wait) = C::overdue_after(&self.pool) else {
             return stream_data(self.exchange(&operation)?, most).map(Some);
         };
-        let mut channel = self.begin(&operation)?;
-        let received = channel.receive(&mut self.reply, wait);
+        let mut carrier = self.begin(&operation)?;
+        let received = carrier.receive(&mut self.reply, wait);
         let Some(length) = received.map_err(|error| self.explain(error))? else {
             log::debug!("{}: a reply with {stream} data is overdue", self.name);
-            self.overdue[stream as usize] = Some(Overdue::new(channel, most));
+            self.overdue[stream as usize] = Some(Overdue::new(carrier, most));
             return Ok(None);
         };
-        channel.retire(&mut self.pool, true);
+        carrier.retire(&mut self.pool, true);
         stream_data(&self.reply[..length], most).map(Some)
     }
 
@@ -203,7 +203,7 @@ impl<C: Channel> NetLink<C> {
         };
         // Judged first, so that a pause of this thread cannot come between the look and the verdict.
         let is_lost = overdue.is_lost();
-        let received = overdue.channel.receive(&mut self.reply, Duration::ZERO);
+        let received = overdue.carrier.receive(&mut self.reply, Duration::ZERO);
         let length = received.map_err(|error| self.explain(error))?;
         match length {
             Some(length) => {
@@ -215,7 +215,7 @@ impl<C: Channel> NetLink<C> {
                 return Ok(true);
             }
         }
-        overdue.channel.retire(&mut self.pool, false);
+        overdue.carrier.retire(&mut self.pool, false);
         Ok(false)
     }
 
@@ -252,7 +252,7 @@ fn kind_of(operation: &Operation<&str>) -> &'static str {
     }
 }
 
-impl<C: Channel> Link for NetLink<C> {
+impl<C: Carrier> Link for NetLink<C> {
     fn name(&self) -> String {
         self.name.clone()
     }
@@ -281,7 +281,7 @@ impl<C: Channel> Link for NetLink<C> {
         {
             self.held[stream as usize].clear();
             if let Some(overdue) = self.overdue[stream as usize].take() {
-                overdue.channel.retire(&mut self.pool, false);
+                overdue.carrier.retire(&mut self.pool, false);
             }
         }
         let name = register.name();
@@ -333,21 +333,21 @@ impl<C: Channel> Link for NetLink<C> {
     }
 
     fn send(&mut self, request: &Request) -> Result<(), LinkError> {
-        if let Some((_, channel)) = self.command.take() {
-            channel.retire(&mut self.pool, false);
+        if let Some((_, carrier)) = self.command.take() {
+            carrier.retire(&mut self.pool, false);
         }
-        let channel = self.begin(&Operation::Message {
+        let carrier = self.begin(&Operation::Message {
             req: request.clone(),
         })?;
-        self.command = Some((request.clone(), channel));
+        self.command = Some((request.clone(), carrier));
         Ok(())
     }
 
     fn receive(&mut self) -> Result<Option<Reply>, LinkError> {
-        let Some((request, channel)) = &mut self.command else {
+        let Some((request, carrier)) = &mut self.command else {
             return Ok(None);
         };
-        let length = match channel.receive(&mut self.reply, Duration::ZERO) {
+        let length = match carrier.receive(&mut self.reply, Duration::ZERO) {
             Ok(Some(length)) => length,
             Ok(None) => return Ok(None),
             Err(error) => return Err(self.explain(error)),
@@ -361,11 +361,11 @@ impl<C: Channel> Link for NetLink<C> {
             // The contract takes a reply that does not parse as absent.
             _ => return Ok(None),
         };
-        if let Some((_, channel)) = self
+        if let Some((_, carrier)) = self
             .command
             .take_if(|(request, _)| request.is_answered_by(&reply))
         {
-            channel.retire(&mut self.pool, true);
+            carrier.retire(&mut self.pool, true);
         }
         Ok(Some(reply))
     }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
 pub(super) struct Overdue<C> {
-    pub(super) channel: C,
+    pub(super) carrier: C,
     /// The most bytes that it asked for.
     pub(super) most: usize,
     overtaken: Option<Instant>,
@@ -20,9 +20,9 @@ pub(super) struct Overdue<C> {
 }
 
 impl<C> Overdue<C> {
-    pub(super) fn new(channel: C, most: usize) -> Self {
+    pub(super) fn new(carrier: C, most: usize) -> Self {
         Self {
-            channel,
+            carrier,
             most,
             overtaken: None,
             is_costly: false,

@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
-use super::{Channel, is_wait};
+use super::{Carrier, is_wait};
 use crate::link::{MAX_READ_BYTES, wire};
 
 /// How long connecting, sending, or the rest of a reply that has begun, may take.
@@ -31,7 +31,7 @@ pub(super) struct Pool {
     framed: Vec<u8>,
 }
 
-impl Channel for Connection {
+impl Carrier for Connection {
     type Pool = Pool;
     const SCHEME: &str = "tcp";
     const WAITS: &[Duration] = &[Duration::from_secs(3), Duration::from_secs(1)];

@@ -8,7 +8,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
 
-use super::{Channel, is_wait};
+use super::{Carrier, is_wait};
 use crate::link::wire::MAX_DATAGRAM_BYTES;
 
 /// How many ports of each kind are kept bound after use, so that the system cannot deal them again.
@@ -59,7 +59,7 @@ impl Pool {
     }
 }
 
-impl Channel for Socket {
+impl Carrier for Socket {
     type Pool = Pool;
     const SCHEME: &str = "udp";
     const WAITS: &[Duration] = &[Duration::from_secs(4)];

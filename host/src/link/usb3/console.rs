@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use super::port::Port;
+use super::port::DataPort;
 use crate::command::{ConsoleStatus, MAX_LINE_BYTES, RxWord, find_reply, rx_words, unpack_tx};
 use crate::contract;
 use crate::link::{LinkError, Reply, Request};
@@ -47,7 +47,7 @@ impl Console {
     /// Each word sent takes two round trips, during which no stream is read.
     pub(super) fn step(
         &mut self,
-        port: &Port,
+        port: &DataPort,
         most_words: usize,
     ) -> Result<Option<Reply>, LinkError> {
         if !mem::take(&mut self.is_fresh) {
@@ -72,7 +72,7 @@ impl Console {
     }
 
     /// Pushes what the device has room for.
-    fn push(&mut self, port: &Port, mut free: u32, most_words: usize) -> Result<(), LinkError> {
+    fn push(&mut self, port: &DataPort, mut free: u32, most_words: usize) -> Result<(), LinkError> {
         for _ in 0..most_words {
             let Some(word) = self.unsent.pop_front_if(|word| word.count <= free) else {
                 break;
@@ -86,7 +86,7 @@ impl Console {
         Ok(())
     }
 
-    fn read(&mut self, port: &Port, tx_words: u16) -> Result<(), LinkError> {
+    fn read(&mut self, port: &DataPort, tx_words: u16) -> Result<(), LinkError> {
         if tx_words == 0 {
             return Ok(());
         }

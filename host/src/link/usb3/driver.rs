@@ -180,14 +180,14 @@ impl Driver {
         serials.unwrap_or_default()
     }
 
-    pub(super) fn open(&self, serial: &str) -> Option<Board> {
+    pub(super) fn open(&self, serial: &str) -> Option<OpenBoard> {
         let serial = CString::new(serial).ok()?;
         // SAFETY: the list is live and the serial is a C string. The handle outlives the list.
         let handle = self.with_list(|list| unsafe { (self.open)(list, serial.as_ptr()) })?;
         (!handle.is_null()).then(|| {
             // SAFETY: the handle has just been opened.
             unsafe { (self.set_timeout)(handle, TRANSFER_TIMEOUT_MS) };
-            Board {
+            OpenBoard {
                 driver: self.clone(),
                 handle,
             }
@@ -208,16 +208,16 @@ impl Driver {
 }
 
 /// An open board.
-pub(super) struct Board {
+pub(super) struct OpenBoard {
     driver: Driver,
     handle: Handle,
 }
 
 // SAFETY: the library lets any thread use a handle as long as calls on it do not overlap, and a
-// `Board` is not `Sync`.
-unsafe impl Send for Board {}
+// `OpenBoard` is not `Sync`.
+unsafe impl Send for OpenBoard {}
 
-impl Board {
+impl OpenBoard {
     pub(super) fn configure(&self, image: &[u8]) -> Result<(), LinkError> {
         let length = c_ulong::try_from(image.len()).unwrap_or(c_ulong::MAX);
         // SAFETY: the handle is open, and the image holds at least `length` bytes.
@@ -248,7 +248,7 @@ impl Board {
     }
 }
 
-impl Drop for Board {
+impl Drop for OpenBoard {
     fn drop(&mut self) {
         // SAFETY: the handle is open, and not used again.
         unsafe {

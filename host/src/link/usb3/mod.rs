@@ -10,7 +10,7 @@ use std::path::PathBuf;
 pub(crate) use bus::{BusBoard, scan_bus};
 use console::Console;
 pub(crate) use driver::Driver;
-use port::Port;
+use port::DataPort;
 pub(super) use port::describe_code;
 
 use super::{Link, LinkError, Reply, Request, SHALLOW_BYTES};
@@ -23,7 +23,7 @@ const WORDS_AT_ONCE: usize = 8;
 
 pub(crate) struct Usb3Link {
     serial: String,
-    port: Port,
+    port: DataPort,
     registers: [Option<Endpoint>; Register::COUNT],
     pipes: [Option<Endpoint>; Stream::COUNT],
     console: Option<Console>,
@@ -67,7 +67,7 @@ pub(crate) fn open(
     if let Some(image) = image {
         board.configure(image)?;
     }
-    let port = Port::new(board, descriptor.read_alignment as usize);
+    let port = DataPort::new(board, descriptor.read_alignment as usize);
     Ok(Usb3Link {
         port: port.ok_or_else(|| LinkError::Unconfigured(serial.clone()))?,
         serial,

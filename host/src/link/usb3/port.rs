@@ -8,28 +8,28 @@
 
 use libc::{c_int, c_long};
 
-use super::driver::{Board, DataCalls, Handle};
+use super::driver::{DataCalls, Handle, OpenBoard};
 use crate::contract::{Endpoint, EndpointKind, ErrorToken};
 use crate::link::LinkError;
 
 /// The largest block that the driver takes on any link.
 const MAX_BLOCK_BYTES: c_int = 1024;
 
-pub(super) struct Port {
+pub(super) struct DataPort {
     calls: DataCalls,
     /// Valid for as long as the board is open.
     handle: Handle,
     /// Every pipe read is a multiple of this.
     pub(super) alignment: usize,
-    _board: Board,
+    _board: OpenBoard,
 }
 
 // SAFETY: the handle belongs to the board, which is `Send` and moves with it.
-unsafe impl Send for Port {}
+unsafe impl Send for DataPort {}
 
-impl Port {
+impl DataPort {
     /// `None` means that the FPGA holds no FrontPanel bitstream.
-    pub(super) fn new(board: Board, alignment: usize) -> Option<Self> {
+    pub(super) fn new(board: OpenBoard, alignment: usize) -> Option<Self> {
         let (calls, handle) = board.data_port()?;
         Some(Self {
             calls,

@@ -16,17 +16,17 @@ use crate::recording::{RecordOptions, Recorder, dated_folder};
 const MAX_NAME_BYTES: usize = 200;
 
 #[derive(Default)]
-pub(super) struct Desk {
+pub(super) struct PageRecorder {
     control: Option<RecordControl>,
     /// Held while a recording starts or is closed, which can take a while.
-    recorder: Mutex<Option<Recorder>>,
+    running: Mutex<Option<Recorder>>,
     /// Those that the viewer's owner has not taken yet.
     finished: Mutex<Vec<Finished>>,
     /// What pages say of the last one.
     last: Mutex<Value>,
 }
 
-impl Desk {
+impl PageRecorder {
     pub(super) fn new(control: Option<RecordControl>) -> Self {
         Self {
             control,
@@ -49,11 +49,11 @@ impl Desk {
                 let most = control.max_pre_roll.as_secs_f64();
                 Error::argument(format_args!("the pre-roll can be from 0 to {most} s"))
             })?;
-        let mut slot = lock(&self.recorder);
+        let mut running = lock(&self.running);
         if !device.recordings()?.is_empty() {
             return Err(Error::argument("a recording is running already"));
         }
-        self.close(&mut slot);
+        self.close(&mut running);
         let folder = new_folder(&control.parent, name)?;
         let options = RecordOptions {
             pre_roll,
@@ -62,32 +62,32 @@ impl Desk {
         let recorder = Recorder::start(device, &folder, &options).inspect_err(|_| {
             let _ = fs::remove_dir(&folder);
         })?;
-        *slot = Some(recorder);
+        *running = Some(recorder);
         *lock(&self.last) = Value::Null;
         Ok(())
     }
 
     /// Closes the recording if it has ended, by a stop or by itself.
-    fn tidy(&self) {
-        if let Ok(mut slot) = self.recorder.try_lock()
-            && slot
+    fn close_if_ended(&self) {
+        if let Ok(mut running) = self.running.try_lock()
+            && running
                 .as_ref()
                 .is_some_and(|recorder| recorder.wait(Duration::ZERO))
         {
-            self.close(&mut slot);
+            self.close(&mut running);
         }
     }
 
     pub(super) fn folder(&self) -> Option<PathBuf> {
-        lock(&self.recorder).as_ref().map(Recorder::folder)
+        lock(&self.running).as_ref().map(Recorder::folder)
     }
 
     pub(super) fn stop(&self) {
-        self.close(&mut lock(&self.recorder));
+        self.close(&mut lock(&self.running));
     }
 
-    fn close(&self, slot: &mut Option<Recorder>) {
-        let Some(recorder) = slot.take() else {
+    fn close(&self, running: &mut Option<Recorder>) {
+        let Some(recorder) = running.take() else {
             return;
         };
         let folder = recorder.folder();
@@ -104,12 +104,12 @@ impl Desk {
     }
 
     pub(super) fn last(&self) -> Value {
-        self.tidy();
+        self.close_if_ended();
         lock(&self.last).clone()
     }
 
     pub(super) fn take_finished(&self) -> Vec<Finished> {
-        self.tidy();
+        self.close_if_ended();
         std::mem::take(&mut lock(&self.finished))
     }
 }
