@@ -2,7 +2,7 @@
 //!
 //! It is a reader like any other, so when its process is frozen, only its own queue overflows.
 
-use std::io::{self, Write};
+use std::io;
 use std::time::{Duration, Instant};
 
 use super::message::{Delivery, Fetch, Join, Messenger, failure};
@@ -59,23 +59,10 @@ impl Guest {
         is_closing: impl Fn() -> bool,
     ) -> io::Result<()> {
         loop {
-            let Fetch {
-                room,
-                demand,
-                marks_from,
-            } = messenger.receive()?;
             let queue = &self.subscription.queue;
-            queue
-                .begin_read(demand.max_latency)
-                .map_err(io::Error::other)?;
-            if let Some(length) = demand.capture {
-                queue.expect_capture(length);
-            }
-            if demand.stop || is_closing() {
-                queue.stop();
-            }
+            // The next fetch arrives during this wait, so reading it afterwards needs no wake-up.
             let mut delivery = Delivery::default();
-            if self.unsent.is_none() && room > 0 {
+            if self.unsent.is_none() {
                 match queue.take(1, Some(Instant::now() + LONGEST_WAIT)) {
                     Taken::Bytes(piece, _) => {
                         delivery.dropped_before = piece.dropped_before;
@@ -87,16 +74,23 @@ impl Guest {
                     Taken::TimedOut | Taken::Cancelled => {}
                 }
             }
+            let fetch: Fetch = messenger.receive()?;
+            (queue.begin_read(fetch.demand.max_latency)).map_err(io::Error::other)?;
+            if let Some(length) = fetch.demand.capture {
+                queue.expect_capture(length);
+            }
+            if fetch.demand.stop || is_closing() {
+                queue.stop();
+            }
             let rest = self
                 .unsent
                 .as_ref()
                 .map_or(&[][..], |(piece, sent)| &piece.span.bytes()[*sent..]);
-            delivery.bytes = rest.len().min(room);
+            delivery.bytes = rest.len().min(fetch.room);
             delivery.overrun = queue.totals().overrun;
             delivery.elapsed = queue.elapsed();
-            delivery.marks = device.journal().mark_page(marks_from);
-            messenger.send(&delivery)?;
-            messenger.connection.write_all(&rest[..delivery.bytes])?;
+            delivery.marks = device.journal().mark_page(fetch.marks_from);
+            messenger.send_with_bytes(&delivery, &rest[..delivery.bytes])?;
             if delivery.end.is_some() {
                 return Ok(());
             }

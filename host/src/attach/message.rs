@@ -4,7 +4,7 @@
 //! answer to each [`Request`]. After [`Request::Join`] a connection carries only that stream: each
 //! [`Fetch`] gets a [`Delivery`], and then the bytes that it announces.
 
-use std::io::{self, Read, Write};
+use std::io::{self, IoSlice, Read, Write};
 use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
@@ -198,8 +198,16 @@ impl<C: Read + Write> Messenger<C> {
 
     /// A message that cannot be sent is `InvalidInput`, and leaves the connection as it was.
     pub(super) fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        self.send_with_bytes(message, &[])
+    }
+
+    /// The length, the message and `bytes` go in one write, which wakes the other side once.
+    pub(super) fn send_with_bytes(
+        &mut self,
+        message: &impl Serialize,
+        bytes: &[u8],
+    ) -> io::Result<()> {
         let invalid = |why: String| io::Error::new(io::ErrorKind::InvalidInput, why);
-        // The length goes in the same write, which wakes the other side once.
         self.buffer.clear();
         self.buffer.extend([0; 4]);
         serde_json::to_writer(&mut self.buffer, message).map_err(|why| invalid(why.to_string()))?;
@@ -210,7 +218,16 @@ impl<C: Read + Write> Messenger<C> {
             )));
         }
         self.buffer[..4].copy_from_slice(&(length as u32).to_be_bytes());
-        self.connection.write_all(&self.buffer)
+        let mut unsent = &mut [IoSlice::new(&self.buffer), IoSlice::new(bytes)][..];
+        while !unsent.is_empty() {
+            match self.connection.write_vectored(unsent) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(written) => IoSlice::advance_slices(&mut unsent, written),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {

@@ -140,6 +140,20 @@ impl Write for Connection {
         (&*self.0).write(bytes)
     }
 
+    /// The standard library's would raise SIGPIPE in a C program, if the other end has gone.
+    #[cfg(target_os = "linux")]
+    fn write_vectored(&mut self, parts: &[io::IoSlice]) -> io::Result<usize> {
+        // SAFETY: a header of zeros is valid, an `IoSlice` has the layout of an `iovec`, and the
+        // call only reads the parts.
+        let sent = unsafe {
+            let mut header: libc::msghdr = std::mem::zeroed();
+            header.msg_iov = parts.as_ptr().cast_mut().cast();
+            header.msg_iovlen = parts.len() as _;
+            libc::sendmsg(self.0.as_raw_fd(), &header, libc::MSG_NOSIGNAL)
+        };
+        usize::try_from(sent).map_err(|_| io::Error::last_os_error())
+    }
+
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
