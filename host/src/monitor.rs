@@ -20,7 +20,7 @@ const READ_TIMEOUT: Duration = Duration::from_millis(50);
 const DIGITAL_BUFFER: Duration = Duration::from_secs(30);
 const DIGITAL_FRAMES: usize = 4096;
 
-/// Something beside the samples. Its tick is on their timebase.
+/// A digital event or a mark. Its tick compares directly with the samples' ticks.
 pub(crate) enum TimedEvent {
     /// The lines have these levels from now on. They may be the same as before a loss.
     Levels {
@@ -38,9 +38,9 @@ pub(crate) enum TimedEvent {
     },
 }
 
-/// One turn of a [`Monitor`].
+/// What a [`Monitor`] passes on after each read.
 pub(crate) struct Update<'a> {
-    /// It has rows.
+    /// At least one row.
     pub samples: &'a Samples,
     pub events: &'a mut Vec<TimedEvent>,
     /// How far the digital stream has come, while there is one.
@@ -103,7 +103,7 @@ impl Monitor {
         self.source.reader().handle()
     }
 
-    /// Passes all that comes to `take`, on a thread of its own. `end` hears why no more will.
+    /// Passes all that comes to `take`, on a thread of its own. `end` is called once, last.
     pub(crate) fn spawn(
         mut self,
         name: &str,
@@ -158,7 +158,7 @@ impl Monitor {
         Ok(())
     }
 
-    /// Says whether there were any frames.
+    /// Turns the waiting digital frames into events, and says whether there were any.
     fn read_digital(&mut self, now: i64, events: &mut Vec<TimedEvent>) -> Result<bool, Error> {
         let Some(digital) = &mut self.digital else {
             return Ok(false);
@@ -194,7 +194,7 @@ impl Monitor {
     }
 }
 
-/// A [`Monitor`] at work. Dropping it ends its readers, and no others.
+/// A running [`Monitor`]. Dropping it ends its readers, and no others.
 pub(crate) struct Monitoring {
     pub handle: StreamHandle,
     is_over: Arc<AtomicBool>,

@@ -30,9 +30,8 @@ impl Device {
     /// Loads a gateware release onto the board with this serial, or onto the only board if it is
     /// empty, and opens it.
     ///
-    /// An image that the manifest does not vouch for never reaches the board, and a board that then
-    /// reports another `gateware_sha` is an error. It returns once a headstage has power, or after
-    /// 7 s if none answers.
+    /// The image is checked against the manifest before it is loaded, and the board's `gateware_sha`
+    /// afterwards. It returns once a headstage has power, or after 7 s if none answers.
     pub fn open_usb3_from_manifest(
         serial: &str,
         image: &[u8],
@@ -66,7 +65,7 @@ impl Device {
     }
 
     /// Like [`flash`](Self::flash), for a bare `.bit` such as your own build. Without a manifest,
-    /// nothing vouches for the image, so compare [`gateware_sha`](Self::gateware_sha) yourself.
+    /// the image cannot be checked, so compare [`gateware_sha`](Self::gateware_sha) yourself.
     pub fn flash_image(link: &str, image: &[u8], options: &Options) -> Result<Self, Error> {
         let device = Self::configure(link, image, options)?;
         device.await_headstages().map(|()| device)

@@ -27,11 +27,11 @@ pub(super) struct Assembler {
     pub(super) counter: LossCounter,
     pub(super) layout: Layout,
     /// The layout has changed, and no chunk has said so yet.
-    layout_is_news: bool,
+    has_new_layout: bool,
     pub(super) first_timestamp: u64,
     /// The frames of the run that came before this reader's first.
     head_start: u64,
-    /// The last read went through all that had arrived.
+    /// The last read used up all the bytes that had arrived.
     is_starved: bool,
     /// What came after the last frame, once the decoder has had every byte.
     remnant: Option<Remnant>,
@@ -62,7 +62,7 @@ impl Assembler {
             timeline: Timeline::new(stream),
             counter: LossCounter::new(entry),
             layout: Layout::without_lanes(stream),
-            layout_is_news: false,
+            has_new_layout: false,
             first_timestamp: 0,
             head_start: 0,
             is_starved: false,
@@ -114,7 +114,7 @@ impl Assembler {
         deadline: Option<Instant>,
     ) -> Result<(), Error> {
         // Once the time is up, only bytes that had arrived by then are read.
-        let mut horizon = None;
+        let mut arrived_in_time = None;
         self.is_starved = false;
         loop {
             let remaining = usize::try_from(self.counter.remaining()).unwrap_or(usize::MAX);
@@ -137,7 +137,7 @@ impl Assembler {
                 Step::NeedsBytes => match self.refill(queue, sink, wanted, deadline)? {
                     Refill::More { .. } if !is_past(deadline) || self.feed.end.is_some() => {}
                     Refill::More { .. } => {
-                        if self.feed.offset() >= *horizon.get_or_insert(self.feed.arrived) {
+                        if self.feed.offset() >= *arrived_in_time.get_or_insert(self.feed.arrived) {
                             return Ok(());
                         }
                     }
@@ -160,13 +160,13 @@ impl Assembler {
     ) -> Result<Step, Error> {
         let placed = if let Some(place) = self.timeline.peek() {
             let is_new_layout = place.layout_changed && self.layout != *self.timeline.layout();
-            let has_news = is_new_layout || place.continuity != Continuity::default();
-            if (has_news && chunk.frames > 0) || !sink.takes(&place) {
+            let begins_chunk = is_new_layout || place.continuity != Continuity::default();
+            if (begins_chunk && chunk.frames > 0) || !sink.takes(&place) {
                 return Ok(Step::Break);
             }
             if is_new_layout {
                 self.layout.clone_from(self.timeline.layout());
-                self.layout_is_news = true;
+                self.has_new_layout = true;
                 return Ok(Step::NewLayout);
             }
             self.timeline.pop()
@@ -189,7 +189,7 @@ impl Assembler {
                 timestamp: timestamp_of(place.tick),
                 lost,
                 continuity: place.continuity,
-                layout_changed: mem::take(&mut self.layout_is_news),
+                layout_changed: mem::take(&mut self.has_new_layout),
                 ..Chunk::empty(&self.layout)
             };
         }
@@ -211,7 +211,7 @@ impl Assembler {
         frames: usize,
         deadline: Option<Instant>,
     ) -> Result<Refill, Error> {
-        // Frames that the timeline holds may need only one more to be judged.
+        // While the timeline holds frames back, the very next one may release them.
         let frames = self.timeline.held_frame().map_or(frames, |_| 1);
         let bytes = frames.saturating_mul(self.layout.frame_bytes) - self.partial_frame();
         let refill = self.feed.refill(queue, sink, bytes, deadline);
@@ -221,7 +221,7 @@ impl Assembler {
         refill.map_err(Error::Write)
     }
 
-    /// The most bytes of the next frame that the decoder can have had.
+    /// An upper bound on the bytes of the next frame that the decoder has already taken.
     fn partial_frame(&self) -> usize {
         self.feed.in_hand().min(self.layout.frame_bytes - 1)
     }
@@ -258,11 +258,11 @@ impl Assembler {
                 asked,
                 is_own_fault,
             }) => {
-                let heard = self.head_start.saturating_add(counter.covered);
-                let unheard = counter.cover(frames_in(asked).saturating_sub(heard));
+                let accounted = self.head_start.saturating_add(counter.covered);
+                let unfetched = counter.cover(frames_in(asked).saturating_sub(accounted));
                 match is_own_fault {
-                    true => lost.host += unheard,
-                    false => lost.device += unheard,
+                    true => lost.host += unfetched,
+                    false => lost.device += unfetched,
                 }
             }
             Some(End::Replayed(aftermath)) => {
@@ -284,7 +284,7 @@ impl Assembler {
         lost
     }
 
-    /// In a stream without any frame, no number of bytes makes one.
+    /// `u64::MAX` for a stream without any frame, so that its bytes never count as lost frames.
     fn frame_bytes(&self) -> u64 {
         match self.layout.lane_ids.is_empty() {
             true => u64::MAX,

@@ -1,7 +1,7 @@
 //! Shares one run of a stream among its readers.
 //!
-//! Each reader brings the pages that its own queue can hold, so however many of them one reader
-//! sits on, there is always a free page for the others.
+//! Each reader adds as many pages to a shared pool as its own queue can hold. So a reader that stops
+//! reading never takes the last free page from the others.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -20,7 +20,7 @@ use crate::link::Pace;
 
 /// Readers that keep up use no more pages than these.
 const WORKING_PAGES: usize = 3;
-/// In bytes a second.
+/// In bytes a second. It bounds the memory that a false cadence can ask for.
 const FASTEST_LINK: f64 = 400e6;
 
 /// What the first reader found out about a run, for those that join it.
@@ -50,7 +50,7 @@ pub(super) struct Member {
     settings: Settings,
     /// What slow commands add to its buffer.
     extra: Duration,
-    /// The past that it can have started with.
+    /// How far back it started. That past needs room in its queue, on top of its buffer.
     rewound: Duration,
 }
 
@@ -85,7 +85,7 @@ impl State {
     }
 
     /// Lets readers join, unless the run is over already.
-    pub(super) fn invite(&mut self, run: RunInfo) {
+    pub(super) fn open_to_joiners(&mut self, run: RunInfo) {
         let is_running = self.active().next().is_some();
         self.run = is_running.then_some(run);
     }
@@ -101,7 +101,7 @@ impl State {
         bytes.div_ceil(FULL_PAGE_BYTES) + SHORT_SPANS + 1
     }
 
-    /// The spans of history, and all the pages, that these members need.
+    /// How many spans of history, and how many pages in all, the members and a `newcomer` need.
     fn needs(&self, newcomer: Option<&Member>) -> (usize, usize) {
         let members = self.members.iter().chain(newcomer);
         let history = members.clone().map(|member| member.settings.history).max();
@@ -269,8 +269,8 @@ impl Broadcast {
         }
     }
 
-    /// Whether the producer should read now. A device that keeps its data waits while no reader has
-    /// room. One that promises to lose nothing waits while any reader has none.
+    /// Readies `writer` for a read, and says whether to read now. A patient device is left unread
+    /// while every queue is full, and a recorded one while any is.
     pub(super) fn make_room(&self, writer: &mut PageWriter) -> bool {
         let mut state = self.lock();
         let has_room = |member: &mut Member| member.queue.has_room();
@@ -282,7 +282,7 @@ impl Broadcast {
         is_wanted && writer.make_room(&mut state.pool)
     }
 
-    /// Gives every reader the next bytes, which came this far into the run.
+    /// Gives every reader the next bytes. `elapsed` is the time since the run began.
     pub(super) fn deliver(&self, span: &Span, elapsed: Duration) {
         let mut state = self.lock();
         state.elapsed = elapsed;
@@ -312,7 +312,7 @@ pub(crate) struct Subscription {
 }
 
 impl Subscription {
-    /// Takes no more bytes. It does not wait: [`Queue::stop`] does.
+    /// Leaves the stream without waiting. [`Queue::stop`] waits for the stream to stop.
     pub(super) fn abandon(&self) {
         let mut state = self.broadcast.lock();
         self.queue.abandon();
@@ -361,7 +361,7 @@ mod tests {
             )
             .unwrap();
             let broadcast = &first.broadcast;
-            broadcast.lock().invite(RunInfo {
+            broadcast.lock().open_to_joiners(RunInfo {
                 lane_mask: 1,
                 first_timestamp: 0,
                 frame_bytes: 136,

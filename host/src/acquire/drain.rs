@@ -26,6 +26,7 @@ pub(super) struct StreamDrain {
     /// The longest cycle that leaves a shallow device buffer three quarters empty.
     cautious_cycle: Duration,
     cycle: Duration,
+    /// The device has the `ddr3` capability.
     claims_depth: bool,
     /// A read was longer than a shallow buffer could hold, so the claimed depth is real.
     is_deep: bool,
@@ -109,8 +110,8 @@ impl StreamDrain {
         Ok(true)
     }
 
-    /// Ends the readers that have had their last read. If that would leave nobody to keep the
-    /// stream running, it gives the end for the guests instead: the run must stop first.
+    /// Ends the readers that have had their last read. If all keepers have, it ends nobody and
+    /// returns the end for the guests: the caller must stop the run first, and then end them all.
     fn end_readers(&self) -> Option<End> {
         let mut state = self.broadcast.lock();
         let mut last_end = Some(End::Stopped);

@@ -1,5 +1,7 @@
-//! Feeds a queue's bytes to the decoder, and keeps those that are still undecided, so that a caller
-//! can have everything exactly as it arrived.
+//! Feeds a queue's bytes to the decoder, and passes them on unchanged to a sink that wants them.
+//!
+//! Bytes are *decided* up to the end of the last frame that the caller was given. Later ones are
+//! kept back, because the capture may end before them, or a stop may cut their frame in half.
 
 use std::io;
 use std::mem;
@@ -26,15 +28,16 @@ pub(super) enum Refill {
 pub(super) struct Feed {
     decoder: Decoder<Box<[u8]>>,
     span: Option<Span>,
-    /// Where the span begins in the stream, and how much of it the decoder has had.
+    /// Where the span begins in the stream.
     base: u64,
+    /// How much of the span the decoder has taken.
     fed: usize,
     /// The bytes from `passed_on` to `base`.
     undecided: Vec<u8>,
     passed_on: u64,
     /// Where the last frame ends that the caller was given.
     pub(super) decided: u64,
-    /// Where the bytes ended that had arrived by the last refill.
+    /// The length of all that had reached the queue by the last refill.
     pub(super) arrived: u64,
     pub(super) end: Option<End>,
 }
@@ -68,7 +71,7 @@ impl Feed {
         event
     }
 
-    /// How much of the stream the decoder has had.
+    /// How many bytes of the stream the decoder has taken.
     pub(super) fn offset(&self) -> u64 {
         self.base + self.fed as u64
     }

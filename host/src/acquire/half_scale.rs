@@ -28,8 +28,10 @@ pub struct HalfScale {
 }
 
 impl Device {
-    /// Reads 0.1 s of samples, and gives the lanes where most channels have a mean code near 0x4000
-    /// instead of 0x8000. If the samples stream is running, this is one more reader of it.
+    /// Finds the lanes that read at half scale, which is the sign of a wrong MISO delay.
+    ///
+    /// It reads 0.1 s of samples, and looks for lanes where most channels have a mean near 0x4000
+    /// instead of 0x8000, in offset binary. If the samples are running, it joins them.
     pub fn half_scale(&self) -> Result<Option<HalfScale>, Error> {
         let mut reader = self.start(Stream::Samples, &Settings::default())?;
         let mut check = ScaleCheck::new(reader.layout());

@@ -39,8 +39,8 @@ impl StreamHandle {
         self.0.fill()
     }
 
-    /// The frames that have arrived and are not yet read. It goes by their bytes, so a damaged
-    /// frame counts until a read comes to it.
+    /// The frames that have arrived and are not yet read. They are counted by their bytes, so the
+    /// number includes damaged frames.
     pub fn waiting_frames(&self) -> u64 {
         self.0.waiting_frames()
     }

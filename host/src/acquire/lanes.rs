@@ -159,7 +159,7 @@ struct Probed {
     is_live: bool,
 }
 
-/// Marks the lanes with a row that is off the rails, or differs from the `first` frame's.
+/// Marks each lane with a code that is not 0x0000 or 0xffff, or differs from the `first` frame's.
 fn mark_live(frame: &Frame, first: &mut Vec<u8>, lanes: &mut [Probed]) {
     let Ok(section) = frame.section(Kind::RHD_MATRIX) else {
         return;

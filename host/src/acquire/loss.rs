@@ -1,7 +1,8 @@
 //! Splits a reader's loss by cause, and ends a bounded capture.
 //!
 //! The timeline says how many frames a gap holds. The bytes in and around it say why: bytes that
-//! the host threw away, bytes that arrived but made no frame, or none at all.
+//! the host threw away, bytes that arrived but made no frame, or none at all. For example, a gap of
+//! 5 frames of 136 bytes that holds 200 damaged bytes is 2 frames of `damage` and 3 of `device`.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -10,7 +11,7 @@ use super::Loss;
 use crate::stream::Block;
 use crate::timeline::{MAX_WILD_FRAMES, Place};
 
-/// The timeline holds frames back across no more cuts than this.
+/// The most cuts that can lie among the frames that the timeline holds back.
 const MAX_CUTS: usize = 4 * MAX_WILD_FRAMES;
 
 /// How a reader's bytes begin.
@@ -31,16 +32,17 @@ pub(super) struct LossCounter {
     cuts: VecDeque<(u64, u64)>,
     /// Damaged bytes before frames with false timestamps. A later frame tells what they cost.
     unexplained: u64,
-    /// Frames delivered or lost so far, and the most that there may be.
+    /// Frames delivered or lost so far.
     pub(super) covered: u64,
+    /// The length of a bounded capture.
     pub(super) limit: Option<u64>,
-    /// Frames lost before the newest.
+    /// Frames lost in the gaps so far, without any after the last frame.
     pub(super) lost: u64,
     /// The device flagged a drop that no timestamp shows.
     pub(super) has_uncounted_drop: bool,
     /// Bytes in no valid frame, until the reader adds them to the totals.
     pub(super) damaged_bytes: u64,
-    /// Likewise, frames that a recording lacks at no place that its own frames show.
+    /// Likewise, frames that a replayed recording lost, but that no gap in its timestamps shows.
     pub(super) lost_elsewhere: u64,
 }
 

@@ -3,6 +3,11 @@
 //!
 //! Start with [`Device::start`](crate::Device::start).
 
+// The device's thread runs a `drain`, which reads the link into a `page`. A `broadcast` gives those
+// bytes to each reader's `queue`. On the caller's thread, an `assembler` takes them through a `feed`
+// to the decoder and the timeline, and puts the frames in a `sink`. For a replay or `attach`, a
+// `supply` takes the place of the drain.
+
 mod assembler;
 mod broadcast;
 mod chunk;
@@ -62,8 +67,8 @@ pub struct Settings {
     /// Ends this reader after this many frames. Lost frames count, so the capture always covers the
     /// same stretch of time.
     pub frames: Option<u64>,
-    /// How long the caller may stay away before frames are lost: 4 s by default. A slow command
-    /// adds its own time. Memory is used only as far as the buffer fills.
+    /// How long the caller can go without reading before frames are lost: 4 s by default. A slow
+    /// command lengthens it by its own time. Memory is used only as far as the buffer fills.
     pub buffer: Duration,
     /// While this reader lives, the stream keeps this much of its past for readers that
     /// [`rewind`](Self::rewind). None by default.

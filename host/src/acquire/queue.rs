@@ -40,7 +40,7 @@ pub(crate) enum Taken {
 /// What a reader asks of the thread that fills its queue.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Demand {
-    /// How long bytes may lie on the device.
+    /// How long bytes may wait on the device before they are fetched.
     pub(crate) max_latency: Duration,
     /// How long a bounded capture should take, from when the reader joined.
     pub(crate) capture: Option<Duration>,
@@ -67,19 +67,19 @@ struct State {
     dropped: u64,
     /// The reader is blocked until so many bytes are queued.
     awaited_bytes: Option<usize>,
-    /// It is raised while so many frames wait.
+    /// The notifier, and how many waiting frames raise it.
     notifier: Option<(Notifier, usize)>,
     position: Position,
     demand: Demand,
     is_cancelled: bool,
     cancel_check: Option<fn() -> bool>,
-    /// The last byte is decided, though it may not have arrived.
+    /// The producer has acted on the stop, though the last bytes may still be on their way.
     has_stopped: bool,
     /// The stop came from closing the device.
     is_orphaned: bool,
     end: Option<End>,
     totals: Totals,
-    /// As much of the loss as the log has had.
+    /// The part of the loss that has been logged.
     logged_loss: Loss,
     /// Since the reader joined, by the link's clock.
     elapsed: Duration,
@@ -87,7 +87,7 @@ struct State {
 }
 
 impl State {
-    /// Once a bounded capture should be over, the bytes that the reader wants may never come.
+    /// A bounded capture should be over by now. Its last bytes may be lost, so any will do.
     fn is_overdue(&self) -> bool {
         self.demand.capture.is_some_and(|due| self.elapsed > due)
     }
@@ -121,7 +121,7 @@ pub(crate) struct Queue {
     producer: Thread,
 }
 
-/// The side of the thread that fills it.
+/// For the producer, which is the thread that fills the queue.
 impl Queue {
     pub(super) fn new(stream: Stream, pace: Pace, producer: Thread) -> Arc<Self> {
         let state = State {
@@ -265,7 +265,7 @@ impl Queue {
     }
 }
 
-/// The reader's side.
+/// For the reader.
 impl Queue {
     /// Waits until `wanted` bytes are queued. When the time is up, fewer will do.
     pub(crate) fn take(&self, wanted: usize, deadline: Option<Instant>) -> Taken {
@@ -344,7 +344,7 @@ impl Queue {
         self.change(|state| state.cancel_check = Some(check));
     }
 
-    /// Returns once the reader's last byte is decided.
+    /// Asks for a stop, and waits until the producer has acted on it.
     pub(crate) fn stop(&self) {
         let mut state = lock(&self.state);
         state.demand.stop = true;
@@ -368,7 +368,7 @@ impl Queue {
         lock(&self.state).is_orphaned
     }
 
-    /// A capture is complete and the device dropped none of it, whatever it dropped afterwards.
+    /// Hides the overrun flag, because the device dropped frames only after a complete capture.
     pub(super) fn excuse_overrun(&self) {
         lock(&self.state).overrun_is_harmless = true;
     }

@@ -84,7 +84,7 @@ impl Reader {
         &self.assembler.layout
     }
 
-    /// What one code is worth. A replay has the scale of its recording.
+    /// The microvolts of one code. A replay has the scale of its recording.
     pub fn scale(&self) -> Scale {
         self.scale
     }
@@ -124,8 +124,8 @@ impl Reader {
         queue.end_read(self.assembler.position(), |_| {});
     }
 
-    /// Trades latency for CPU time. Without this, the smaller a read and the shorter its timeout,
-    /// the more often the device is polled.
+    /// Lets the device be polled as seldom as is safe, which saves CPU time and adds up to 5 ms of
+    /// latency. By default, smaller reads and shorter timeouts make it be polled more often.
     pub fn relax(&mut self) {
         self.max_latency = Some(Duration::MAX);
     }
@@ -162,7 +162,7 @@ impl Reader {
         )
     }
 
-    /// Reads one word of digital levels a frame: bit `n` is line `n`.
+    /// Reads one word of digital levels for each frame. Bit 0 is line 1, and bit 15 is line 16.
     pub fn read_digital(
         &mut self,
         digital: &mut [u16],

@@ -45,7 +45,7 @@ pub struct Buffers<'a> {
     pub codes: Option<&'a mut [i16]>,
     /// Amplifier samples in µV.
     pub microvolts: Option<&'a mut [f32]>,
-    /// How those two are arranged: interleaved by default.
+    /// How `codes` and `microvolts` are arranged: interleaved by default.
     pub order: Order,
     /// The auxiliary results, as `aux[frame * lanes + lane]`.
     pub aux: Option<&'a mut [Aux]>,
@@ -110,7 +110,7 @@ impl Buffers<'_> {
     }
 }
 
-/// Fills the caller's arrays, with so many microvolts to a code.
+/// Fills the caller's arrays. The number is the microvolts of one code.
 pub(super) struct Extractor<'a>(pub(super) Buffers<'a>, pub(super) f32);
 
 impl Sink for Extractor<'_> {
@@ -158,7 +158,7 @@ fn after<'a, T>(array: &'a mut Option<&mut [T]>, at: usize) -> Option<&'a mut [T
     array.as_mut()?.get_mut(at..)
 }
 
-/// Lends each block to a closure.
+/// Lends up to this many frames to a closure.
 pub(super) struct Visitor<F>(pub(super) usize, pub(super) F);
 
 impl<F: FnMut(&Block)> Sink for Visitor<F> {
@@ -178,7 +178,7 @@ impl<F: FnMut(&Block)> Sink for Visitor<F> {
     }
 }
 
-/// Writes the bytes as they arrived.
+/// Writes the bytes of up to this many frames, as they arrived.
 pub(super) struct Copier<W>(pub(super) usize, pub(super) W);
 
 impl<W: Write> Sink for Copier<W> {

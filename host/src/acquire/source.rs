@@ -82,7 +82,7 @@ impl LiveSource {
         self.state.as_ref().map(|state| &state.signal)
     }
 
-    /// Gives the place of the next frame, if that is known, and makes the state that of its segment.
+    /// Gives the place of the next frame, if it has arrived, and switches to that frame's segment.
     fn follow_segment(&mut self) -> Result<Option<Place>, Error> {
         let scale = self.reader.scale();
         let timeline = &mut self.reader.assembler.timeline;
@@ -185,7 +185,7 @@ impl SegmentState {
 struct RowSink<'a> {
     state: &'a mut SegmentState,
     samples: &'a mut Samples,
-    /// The state is ready for this frame, whatever came before it.
+    /// The frame whose gap or new segment has been dealt with, so that it may go in.
     upcoming: Option<Place>,
 }
 

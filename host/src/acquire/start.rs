@@ -52,11 +52,15 @@ impl Device {
             (_, mask) => mask.unwrap_or(u32::MAX),
         };
         let reader = self.start_verified(&mut setup, stream, lane_mask, settings)?;
-        reader.subscription.broadcast.lock().invite(RunInfo {
-            lane_mask,
-            first_timestamp: reader.assembler.first_timestamp,
-            frame_bytes: reader.layout().frame_bytes,
-        });
+        reader
+            .subscription
+            .broadcast
+            .lock()
+            .open_to_joiners(RunInfo {
+                lane_mask,
+                first_timestamp: reader.assembler.first_timestamp,
+                frame_bytes: reader.layout().frame_bytes,
+            });
         Ok(reader)
     }
 
@@ -92,7 +96,7 @@ impl Device {
         })
     }
 
-    /// A device may report a rate as ready and yet run at another, so the frames decide.
+    /// Starts a run and checks its cadence: a device may report one rate as ready and run another.
     pub(super) fn start_verified(
         &self,
         setup: &mut Setup,

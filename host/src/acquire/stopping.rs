@@ -2,7 +2,13 @@
 //!
 //! A stop gives the reader all that the device has made until then, so it goes on until the
 //! device's buffer is empty. Only a short read proves that: an empty one may come from a stalled
-//! link.
+//! link. For example, with a stop asked for at 10.0 s:
+//!
+//! | the next reads bring | the reader ends | counted as lost |
+//! |---|---|---|
+//! | 256 KiB, 256 KiB, 40 KiB | at once, as `Stopped` | nothing |
+//! | 256 KiB every time | at 12.0 s, as `Behind` | what is still missing of the 10.0 s |
+//! | nothing, as since 9.5 s | at 12.0 s, as `Stalled` | 0.5 s |
 
 use std::mem;
 use std::time::Duration;
@@ -79,7 +85,7 @@ pub(super) struct Stopping {
 }
 
 impl Stopping {
-    /// Follows one cycle, for a reader that `joined` this far into the run.
+    /// Called after each cycle. `joined` is when the reader joined, from the start of the run.
     pub(super) fn follow(&mut self, cycle: &Cycle, demand: Demand, joined: Duration) {
         let due = demand.capture.map(|length| joined.saturating_add(length));
         let silent_for = |due: Duration| cycle.now.saturating_sub(due.max(cycle.last_heard));

@@ -1,7 +1,7 @@
 //! What the log says of a running stream.
 //!
-//! A logger may block and allocate. So no read calls it, and nobody does while holding a lock that a
-//! read needs: a read only counts its loss, and the thread that fills the queues tells of it.
+//! A logger may block and allocate. So it is never called from a read, or under a lock that a read
+//! needs. A read only counts its loss, and the thread that fills the queues logs it.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ pub(super) struct StreamLog {
 }
 
 impl StreamLog {
-    /// Follows one read of the link.
+    /// Called after each read of the link.
     pub(super) fn follow(&mut self, broadcast: &Broadcast, now: Duration, last_heard: Duration) {
         let name = &broadcast.name;
         if let Some(since) = self.silent_since.take_if(|since| last_heard > *since) {
@@ -42,7 +42,7 @@ impl StreamLog {
     }
 }
 
-/// Tells what one reader has lost since the last time, if anything.
+/// Logs what one reader has lost since the last time, if anything.
 pub(super) fn log_loss(name: &str, queue: &Queue) {
     let lost = queue.take_unlogged_loss();
     if lost.total() > 0 {

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 
-use super::find::{Address, Candidate, PROMPT, find};
+use super::find::{Address, Candidate, SHORT_TIMEOUT, find};
 use super::message::{Answer, Clock, Delivery, Fetch, Join, Messenger, Request, Time};
 use super::system::Connection;
 use crate::acquire::{Batch, Demand, End, Entry, Opened, Settings, Supplier, Supplies, Supply};
@@ -18,8 +18,8 @@ use crate::device::{
 use crate::link::{LinkError, Pace, Reply};
 use crate::signal::Mark;
 
-/// How long a server may take over what needs its device or its disk.
-const SLOW: Duration = Duration::from_secs(120);
+/// How long a server may take to answer a request that needs its device or its disk.
+const LONG_TIMEOUT: Duration = Duration::from_secs(120);
 const IDLE_CONNECTIONS: usize = 2;
 
 /// Opens `attach[:WANTED]`.
@@ -92,33 +92,33 @@ fn exchange<T: DeserializeOwned>(
 impl Owner for Client {
     fn call(&self, command: &str, args: &[&str]) -> Result<Reply, Error> {
         let (command, args) = (command.into(), args.iter().map(|&arg| arg.into()).collect());
-        self.ask(&Request::Call { command, args }, SLOW)
+        self.ask(&Request::Call { command, args }, LONG_TIMEOUT)
     }
 
     fn mark_at(&self, text: &str, time: SystemTime) -> Result<(Mark, bool), Error> {
         let (text, time) = (text.into(), Time(time));
-        self.ask(&Request::Mark { text, time }, SLOW)
+        self.ask(&Request::Mark { text, time }, LONG_TIMEOUT)
     }
 
     fn marks(&self, from: u64) -> Result<MarkPage, Error> {
-        self.ask(&Request::Marks { from }, PROMPT)
+        self.ask(&Request::Marks { from }, SHORT_TIMEOUT)
     }
 
     fn clock(&self) -> Result<Option<(u64, u16, SystemTime)>, Error> {
-        let clock: Option<Clock> = self.ask(&Request::Clock, PROMPT)?;
+        let clock: Option<Clock> = self.ask(&Request::Clock, SHORT_TIMEOUT)?;
         Ok(clock.map(|(tick, run_id, time)| (tick, run_id, time.0)))
     }
 
     fn tuning(&self) -> Result<Tuning, Error> {
-        self.ask(&Request::Tuning, SLOW)
+        self.ask(&Request::Tuning, LONG_TIMEOUT)
     }
 
     fn recordings(&self) -> Result<Vec<Progress>, Error> {
-        self.ask(&Request::Recordings, PROMPT)
+        self.ask(&Request::Recordings, SHORT_TIMEOUT)
     }
 
     fn stop_recording(&self, folder: &FolderId) -> Result<bool, Error> {
-        self.ask(&Request::StopRecording(folder.clone()), SLOW)
+        self.ask(&Request::StopRecording(folder.clone()), LONG_TIMEOUT)
     }
 
     fn enrol(&self) -> Result<Box<dyn Enrolment>, Error> {
@@ -142,7 +142,7 @@ impl Reporter {
             &self.address,
             &mut messenger,
             &Request::Report(progress),
-            PROMPT,
+            SHORT_TIMEOUT,
         )?;
         self.messenger = Some(messenger);
         Ok(answer?)
@@ -177,7 +177,7 @@ impl Supplier for Arc<Client> {
             rewind: settings.rewind,
         });
         let mut messenger = self.connect()?;
-        let run_timestamp = exchange(&self.address, &mut messenger, &request, PROMPT)??;
+        let run_timestamp = exchange(&self.address, &mut messenger, &request, SHORT_TIMEOUT)??;
         Ok(Opened {
             supply: Box::new(RemoteStream {
                 messenger,
@@ -185,13 +185,13 @@ impl Supplier for Arc<Client> {
                 journal: journal.clone(),
             }),
             entry: Entry::Midway { run_timestamp },
-            // The server's buffer is for when this whole process is away.
+            // The server keeps a second buffer, for when this whole process is frozen.
             buffer: settings.buffer,
         })
     }
 
     fn lane_mask(&self) -> Result<Option<u32>, Error> {
-        self.ask(&Request::Lanes, PROMPT).map(Some)
+        self.ask(&Request::Lanes, SHORT_TIMEOUT).map(Some)
     }
 }
 

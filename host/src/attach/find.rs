@@ -16,14 +16,14 @@ use crate::device::{Error, FolderId};
 use crate::error::ErrorKind;
 use crate::link::LinkError;
 
-/// How long a server may take over what it can answer from memory.
-pub(super) const PROMPT: Duration = Duration::from_secs(10);
-/// Servers are asked in rounds, with this timeout, so that a suspended one hardly delays another.
+/// How long a server may take to answer a request that needs only its memory.
+pub(super) const SHORT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Servers are asked in rounds with these timeouts, so a suspended one hardly delays the others.
 const ROUNDS: [Duration; 4] = [
     Duration::from_millis(20),
     Duration::from_millis(200),
     Duration::from_secs(2),
-    PROMPT,
+    SHORT_TIMEOUT,
 ];
 /// Ends the name of a server whose own device is attached to another.
 const ATTACHED: &str = "-attached";
@@ -55,7 +55,7 @@ impl Address {
     }
 
     pub(super) fn connect(&self) -> Result<(Messenger<Connection>, Offer), Error> {
-        self.greeted(Connection::open(&self.0, PROMPT))
+        self.greeted(Connection::open(&self.0, SHORT_TIMEOUT))
     }
 
     fn greeted(
@@ -160,7 +160,7 @@ pub(super) fn find(wanted: &str) -> Result<Candidate, Error> {
     let rounds = if addresses.len() > 1 {
         &ROUNDS[..]
     } else {
-        &[PROMPT]
+        &[SHORT_TIMEOUT]
     };
     let mut running = Vec::<Candidate>::new();
     for &timeout in rounds {

@@ -15,7 +15,7 @@ use crate::error::ErrorKind;
 /// A fetch is answered after this long even without bytes, so that the reader can ask for a stop.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
-/// A frozen process must not use up the memory of the one that records. It bounds history too.
+/// The longest buffer and history of an attached reader. They take the recording process's memory.
 const LONGEST_BUFFER: Duration = Duration::from_secs(10);
 
 pub(super) struct Guest {

@@ -63,7 +63,7 @@ pub(super) struct Time(#[serde(with = "rfc3339")] pub(super) SystemTime);
 /// A tick, its run, and the host's time then.
 pub(super) type Clock = (u64, u16, Time);
 
-/// Its answer is the timestamp at which the run began.
+/// Asks for a running stream. The answer is the timestamp at which the run began.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Join {
     pub(super) stream: String,

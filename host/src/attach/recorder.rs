@@ -28,7 +28,7 @@ struct State {
 pub(super) struct Reported(Arc<Remote>);
 
 impl Reported {
-    /// `None` ends it. True if it is asked to stop.
+    /// Notes a report, where `None` says that the recording has ended. True if it should stop.
     pub(super) fn update(&self, device: &Device, progress: Option<Progress>) -> bool {
         let mut state = lock(&self.0.state);
         if state.progress.is_none() && progress.is_some() {
@@ -48,7 +48,7 @@ impl Drop for Reported {
 }
 
 impl Scribe for Remote {
-    /// It fetches them with its samples, and once more when it closes.
+    /// Writes nothing: the recorder fetches marks with its samples, and again when it closes.
     fn write_marks(&self) -> io::Result<bool> {
         Ok(self.progress().is_some_and(|now| !now.is_closing))
     }

@@ -28,7 +28,7 @@ pub const MAX_READERS: usize = 32;
 
 /// How long a closing server waits for its last answers and bytes to be taken.
 const GRACE: Duration = Duration::from_secs(2);
-/// A failure to accept, such as a want of file descriptors, may pass.
+/// A failure to accept, such as running out of file descriptors, may be temporary.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Offers a device to the other processes of this user, which open the link `attach`.

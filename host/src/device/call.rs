@@ -23,8 +23,8 @@ const SLOW_MS: u32 = 500;
 pub(super) struct Caller {
     token: String,
     sent: usize,
-    /// The last command was answered. A device answers in order, so no earlier reply is still to
-    /// come, from this process or another, and a short id cannot be mistaken.
+    /// The last command was answered. A device answers in order, so no older reply can still come,
+    /// and the next command can safely have an id of one character.
     is_in_step: bool,
     pub(super) holds_lease: bool,
 }
@@ -100,7 +100,7 @@ impl Device {
         reply
     }
 
-    /// The thread that waits for a slow command may be the one that reads the streams.
+    /// Lengthens the readers' buffers, since the thread that waits for a slow command may be theirs.
     fn deepen_buffers(&self, extra: Duration) -> Result<(), Error> {
         self.worker.once(move |session| {
             for drain in session.drains.iter().flatten() {
@@ -160,7 +160,7 @@ impl Device {
             Some(rc) => return Err(bad_reply(format!("it fails with rc {rc} but has no `err`"))),
             None => return Err(bad_reply("it has no `rc`".into())),
         }
-        // A device older than the descriptor may be older than some of its keys.
+        // A device that is older than the descriptor need not send every key that it declares.
         let binding = declared.filter(|_| self.identity.contract >= descriptor.version);
         let mut keys = binding.into_iter().flat_map(|info| info.returns.iter());
         match keys.find(|&key| !reply.contains_key(key)) {

@@ -1,8 +1,11 @@
 //! Follows the device's clock by the host's, from the times at which frames arrive.
 //!
-//! A frame arrives after its timestamp, by a delay that varies, so the frames that came soonest
-//! tell the most. The estimate moves at once to a sooner arrival that three windows in a row
-//! confirm, which a few wild timestamps cannot do. Otherwise it creeps later, as drift could.
+//! A frame arrives after its timestamp, by a delay that varies, so the frames with the least delay
+//! give the best estimate. Each window of 50 ms keeps its least delayed frame.
+//!
+//! If three windows in a row have less delay than the estimate, it jumps to the worst of them. A few
+//! false timestamps cannot cause that. If they have more, it moves later by at most 10 µs a window,
+//! which follows drift but not a stall or a backlog.
 
 use std::time::{Duration, Instant};
 

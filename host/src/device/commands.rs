@@ -32,7 +32,7 @@ pub struct Hello {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Challenge {
-    /// Good for one unlock.
+    /// A number that is valid for one unlock.
     pub nonce: u32,
     /// The FPGA's unique number.
     pub dna: u64,
@@ -84,7 +84,7 @@ pub struct DigitalOut {
 pub struct Adc {
     /// The conversions.
     pub codes: Vec<u16>,
-    /// Which of them mean anything.
+    /// Whether each conversion is valid.
     pub valid: Vec<bool>,
 }
 
@@ -112,12 +112,12 @@ pub enum ChannelMode {
     Dac,
 }
 
-/// A tier that an unlock can reach.
+/// A level of commands that [`Device::unlock`] can open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tier {
     /// The service commands.
     Service,
-    /// Those and the factory's.
+    /// The service commands and the factory's.
     Factory,
 }
 
@@ -133,7 +133,7 @@ impl Device {
         self.confirmed(Command::SysRelease, &[])
     }
 
-    /// `sys.challenge`: a fresh nonce, which retires the last one.
+    /// `sys.challenge`: a new nonce, which makes the last one invalid.
     pub fn challenge(&self) -> Result<Challenge, Error> {
         self.typed(Command::SysChallenge, &[])
     }

@@ -26,11 +26,11 @@ pub struct Found {
     pub link: String,
     /// Its serial number.
     pub serial: String,
-    /// The family that it belongs to. A board does not say until it is opened.
+    /// The family that it belongs to, or `None` for a board on USB, which has to be opened first.
     pub compatible: Option<String>,
-    /// Its board type, likewise.
+    /// Its board type, or `None` for a board on USB.
     pub board_id: Option<u32>,
-    /// Its contract version, likewise.
+    /// Its contract version, or `None` for a board on USB.
     pub contract: Option<String>,
 }
 

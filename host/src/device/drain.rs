@@ -23,6 +23,6 @@ pub(crate) trait Drain: Any + Send {
     /// Stops the stream over the next cycles, because the device is being closed.
     fn ask_to_stop(&self);
 
-    /// Lets each reader stay away for `extra` longer than it asked for, as far as memory allows.
+    /// Lengthens each reader's buffer by `extra`, as far as memory allows.
     fn deepen(&self, extra: Duration);
 }

@@ -24,16 +24,16 @@ pub enum Error {
     /// The link could not be opened, or has failed.
     #[error(transparent)]
     Link(Arc<LinkError>),
-    /// The descriptor file is not one.
+    /// The descriptor file is not valid.
     #[error("the descriptor cannot be used")]
     Descriptor(#[from] DescriptorError),
-    /// The manifest does not vouch for the image.
+    /// The image does not match its manifest.
     #[error(transparent)]
     Manifest(#[from] ManifestError),
     /// `contract_version` reads 0.
     #[error("the board runs a bitstream that is not KDI; load a KDI release with `kdi flash`")]
     NotKdi,
-    /// The device's contract has another major.
+    /// The device's contract has another major version.
     #[error(
         "the device implements contract {0}, and this library only {ours}.x; update the library or flash a matching release",
         ours = Version::CURRENT.major
@@ -58,7 +58,8 @@ pub enum Error {
     /// The caller passed something that cannot be used. Nothing was sent.
     #[error("{0}")]
     Argument(String),
-    /// A word of a command could have been read as more than a word. Nothing was sent.
+    /// A command's name or argument has a character that the contract forbids, or is too long.
+    /// Nothing was sent.
     #[error("the command was not sent")]
     UnsafeArgument(#[from] WriteError),
     /// The device refused a command.
@@ -130,7 +131,7 @@ pub enum Error {
         /// The reader's.
         asked: u32,
     },
-    /// A reader has had all that arrived before its device was dropped or released.
+    /// The device was dropped or released, and the reader has been given all that had arrived.
     #[error(
         "the stream ended because its device was closed; keep the device for as long as you read"
     )]
@@ -176,7 +177,7 @@ impl Error {
         }
     }
 
-    /// The contract's token for this error, be it the device's or one of `host_errors`.
+    /// The contract's token for this error: one that the device sent, or one of its `host_errors`.
     pub fn token(&self) -> Option<&str> {
         match self {
             Self::Refused(refusal) => Some(&refusal.token),

@@ -22,7 +22,7 @@ pub(crate) struct Journal {
     clock: Mutex<Option<ClockTracker>>,
     marks: Mutex<RecentMarks>,
     scribes: Mutex<Vec<Weak<dyn Scribe>>>,
-    /// With one, the clock and the marks here are copies of its own.
+    /// The process that has the device, if this one is attached. The clock and marks come from it.
     owner: Option<Arc<dyn Owner>>,
 }
 
@@ -135,8 +135,8 @@ impl Journal {
         Ok(mark)
     }
 
-    /// Marks a command that drove pins, whose own lines read 0. Recorders write the mark in their
-    /// own time, so that a slow disk cannot stretch a pulse.
+    /// Adds a mark for `adio.dout`, because an output's line reads 0 in the digital stream. It does
+    /// not wait for recorders to write the mark, so that a slow disk cannot stretch a pulse.
     pub(super) fn note_command(&self, command: &str, reply: &Reply, sent: SystemTime) {
         let number = |key| reply.get(key)?.as_u64().filter(|&number| number < 256);
         let (Some(Command::AdioDout), Some(slot), Some(levels)) =
@@ -214,8 +214,10 @@ fn check_mark(text: &str, time: SystemTime) -> Result<(), Error> {
 }
 
 impl Device {
-    /// Puts `text` on the device's clock at this moment. When it returns, every recording of this
-    /// program and of the one that has the device holds the mark, even if that is then killed.
+    /// Makes a mark with this text, at the device's present time.
+    ///
+    /// When it returns, the mark is in every recording of this program and of the program that has
+    /// the device. It stays there even if they are then killed.
     pub fn mark(&self, text: &str) -> Result<Mark, Error> {
         self.mark_at(text, SystemTime::now())
     }
@@ -240,7 +242,7 @@ impl Device {
 
     /// A recent moment on the device's clock and the host's, once a stream has brought frames.
     ///
-    /// The host's time is late by the least time that the link takes to bring a frame.
+    /// The host's time is late by the link's shortest delay, which a host cannot measure.
     pub fn clock(&self) -> Option<ClockPair> {
         self.journal.clock()
     }

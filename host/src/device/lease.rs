@@ -32,7 +32,7 @@ impl Device {
         }
     }
 
-    /// Stops this handle's streams while it still may, and bars it from writing any more.
+    /// Stops this handle's streams while it still has the lease, and forbids later register writes.
     pub(super) fn prepare_to_release(&self) -> Result<(), Error> {
         if !lock(&self.caller).holds_lease {
             return Ok(());

@@ -46,10 +46,10 @@ pub(crate) use setup::{FLUSH, Setup};
 pub(crate) use supplied::{Owner, Supplied, SuppliedStreams, Tuning};
 use worker::Worker;
 
-/// A bound instrument, which this handle holds the lease of.
+/// An open instrument. If the instrument has a lease, this handle holds it.
 ///
-/// Any number of threads may share it. Dropping it stops its streams, whose readers still get what
-/// had arrived and then [`Error::Closed`], and releases the lease.
+/// Any number of threads may share it. Dropping it stops its streams and releases the lease. Its
+/// readers then get what had arrived, and after that [`Error::Closed`].
 ///
 /// ```
 /// # #[cfg(feature = "sim")] {
@@ -78,7 +78,7 @@ pub struct Device {
 }
 
 impl Device {
-    /// Binds over a link of the caller's own: checks the contract version, waits until the device
+    /// Opens the device behind any [`Link`]: checks the contract version, waits until the device
     /// is ready, and takes the lease.
     pub fn from_link(link: Box<dyn Link>, options: &Options) -> Result<Self, Error> {
         let descriptor = options.descriptor()?;
@@ -145,7 +145,7 @@ impl Device {
         }
     }
 
-    /// Who the device is.
+    /// The device's link, serial number, contract version and capabilities.
     pub fn identity(&self) -> &Identity {
         &self.identity
     }

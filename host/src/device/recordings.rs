@@ -93,7 +93,7 @@ impl Device {
     /// are closed, and counts them.
     pub fn stop_recorders(&self) -> Result<usize, Error> {
         let mut all = self.recordings()?;
-        // The owner's may be all that keeps the streams running.
+        // Attached recordings end first: the owner's may be all that keeps the streams running.
         all.sort_by_key(|one| !one.is_attached);
         let outcomes = Vec::from_iter(all.iter().map(|one| self.stop_recording(&one.folder)));
         (outcomes.into_iter()).try_fold(0, |count, stopped| Ok(count + usize::from(stopped?)))
@@ -109,7 +109,7 @@ impl Device {
         }
     }
 
-    /// This process's come first.
+    /// The recordings that have not ended, with those of this process first.
     pub(crate) fn recordings(&self) -> Result<Vec<Progress>, Error> {
         let mut all = self.journal.recordings();
         if let Some(owner) = self.journal.owner() {

@@ -25,8 +25,8 @@ const MAX_CABLE_METRES: f64 = 50.0;
 /// amplitude, which [`Device::half_scale`] can tell.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MisoDelay {
-    /// One tap more than Intan's rule gives for a cable of this many metres on every port. The rule
-    /// itself hits the first tap that works on a Keyvast board. It follows the rate.
+    /// The length in metres of the cable on every port. The tap follows the rate. It is one more
+    /// than Intan's rule gives, because the rule's own tap only just works on a Keyvast board.
     Cable(f64),
     /// The same, with a length for each of ports A to H.
     Cables([f64; 8]),
@@ -115,8 +115,8 @@ impl Device {
         }
     }
 
-    /// The taps of ports A to H, unless the device has turned out to have none. A board cannot be
-    /// asked, so these are what this handle writes.
+    /// The taps that this handle writes for ports A to H: a board cannot be asked for them. `None`
+    /// if the device has no MISO delay.
     pub fn miso_delay(&self) -> Option<[u8; 8]> {
         self.tuning().miso_delay
     }
@@ -145,8 +145,8 @@ impl Device {
         Ok(setup)
     }
 
-    /// Lets both streams fill the device's buffers for a moment, before any data matters. The link
-    /// sees from their counts whether it can later leave them unread for a whole command.
+    /// Runs both streams unread for a moment, before the first start. Their status counts show the
+    /// link whether the device's buffers are deep enough to go unread during a whole command.
     fn probe_depth(&self) -> Result<(), Error> {
         if !self
             .worker

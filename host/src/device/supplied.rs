@@ -14,7 +14,7 @@ use crate::signal::{Mark, Scale};
 pub(crate) struct Supplied {
     pub(crate) streams: Box<dyn SuppliedStreams>,
     pub(crate) scale: Scale,
-    /// It holds unless there is an owner to ask.
+    /// Used when there is no owner to ask, or it does not answer.
     pub(crate) tuning: Tuning,
     pub(crate) owner: Option<Arc<dyn Owner>>,
 }
@@ -81,7 +81,7 @@ impl Device {
         self.journal.owner().is_some()
     }
 
-    /// What one code is worth. A replay has the scale of its recording.
+    /// The microvolts of one code. A replay has the scale of its recording.
     pub fn scale(&self) -> Scale {
         self.supplied().map_or(Scale::RHD2000, |given| given.scale)
     }

@@ -13,7 +13,7 @@ use super::{Drain, Error, SharedError, lock};
 use crate::contract::{Register, Stream};
 use crate::link::{Link, LinkError, Pace};
 
-/// A device answers most things within the first of these. A slow task is polled ever less often.
+/// The rest between two steps of a task grows from the first of these to the second.
 const SHORTEST_TASK_REST: Duration = Duration::from_millis(1);
 const LONGEST_TASK_REST: Duration = Duration::from_millis(10);
 

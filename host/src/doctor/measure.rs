@@ -1,4 +1,4 @@
-//! Settles on a real board what this library could only assume. No check drives a pin.
+//! Checks this library's assumptions on a real board. No check drives a pin.
 
 use std::time::{Duration, Instant};
 
@@ -74,7 +74,7 @@ fn check_scale(device: &Device, _trial: Duration) -> Result<(Grade, String), Err
     })
 }
 
-/// Only two of the periods are published.
+/// Checks the true rate of each nominal one. The contract publishes only two of them.
 fn check_rates(device: &Device, _trial: Duration) -> Result<(Grade, String), Error> {
     if !device.has(Capability::RateControl) {
         return Ok((Grade::Ok, "the rate is fixed".into()));
@@ -242,7 +242,7 @@ fn check_most_lanes(device: &Device, trial: Duration) -> Result<(Grade, String),
     })
 }
 
-/// Runs both streams, and gives the samples' totals with any fault of the other folded in.
+/// Runs both streams, and gives the samples' totals and seconds. Any digital loss sets `overrun`.
 fn load(device: &Device, lanes: u32, trial: Duration) -> Result<(Totals, f64), Error> {
     let mut digital = start_for(device, Stream::Digital, 0, None)?;
     let mut samples = start_for(device, Stream::Samples, u32::MAX >> (32 - lanes), None)?;

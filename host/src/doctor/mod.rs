@@ -1,4 +1,4 @@
-//! Says what stands between this computer and a working device, and measures that device.
+//! Finds out why a device cannot be opened, and measures one that can.
 
 mod measure;
 
@@ -51,7 +51,7 @@ impl Finding {
     }
 }
 
-/// Checks the way to a device step by step, reports each finding, and opens the device if it can.
+/// Checks each step on the way to a device, reports each finding, and opens the device if it can.
 ///
 /// For usb3 that is the USB bus and the driver first, since either may be at fault alone.
 pub fn diagnose(link: &str, options: &Options, mut report: impl FnMut(Finding)) -> Option<Device> {

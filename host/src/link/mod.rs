@@ -16,7 +16,7 @@ pub(crate) use name::LinkName;
 #[doc(inline)]
 pub use wire::{Reply, Request, discovery_dir};
 
-/// The room that [`Link::read_stream`] is given: what a saturated status count stands for.
+/// The most room that [`Link::read_stream`] is given. A stream's status cannot count more bytes.
 pub const MAX_READ_BYTES: usize = 256 * 1024;
 
 /// The smallest device buffer that anyone has measured.
@@ -24,11 +24,11 @@ pub(crate) const SHALLOW_BYTES: usize = 4096;
 
 /// A connection to one instrument.
 ///
-/// One thread drives a link, in cycles: [`poll`](Self::poll), then for each running stream its
-/// status register and [`read_stream`](Self::read_stream), and while a command is under
-/// way, [`receive`](Self::receive) before and after those reads.
-/// No method waits for the device to produce anything, so a slow command
-/// never holds up a stream.
+/// One thread drives a link, in cycles. Each cycle calls [`poll`](Self::poll). For each running
+/// stream it then reads the status register and calls [`read_stream`](Self::read_stream). While a
+/// command is under way, [`receive`](Self::receive) is called before and after those reads.
+///
+/// No method may wait for the device to produce anything, so a slow command never holds up a stream.
 pub trait Link: Send {
     /// The link string that opens this device again, such as `usb3:2231000ABC`.
     fn name(&self) -> String;
@@ -43,8 +43,8 @@ pub trait Link: Send {
         Pace::Live
     }
 
-    /// Whether the streams go unread while a command is sent, as on usb3. Before the first start,
-    /// such a link is shown how much the device's buffers hold, by a short run that nobody reads.
+    /// Whether the streams go unread while a command is sent, as on usb3. If so, both streams run
+    /// unread for a moment before the first start, to show the link how deep the buffers are.
     fn commands_pause_streams(&self) -> bool {
         false
     }

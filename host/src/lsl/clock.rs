@@ -15,7 +15,7 @@ const MAX_LAG_SECONDS: f64 = 0.5;
 pub(super) struct SmoothClock {
     tick: i64,
     time: f64,
-    /// What the slope is known to need in the long run, less 1.
+    /// The estimated drift between the two clocks: 1e-6 for each part per million.
     drift: f64,
     slope: f64,
 }

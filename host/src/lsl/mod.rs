@@ -42,8 +42,8 @@ impl Default for OutletOptions {
 }
 
 impl OutletOptions {
-    /// Refuses, without starting a stream, what [`Outlet::start`] would refuse on this device. A
-    /// replay's channels are known only then.
+    /// Checks the name and the channels ahead of [`Outlet::start`]. A replay's channels can only be
+    /// checked by starting it.
     pub fn check(&self, device: &Device) -> Result<(), Error> {
         if let Some(channels) = &self.channels
             && let Some(mask) = device.lanes_for(self.lanes)?

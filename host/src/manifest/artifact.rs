@@ -1,4 +1,4 @@
-//! One file that a manifest vouches for.
+//! One file that a manifest lists.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Take};

@@ -50,7 +50,7 @@ impl ReleaseManifest {
         Self::from_either(Manifest::parse(text)?)
     }
 
-    /// Reads a manifest and the image beside it, and judges the image. `path` is the manifest or
+    /// Reads a manifest and the image beside it, and checks the image. `path` is the manifest or
     /// its folder.
     pub fn load(path: impl AsRef<Path>) -> Result<(Self, Vec<u8>), ManifestError> {
         let (manifest, folder) = Manifest::open(path.as_ref())?;

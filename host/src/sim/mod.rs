@@ -116,7 +116,7 @@ impl Simulator {
         board.stalled_until = board.now.saturating_add(time);
     }
 
-    /// Pulls the cable for good.
+    /// Makes every later call fail, as if the cable had been pulled.
     pub fn unplug(&self) {
         self.lock().board.unplugged = true;
     }

@@ -35,7 +35,7 @@ pub struct SimOptions {
     /// As in [`Firing`](super::firing::Firing).
     pub(super) burst: (u64, u64),
     pub(super) evoked: Option<(u8, u64)>,
-    /// A file and its number of channels, and then what it holds.
+    /// The file to load into `playback`, and its number of channels.
     play: Option<(String, usize)>,
     pub(super) playback: Option<Playback>,
     pub(super) good_taps: RangeInclusive<u32>,

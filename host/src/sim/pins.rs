@@ -2,7 +2,7 @@
 
 use super::render::Content;
 
-/// Line `2 * slot + channel` is one bit of each mask.
+/// In each mask, a pin has bit `2 * slot + channel`.
 #[derive(Clone, Copy, Default)]
 pub struct Pins {
     pub inputs: u16,

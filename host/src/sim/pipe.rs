@@ -22,7 +22,7 @@ pub struct Run {
     /// The cadence of frame 0, once it has been timed.
     #[serde(skip)]
     pub cadence: Option<Cadence>,
-    /// The frames that fell due, whatever became of them.
+    /// All frames that the board has made, dropped ones included.
     pub made: u64,
     /// The frames that were dropped, on request or because the buffer was full.
     pub dropped: u64,
@@ -54,7 +54,7 @@ struct Stretch {
     production: Production,
 }
 
-/// A stream between the rise of its run bit and the fall, which drops all of this.
+/// A running stream. Clearing its run bit drops it, with all that it still holds.
 pub struct Pipe {
     pub run: Run,
     pub overrun: bool,

@@ -60,7 +60,7 @@ pub struct TrueSpike {
 pub struct TtlEdge {
     /// The timestamp of the first digital frame with the new level, before the 48-bit wrap.
     pub tick: u64,
-    /// The line: twice the slot, plus the channel.
+    /// The line's bit in the digital word, from 0 to 15. Bit 0 is line 1.
     pub line: u8,
     /// Whether the line goes high.
     pub rising: bool,
@@ -214,7 +214,7 @@ impl Truth {
         spikes
     }
 
-    /// The levels at the 16 TTL jacks at `tick` on the timebase, line 0 in bit 0.
+    /// The levels at the 16 TTL jacks at `tick` on the timebase. Bit 0 is line 1.
     pub fn ttl_levels(&self, tick: u64) -> u16 {
         ttl::levels(tick)
     }

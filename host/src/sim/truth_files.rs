@@ -17,7 +17,8 @@ impl Simulator {
     ///
     /// `amplifier.i16` holds the interleaved little-endian codes of the lane mask `lanes`, or of
     /// every live lane, lost frames included.
-    /// `truth.json` holds `lane_ids`, `lost_frames`, `spikes` and `ttl_edges`.
+    /// `truth.json` holds `lane_ids`, `lost_frames`, `spikes` and `ttl_edges`. An edge's `line`
+    /// counts from 0, as in [`TtlEdge`](super::TtlEdge).
     pub fn write_truth(&self, folder: &Path, lanes: Option<u32>, frames: u64) -> Result<(), Error> {
         let truth = self.truth();
         let options = self.lock().board.options.clone();

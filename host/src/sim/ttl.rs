@@ -1,4 +1,4 @@
-//! The pulses at the TTL jacks.
+//! The pulses at the TTL jacks. A `line` here is its bit in the digital word, from 0.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ fn schedule(line: u8) -> (u64, u64) {
     (5 * (u64::from(line) + 1), 100 + 10 * u64::from(line))
 }
 
-/// The levels at `tick` on the timebase, line 0 in bit 0.
+/// The levels at `tick` on the timebase.
 pub fn levels(tick: u64) -> u16 {
     let ms = tick / TICKS_PER_MS;
     (0..LINES).fold(0, |levels, line| {

@@ -1,4 +1,4 @@
-//! One channel at close range: its spikes, its spectrum and its sound.
+//! One channel in detail: its spikes, its spectrum and its sound.
 
 use std::f32::consts::TAU;
 use std::ops::Range;
@@ -27,7 +27,7 @@ pub(super) struct Clip {
     filter: Filter,
     tap: Tap,
     samples: Samples,
-    /// What `codes` are, and the number of the first.
+    /// The signal of `codes`, and the number of their first row.
     start: Option<(Arc<Signal>, u64)>,
     codes: Vec<i16>,
     gaps: Vec<Range<u64>>,

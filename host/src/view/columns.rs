@@ -39,13 +39,13 @@ pub(super) struct Columns {
     origin: f64,
     step: f64,
     rows: usize,
-    /// The numbers of the columns that may be held. `codes` has them as far as they were touched.
+    /// The numbers of the columns that may be held. `codes` grows only as far as they are drawn.
     bounds: Range<i64>,
     codes: Vec<i16>,
     extremes: Extremes,
     /// The time and the codes of the last sample, while samples are further apart than columns.
     previous: Option<(f64, Vec<i16>)>,
-    /// The time of a sample and the period, likewise.
+    /// In that case too, the time of one sample and the period, for the page to draw dots.
     sparse: Option<[f64; 2]>,
 }
 

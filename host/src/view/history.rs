@@ -12,7 +12,7 @@ use crate::signal::{Samples, Signal};
 const MAX_BYTES: usize = 256 << 20;
 const MAX_SECONDS: f64 = 50.0;
 const SLAB_ROWS: usize = 512;
-/// The oldest slabs are not offered, so that a read that starts there is not overtaken.
+/// `range` leaves out the oldest slabs, which could be reused while a read is still in them.
 const SPARE_SLABS: usize = 8;
 
 pub(super) struct History {
@@ -22,6 +22,7 @@ pub(super) struct History {
     slabs: RwLock<VecDeque<Arc<Slab>>>,
 }
 
+/// Up to [`SLAB_ROWS`] consecutive rows.
 #[derive(Clone, Default)]
 struct Slab {
     rows: Range<u64>,

@@ -50,7 +50,7 @@ pub(super) struct Events {
 }
 
 impl Events {
-    /// The time until which the lines are known. The end of their stream is one of their changes.
+    /// The time until which `lines` is complete. Once their stream has ended, it says so itself.
     pub(super) fn known(&self) -> f64 {
         self.digital_seconds.unwrap_or(f64::INFINITY)
     }

@@ -51,7 +51,7 @@ use crate::signal::Probe;
 pub struct ViewOptions {
     /// The lanes to start, if the samples are not running yet.
     pub lanes: Lanes,
-    /// Where the overview puts the channels.
+    /// The probe whose sites the overview draws the channels on.
     pub probe: Option<Probe>,
     /// Lets pages start recordings. Without it they still show, mark and stop any that is running.
     pub record: Option<RecordControl>,
@@ -60,11 +60,12 @@ pub struct ViewOptions {
 /// The recordings that pages may start.
 #[derive(Clone, Debug)]
 pub struct RecordControl {
-    /// A page can write nothing but new folders right inside this one.
+    /// Each recording is a new folder directly inside this one. A page can write nowhere else.
     pub parent: PathBuf,
-    /// A page sets only their `pre_roll`.
+    /// The options of each recording. A page chooses only the `pre_roll`.
     pub options: RecordOptions,
-    /// How much of the past is kept for that. At 1,024 channels each second takes 70 MB.
+    /// The longest pre-roll that a page can choose. This much of the stream is kept in memory, at
+    /// 70 MB a second for 1,024 channels.
     pub max_pre_roll: Duration,
 }
 
@@ -218,7 +219,7 @@ impl Viewer {
         self.monitoring.as_mut().map_or(Ok(()), Monitoring::finish)
     }
 
-    /// Answers an HTTP head and then requests, as a connection would but without a socket.
+    /// Answers an HTTP head and then requests, as a connection would, for fuzzing.
     #[doc(hidden)]
     pub fn rehearse(&self, head: &[u8], requests: &[&[u8]]) -> (Option<String>, Vec<Vec<u8>>) {
         let route = http::route(head, &self.access.secret, |_| false);

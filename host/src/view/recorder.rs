@@ -22,7 +22,7 @@ pub(super) struct PageRecorder {
     running: Mutex<Option<Recorder>>,
     /// Those that the viewer's owner has not taken yet.
     finished: Mutex<Vec<Finished>>,
-    /// What pages say of the last one.
+    /// What pages show about the last one that ended.
     last: Mutex<Value>,
 }
 
@@ -114,7 +114,7 @@ impl PageRecorder {
     }
 }
 
-/// Makes a folder right inside `parent`. Making it here refuses a link of that name too.
+/// Makes a new folder directly inside `parent`. A link of that name is refused too.
 fn new_folder(parent: &Path, name: &str) -> Result<PathBuf, Error> {
     let folder = match name {
         "" => dated_folder(parent),

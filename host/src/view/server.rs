@@ -22,8 +22,8 @@ use crate::error::Error;
 
 /// A page opens up to six.
 const MAX_SOCKETS: usize = 96;
-/// Connections that have not shown the secret yet. One more closes the oldest, so that strangers
-/// cannot keep the user out.
+/// The most connections that have not shown the secret yet. Past it the oldest is closed, so that
+/// such connections cannot lock the user out.
 const MAX_STRANGERS: usize = 64;
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 const HEAD_DEADLINE: Duration = Duration::from_secs(5);

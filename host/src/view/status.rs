@@ -85,7 +85,7 @@ pub(super) fn status(subject: &Subject) -> Value {
 /// The device's recording, whoever started it. Of several, it is this process's oldest.
 pub(super) fn recording(live: &Live) -> Result<Option<Progress>, Error> {
     match live.device.recordings().map_err(Error::from) {
-        // Its owner closes a recording before it hangs up.
+        // An owner that has gone is no longer recording.
         Err(error) if error.kind() == ErrorKind::Disconnected => Ok(None),
         all => Ok(all?.into_iter().next()),
     }

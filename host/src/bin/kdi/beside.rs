@@ -1,7 +1,7 @@
 //! What may run beside `kdi record`: the viewer and the LSL outlet.
 //!
-//! What they need is got before anything is recorded. They then join the recorder's streams, so a
-//! recording is the same with them as without, and goes on if they fail.
+//! The port is bound and liblsl is loaded before anything is recorded. Both then join the recorder's
+//! streams, so a recording is the same with them as without, and goes on if they fail.
 #![cfg_attr(not(all(feature = "view", feature = "lsl")), allow(unused))]
 
 use std::sync::Arc;

@@ -44,10 +44,10 @@ pub fn mark(args: MarkArgs) -> anyhow::Result<Outcome> {
     Ok(Outcome::Clean)
 }
 
-/// How long this process has taken to come so far, at the least.
+/// A lower bound on the time since this process was started: its CPU time.
 #[cfg(unix)]
 fn start_up() -> Duration {
-    /// More CPU time than this was used by a program that `exec` replaced.
+    /// A longer time must include that of a program which `exec` replaced, so it is ignored.
     const LONGEST: Duration = Duration::from_millis(5);
     let used = nix::time::ClockId::CLOCK_PROCESS_CPUTIME_ID.now();
     used.ok()

@@ -23,7 +23,7 @@ pub struct LslArgs {
     lsl_name: Option<String>,
 }
 
-/// The outlet, if one was asked for. A failure after its start is told, and ends nothing else.
+/// The outlet, if one was asked for. If it fails later, that is printed and all else goes on.
 pub struct Publishing {
     library: Option<Library>,
     options: OutletOptions,
@@ -79,7 +79,7 @@ impl Drop for Publishing {
     }
 }
 
-/// What the user should know of how it went.
+/// Closes the outlet, and gives a message if it failed or lost frames.
 fn finish(outlet: Outlet) -> Option<String> {
     match outlet.finish().map(|totals| totals.lost.host) {
         Err(error) => Some(format!(

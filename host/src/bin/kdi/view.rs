@@ -39,7 +39,7 @@ pub struct Args {
     /// Compress the recordings that the page starts, without loss.
     #[arg(long)]
     compress: bool,
-    /// Give them metadata, as `kdi meta` does. It can be repeated.
+    /// Give those recordings metadata, as `kdi meta` does. It can be repeated.
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
     meta: Vec<(String, String)>,
     #[command(flatten)]
@@ -126,7 +126,7 @@ fn show_device(args: &Args) -> anyhow::Result<Outcome> {
             meta,
             ..RecordOptions::default()
         },
-        // The memory would be the owner's.
+        // An attached viewer's pre-roll takes the other program's memory, so it must be asked for.
         max_pre_roll: args.pre.unwrap_or(if device.is_attached() {
             Duration::ZERO
         } else {

@@ -22,7 +22,7 @@ use crate::contract::{Register, Stream, StreamStatus};
 use overdue::Overdue;
 use replies::{CommandReply, ReadReply, WriteReply, malformed, parse, stream_data};
 
-/// No device limits its stream replies to less than this.
+/// A device may limit the length of its stream replies, but never to less than this.
 const LEAST_CLAMP: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -201,7 +201,7 @@ impl<C: Carrier> NetLink<C> {
         let Some(mut overdue) = self.overdue[stream as usize].take() else {
             return Ok(false);
         };
-        // Judged first, so that a pause of this thread cannot come between the look and the verdict.
+        // Asked before the last look, so that a pause of this thread cannot make a reply seem lost.
         let is_lost = overdue.is_lost();
         let received = overdue.carrier.receive(&mut self.reply, Duration::ZERO);
         let length = received.map_err(|error| self.explain(error))?;
@@ -323,7 +323,7 @@ impl<C: Carrier> Link for NetLink<C> {
             buffer[filled..filled + length].copy_from_slice(data);
             filled += length;
             self.longest_data = self.longest_data.max(length);
-            // A device may clamp its replies, so only one that is short for it means empty.
+            // Only a reply well below the device's own limit shows that its buffer is empty.
             if length < LEAST_CLAMP.max(self.longest_data / 2)
                 || buffer.len() - filled < LEAST_CLAMP
             {

@@ -1,8 +1,15 @@
 //! tcp: a connection is used again only if it has answered, and said nothing since. A second one
 //! is opened only while a command is under way on the first.
 //!
-//! A repeated reply may still be on its way when the next request leaves. So a connection never
-//! carries one kind of operation twice in a row, and a reply like the last can only be a repeat.
+//! A device may send a reply twice, and the copy may arrive after the next request has left. So a
+//! connection never carries one kind of operation twice in a row: a `discover` goes in between. A
+//! reply that equals the last can then only be a copy, and is skipped. For example:
+//!
+//! ```text
+//! sent:      reg_read      discover                  reg_read
+//! received:  {"value":0}   {"value":0}  {"serial"…}  {"value":0}
+//!            the answer    skipped      the answer   the answer
+//! ```
 
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, ErrorKind, Read, Write};
@@ -17,10 +24,9 @@ const TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(super) struct Connection {
     stream: TcpStream,
-    /// The kind of the last operation.
-    asked: &'static str,
+    last_kind: &'static str,
     /// The fingerprint of the last reply.
-    heard: Option<u64>,
+    last_reply: Option<u64>,
     /// A refusal can answer any operation, so its repeat could not be told from the next reply.
     was_refused: bool,
 }
@@ -38,7 +44,7 @@ impl Carrier for Connection {
     const MOST_DATA: usize = MAX_READ_BYTES;
 
     fn was_just_asked(pool: &Pool, kind: &str) -> bool {
-        pool.idle.last().is_some_and(|last| last.asked == kind)
+        pool.idle.last().is_some_and(|last| last.last_kind == kind)
     }
 
     fn send(
@@ -47,13 +53,14 @@ impl Carrier for Connection {
         kind: &'static str,
         request: &[u8],
     ) -> io::Result<Self> {
-        let is_fit =
-            |idle: &Self| idle.asked != kind && matches!(idle.has_bytes(Duration::ZERO), Ok(false));
+        let is_fit = |idle: &Self| {
+            idle.last_kind != kind && matches!(idle.has_bytes(Duration::ZERO), Ok(false))
+        };
         let mut connection = match pool.idle.pop().filter(is_fit) {
             Some(idle) => idle,
             None => Self::open(address)?,
         };
-        connection.asked = kind;
+        connection.last_kind = kind;
         // One write makes one packet. A vectored one could raise SIGPIPE in a C program.
         pool.framed.clear();
         wire::write_message(&mut pool.framed, request)?;
@@ -69,7 +76,7 @@ impl Carrier for Connection {
             self.read_exact_by(&mut prefix, deadline)?;
             let length = wire::message_length(prefix, reply.len())?;
             self.read_exact_by(&mut reply[..length], deadline)?;
-            if self.is_news(&reply[..length]) {
+            if self.is_new(&reply[..length]) {
                 return Ok(Some(length));
             }
         }
@@ -90,14 +97,14 @@ impl Connection {
         stream.set_write_timeout(Some(TIMEOUT))?;
         Ok(Self {
             stream,
-            asked: "",
-            heard: None,
+            last_kind: "",
+            last_reply: None,
             was_refused: false,
         })
     }
 
     /// Notes a reply, and says whether it differs from the last. All stream data counts as alike.
-    fn is_news(&mut self, reply: &[u8]) -> bool {
+    fn is_new(&mut self, reply: &[u8]) -> bool {
         let json = match reply {
             [wire::STREAM_DATA, ..] => &[],
             json => json,
@@ -105,7 +112,8 @@ impl Connection {
         self.was_refused |= memchr::memmem::find(json, br#""err""#).is_some();
         let mut hasher = DefaultHasher::new();
         hasher.write(json);
-        self.heard.replace(hasher.finish()) != self.heard
+        let fingerprint = hasher.finish();
+        self.last_reply.replace(fingerprint) != Some(fingerprint)
     }
 
     fn has_bytes(&self, wait: Duration) -> io::Result<bool> {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::{Carrier, is_wait};
 use crate::link::wire::MAX_DATAGRAM_BYTES;
 
-/// How many ports of each kind are kept bound after use, so that the system cannot deal them again.
+/// How many ports of each kind are kept bound after use, so that a new request cannot get one.
 const PORTS_HELD: usize = 32;
 
 /// A reply is overdue after this many round trips, within these bounds.

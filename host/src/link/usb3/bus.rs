@@ -48,8 +48,8 @@ pub(crate) fn scan_bus() -> io::Result<Vec<BusBoard>> {
     Ok(boards.collect())
 }
 
-/// Why the driver cannot have the board with this serial, or any board if it is empty. `None` means
-/// that the bus knows no better, which includes a system where libusb does not work.
+/// Why the driver cannot open the board with this serial, or any board if it is empty. `None` if the
+/// bus shows no reason, or libusb does not work.
 pub(super) fn explain_absence(serial: &str) -> Option<LinkError> {
     explain(serial, &scan_bus().ok()?)
 }

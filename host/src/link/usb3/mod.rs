@@ -27,7 +27,7 @@ pub(crate) struct Usb3Link {
     registers: [Option<Endpoint>; Register::COUNT],
     pipes: [Option<Endpoint>; Stream::COUNT],
     console: Option<Console>,
-    /// The streams that have been read since the last poll, whose counts are spent.
+    /// The streams that have been read since the last poll, so that their counts are out of date.
     was_read: [bool; Stream::COUNT],
     is_running: [bool; Stream::COUNT],
     /// The streams whose status has shown more than a shallow buffer could hold.

@@ -108,7 +108,7 @@ fn check(call: &'static str, code: c_int) -> Result<(), LinkError> {
     }
 }
 
-/// A FrontPanel error code, with its name if it is an old one.
+/// A FrontPanel error code, with its name if that is known.
 pub(in crate::link) fn describe_code(code: c_int) -> String {
     let name = match code {
         -1 => "Failed",
