@@ -9,7 +9,7 @@ use kdi::device::{Error, ErrorKind, MisoDelay, Options};
 use kdi::doctor::{Grade, measure};
 use kdi::{Device, Lanes, Settings};
 
-use crate::rig::{PATIENCE, Rig, Via, digital, samples, settings, verify};
+use crate::rig::{PATIENCE, Rig, Via, digital, read_to_end, samples, settings, verify};
 use crate::spy::{Spy, Step, frame, frames};
 
 fn time_in(steps: &[Step]) -> Duration {
@@ -127,11 +127,7 @@ fn a_capture_runs_free_and_ends_on_the_frame_asked_for() {
         if frames < 100 {
             verify(&simulator, &mut reader, 1).unwrap();
         }
-        while reader
-            .read_frames(usize::MAX, PATIENCE, |_| {})
-            .unwrap()
-            .is_some()
-        {}
+        read_to_end(&mut reader).unwrap();
         assert_eq!(reader.totals().frames, frames);
     }
 }

@@ -9,7 +9,7 @@ use kdi::link::Reply;
 use kdi::sim::sign_grant;
 use serde_json::{Value, json};
 
-use crate::rig::{PATIENCE, digital, message, samples};
+use crate::rig::{digital, message, read_to_end, samples};
 use crate::spy::{Spy, Step};
 
 fn object(value: Value) -> Reply {
@@ -249,11 +249,7 @@ fn a_ten_second_unlock_on_the_reading_thread_loses_nothing() {
     );
     for reader in &mut readers {
         reader.handle().stop();
-        while reader
-            .read_frames(usize::MAX, PATIENCE, |_| {})
-            .unwrap()
-            .is_some()
-        {}
+        read_to_end(reader).unwrap();
         let seconds = reader.totals().frames as f64 / reader.layout().cadence.rate_hz();
         assert!(Duration::from_secs_f64(seconds).as_secs() == 10 && reader.totals().is_clean());
     }

@@ -6,7 +6,7 @@ use kdi::acquire::{Loss, Totals};
 use kdi::frame::{Flags, seal};
 use kdi::{Device, Reader, Settings, Stream};
 
-use crate::rig::{PATIENCE, Rig, Via, digital, samples, settings};
+use crate::rig::{PATIENCE, Rig, Via, digital, read_to_end, samples, settings, wait_until};
 use crate::spy::{FRAME_BYTES, PERIOD, Spy, frame, frame_with, frames};
 
 const fn loss(device: u64, damage: u64, host: u64) -> Loss {
@@ -188,11 +188,7 @@ fn a_caller_may_pause_for_four_seconds_even_with_a_shallow_device() {
         handle.buffer_fill()
     );
     handle.stop();
-    while reader
-        .read_frames(usize::MAX, PATIENCE, |_| {})
-        .unwrap()
-        .is_some()
-    {}
+    read_to_end(&mut reader).unwrap();
     assert!(reader.totals().frames > 118_000 && reader.totals().is_clean());
     assert_eq!(handle.buffer_fill(), 0.0);
 }
@@ -233,9 +229,10 @@ fn a_cut_that_the_host_made_in_mid_frame_is_not_damage() {
         ..settings(1, 40_000)
     };
     let mut reader = device.start(Stream::Samples, &settings).unwrap();
-    while reader.totals().received_bytes < 4_000_000 {
+    wait_until(|| {
         device.wait(Duration::from_nanos(1)).unwrap();
-    }
+        reader.totals().received_bytes >= 4_000_000
+    });
     let (mut codes, mut next) = ([0; 32 * 100], 0);
     while let Some(chunk) = reader.read_i16(&mut codes, PATIENCE).unwrap() {
         next += chunk.lost.total();
@@ -285,7 +282,7 @@ fn loss_after_early_stop(device: &Device, buffer: Duration, just_before: impl Fn
     just_before();
     reader.handle().stop();
     let most = (before.elapsed().as_secs_f64() * 1e8) as u64 / PERIOD;
-    while let Ok(Some(_)) = reader.read_frames(usize::MAX, PATIENCE, |_| {}) {}
+    read_to_end(&mut reader).unwrap();
     let Totals { frames, lost, .. } = reader.totals();
     assert!((8888..=most).contains(&(frames + lost.total())), "{lost:?}");
     lost

@@ -100,6 +100,6 @@ fn the_notifier_is_raised_while_enough_frames_wait_and_at_the_end() {
     assert!(is_raised() && reader.read_frames(1, Duration::ZERO, |_| {}).is_err() && !is_raised());
     reader.handle().stop();
     assert!(is_raised() && poll(&mut reader, 10) == Some(5));
-    while poll(&mut reader, 10).is_some() {}
+    crate::rig::wait_until(|| poll(&mut reader, 10).is_none());
     assert!(is_raised());
 }

@@ -11,7 +11,7 @@ use kdi::signal::Verdict;
 use kdi::{Device, Settings, Stream};
 use serde_json::Value;
 
-use crate::rig::{PATIENCE, digital, wait_until};
+use crate::rig::{PATIENCE, digital, read_to_end, wait_until};
 use crate::spy::{FRAME_BYTES, frames};
 
 fn replay(bytes: &[u8]) -> (Device, tempfile::NamedTempFile) {
@@ -80,7 +80,7 @@ fn replayed_verdict(folder: &Path) -> Verdict {
     let device = Device::open(&format!("replay:{}", folder.display())).unwrap();
     let [mut samples, digital] = Stream::ALL.map(|stream| {
         let mut reader = device.start(stream, &Settings::default()).unwrap();
-        while reader.read(Buffers::default(), PATIENCE).unwrap().is_some() {}
+        read_to_end(&mut reader).unwrap();
         reader.totals().verdict()
     });
     samples.lost_digital_frames = digital.lost_digital_frames;

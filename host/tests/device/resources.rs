@@ -10,9 +10,8 @@ use std::{env, fs, thread};
 
 use kdi::{Device, ErrorKind};
 
-use crate::rig::{PATIENCE, Rig, Via, digital, samples, wait_until};
+use crate::rig::{PATIENCE, Rig, Via, digital, read_to_end, run_alone, samples, wait_until};
 use crate::spy::{Spy, frames};
-use crate::usb::run_alone;
 
 struct Counting;
 
@@ -134,7 +133,7 @@ fn the_text_of_a_system_error_that_ended_a_stream_needs_no_allocation() {
     let (device, _) = spy.open();
     let mut reader = samples(&device, 1, None);
     let (mut codes, mut text) = ([0; 32 * 100], Vec::with_capacity(1000));
-    while reader.read_i16(&mut codes, PATIENCE).is_ok() {}
+    read_to_end(&mut reader).unwrap_err();
     let before = OWN_ALLOCATIONS.get();
     let error = reader.read_i16(&mut codes, Duration::ZERO).unwrap_err();
     write!(text, "{}", kdi::Explained(&error)).unwrap();

@@ -5,10 +5,11 @@ use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::ffi::{CString, c_char, c_int};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use kdi::acquire::Chunk;
+use kdi::acquire::{Buffers, Chunk};
 use kdi::contract::Register;
 pub use kdi::device::explain as message;
 use kdi::device::{Error, Options};
@@ -29,6 +30,24 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) {
         assert!(began.elapsed() < PATIENCE, "it never happened");
         thread::sleep(Duration::from_millis(1));
     }
+}
+
+/// Reads a stream that is about to end or fail, and discards its frames.
+pub fn read_to_end(reader: &mut Reader) -> Result<(), Error> {
+    let began = Instant::now();
+    while reader.read(Buffers::default(), PATIENCE)?.is_some() {
+        assert!(began.elapsed() < PATIENCE, "the stream never ended");
+    }
+    Ok(())
+}
+
+/// Runs one ignored test of this binary in a process of its own.
+pub fn run_alone(test: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", test, "--ignored"]);
+    let output = prepare(&mut command).output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(printed.contains("1 passed"), "{printed}");
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -166,6 +185,10 @@ impl Follower {
         let Some(chunk) = self.reader.read_i16(&mut codes, PATIENCE).unwrap() else {
             return false;
         };
+        assert!(
+            chunk.frames > 0 || chunk.lost.total() > 0,
+            "the stream went silent"
+        );
         let (first, next) = self.numbers.get_or_insert_with(|| {
             let run = rig.simulator.runs(Stream::Samples).pop().unwrap();
             let number = (chunk.timestamp - run.first_tick) / PERIOD;

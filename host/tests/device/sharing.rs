@@ -3,12 +3,12 @@
 use std::thread;
 use std::time::Duration;
 
-use kdi::acquire::{Buffers, Loss};
+use kdi::acquire::Loss;
 use kdi::contract::Register;
 use kdi::device::{Error, ErrorKind};
 use kdi::{Lanes, Settings, Stream};
 
-use crate::rig::{Follower, PATIENCE, Rig, Via, made, samples, settings};
+use crate::rig::{Follower, PATIENCE, Rig, Via, made, read_to_end, samples, settings};
 use crate::spy::{FRAME_BYTES, PERIOD, Spy, frames};
 
 #[test]
@@ -208,11 +208,7 @@ fn an_unplug_reaches_every_reader() {
     let rig = Rig::new(Via::Sim, "unplug=500ms");
     let device = rig.open();
     for mut reader in [(); 3].map(|()| samples(&device, 1, None)) {
-        let error = loop {
-            if let Err(error) = reader.read(Buffers::default(), PATIENCE) {
-                break error;
-            }
-        };
+        let error = read_to_end(&mut reader).unwrap_err();
         let totals = reader.totals();
         assert_eq!(error.kind(), ErrorKind::Disconnected);
         assert!(totals.frames > 10_000 && totals.lost == Loss::default());

@@ -10,7 +10,7 @@ use kdi::device::{ChannelMode, Error, ErrorKind, I2cSegment, MisoDelay, Tier};
 use kdi::sim::sign_grant;
 use kdi::{Device, Settings, Stream};
 
-use crate::rig::{PATIENCE, Rig, Via, digital, samples, settings, wait_until};
+use crate::rig::{PATIENCE, Rig, Via, digital, read_to_end, samples, settings, wait_until};
 
 macro_rules! on_every_link {
     ($($test:ident,)*) => {
@@ -88,7 +88,7 @@ fn an_attached_program_reads_both_streams_and_commands(via: Via) {
         words.contains(&3)
     });
     lines.handle().stop();
-    while lines.read(Buffers::default(), PATIENCE).unwrap().is_some() {}
+    read_to_end(&mut lines).unwrap();
     assert!(lines.totals().is_clean() && rig.register(Register::RunDigital) == Some(1));
 }
 
@@ -326,11 +326,7 @@ fn drops_and_damage_are_counted_and_located(via: Via) {
     assert!(totals.overrun && !totals.is_clean());
 
     let mut lines = digital(&device, 4000);
-    while lines
-        .read_digital(&mut [0; 64], PATIENCE)
-        .unwrap()
-        .is_some()
-    {}
+    read_to_end(&mut lines).unwrap();
     assert_eq!(
         lines.totals().lost,
         Loss {

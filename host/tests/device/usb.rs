@@ -1,7 +1,6 @@
 //! What only usb3 has: the driver, several boards, flashing and the cost of a round trip.
 
 use std::path::Path;
-use std::process::Command;
 use std::{env, fs};
 
 use kdi::contract::{Register, Stream};
@@ -12,7 +11,7 @@ use kdi::{Device, ReleaseManifest};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::rig::{StandIn, Via, digital, driver_file, message, samples, settings};
+use crate::rig::{StandIn, Via, digital, driver_file, message, run_alone, samples, settings};
 
 pub const IMAGE: &[u8] = b"not a real bitstream";
 const IMAGE_NAME: &str = "keyvast-v0.16.0-kdi0.5.bit";
@@ -28,15 +27,6 @@ fn manifest(contract: &str) -> String {
 pub fn write_release(dir: &Path) {
     fs::write(dir.join("manifest.json"), manifest("0.5")).unwrap();
     fs::write(dir.join(IMAGE_NAME), IMAGE).unwrap();
-}
-
-/// Runs one ignored test of this binary in a process of its own.
-pub fn run_alone(test: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) {
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", test, "--ignored"]);
-    let output = prepare(&mut command).output().unwrap();
-    let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(printed.contains("1 passed"), "{printed}");
 }
 
 #[test]
@@ -140,6 +130,7 @@ fn drive_a_pin(buffer: &str) -> (u64, bool) {
     link.send(&serde_json::from_value(request).unwrap())
         .unwrap();
     while standin.tick("driven_at").is_none() {
+        assert!(standin.round_trips() < 1000, "the pin was never driven");
         link.poll().unwrap();
         link.receive().unwrap();
         link.read_stream(Stream::Samples, &mut bytes).unwrap();
