@@ -174,7 +174,8 @@ fn an_attached_reader_cannot_have_more_than_ten_seconds_of_history_kept() {
 
 #[test]
 fn marks_and_the_clock_are_the_owners() {
-    let rig = Rig::new(Via::Sim, "speed=1");
+    // The timebase starts at 1 s, so that a margin below the first tick does not wrap.
+    let rig = Rig::new(Via::Sim, "speed=1,start=100000000");
     let device = rig.open();
     let (_server, attached) = attach(&device);
     assert!(attached.clock().is_none() && attached.mark("too soon").is_err());
