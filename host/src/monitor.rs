@@ -1,5 +1,6 @@
 //! Follows a device beside its other readers, for the viewer and the LSL outlet: its samples, the
 //! changes of its digital lines, and its marks.
+#![cfg_attr(not(all(feature = "lsl", feature = "view")), allow(dead_code))]
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,8 +20,8 @@ const READ_TIMEOUT: Duration = Duration::from_millis(50);
 const DIGITAL_BUFFER: Duration = Duration::from_secs(30);
 const DIGITAL_FRAMES: usize = 4096;
 
-/// Something beside the samples. Its tick is on their timebase.
-pub(crate) enum Event {
+/// A digital event or a mark. Its tick compares directly with the samples' ticks.
+pub(crate) enum TimedEvent {
     /// The lines have these levels from now on. They may be the same as before a loss.
     Levels {
         tick: i64,
@@ -29,7 +30,6 @@ pub(crate) enum Event {
     /// The levels are unknown from now on, because so many digital frames were lost.
     DigitalLoss {
         tick: i64,
-        #[cfg(feature = "lsl")]
         frames: u64,
     },
     Mark {
@@ -38,13 +38,12 @@ pub(crate) enum Event {
     },
 }
 
-/// One turn of a [`Monitor`].
-pub(crate) struct Batch<'a> {
-    /// It has rows.
+/// What a [`Monitor`] passes on after each read.
+pub(crate) struct Update<'a> {
+    /// At least one row.
     pub samples: &'a Samples,
-    pub events: &'a mut Vec<Event>,
+    pub events: &'a mut Vec<TimedEvent>,
     /// How far the digital stream has come, while there is one.
-    #[cfg(feature = "view")]
     pub digital_tick: Option<i64>,
 }
 
@@ -69,7 +68,7 @@ impl Monitor {
         // Finding the lanes restarts the timebase, which it can only do while nothing runs.
         let mask = device.lanes_for(settings.lanes)?;
         let lanes = mask.map_or(settings.lanes, Lanes::Mask);
-        let digital = match device.start(
+        let mut digital = match device.start(
             Stream::Digital,
             &Settings {
                 buffer: DIGITAL_BUFFER,
@@ -80,6 +79,8 @@ impl Monitor {
             Err(_) if device.is_attached() => None,
             started => Some(started?),
         };
+        // It is read with a timeout of zero, which would ask for polls without any rest.
+        digital.iter_mut().for_each(Reader::relax);
         let samples = device.start(Stream::Samples, &Settings { lanes, ..*settings })?;
         Ok(Self {
             device: device.clone(),
@@ -102,11 +103,11 @@ impl Monitor {
         self.source.reader().handle()
     }
 
-    /// Passes all that comes to `take`, on a thread of its own. `end` hears why no more will.
+    /// Passes all that comes to `take`, on a thread of its own. `end` is called once, last.
     pub(crate) fn spawn(
         mut self,
         name: &str,
-        mut take: impl FnMut(Batch) -> Result<(), Error> + Send + 'static,
+        mut take: impl FnMut(Update) -> Result<(), Error> + Send + 'static,
         end: impl FnOnce(&Result<(), Error>) + Send + 'static,
     ) -> Result<Monitoring, Error> {
         let rows = self.signal()?.segment.rate_hz() * CHUNK_SECONDS;
@@ -119,10 +120,9 @@ impl Monitor {
             while self.source.read(&mut samples, READ_TIMEOUT)? {
                 if samples.rows() > 0 {
                     self.gather(&samples, &mut events)?;
-                    take(Batch {
+                    take(Update {
                         samples: &samples,
                         events: &mut events,
-                        #[cfg(feature = "view")]
                         digital_tick: self.digital_tick,
                     })?;
                     events.clear();
@@ -144,12 +144,12 @@ impl Monitor {
         })
     }
 
-    fn gather(&mut self, samples: &Samples, events: &mut Vec<Event>) -> Result<(), Error> {
+    fn gather(&mut self, samples: &Samples, events: &mut Vec<TimedEvent>) -> Result<(), Error> {
         let segment = &samples.signal().segment;
         let now = segment.tick_of(samples.first() + samples.rows() as u64);
         let is_of_this_run = |mark: &Mark| mark.run_id == segment.run_id;
         let marks = self.device.marks_since(&mut self.marks_seen).into_iter();
-        events.extend(marks.filter(is_of_this_run).map(|mark| Event::Mark {
+        events.extend(marks.filter(is_of_this_run).map(|mark| TimedEvent::Mark {
             tick: tick_near(now, mark.tick),
             text: mark.text,
         }));
@@ -158,8 +158,8 @@ impl Monitor {
         Ok(())
     }
 
-    /// Says whether there were any frames.
-    fn read_digital(&mut self, now: i64, events: &mut Vec<Event>) -> Result<bool, Error> {
+    /// Turns the waiting digital frames into events, and says whether there were any.
+    fn read_digital(&mut self, now: i64, events: &mut Vec<TimedEvent>) -> Result<bool, Error> {
         let Some(digital) = &mut self.digital else {
             return Ok(false);
         };
@@ -174,9 +174,8 @@ impl Monitor {
             return Ok(false);
         };
         if let Some(tick) = self.digital_tick.filter(|_| chunk.lost.total() > 0) {
-            events.push(Event::DigitalLoss {
+            events.push(TimedEvent::DigitalLoss {
                 tick,
-                #[cfg(feature = "lsl")]
                 frames: chunk.lost.total(),
             });
             self.levels = None;
@@ -185,7 +184,7 @@ impl Monitor {
         for (&levels, &timestamp) in frames {
             if self.levels.replace(levels) != Some(levels) {
                 let tick = tick_near(now, timestamp);
-                events.push(Event::Levels { tick, levels });
+                events.push(TimedEvent::Levels { tick, levels });
             }
         }
         if let Some(&last) = self.timestamps[..chunk.frames].last() {
@@ -195,7 +194,7 @@ impl Monitor {
     }
 }
 
-/// A [`Monitor`] at work. Dropping it ends its readers, and no others.
+/// A running [`Monitor`]. Dropping it ends its readers, and no others.
 pub(crate) struct Monitoring {
     pub handle: StreamHandle,
     is_over: Arc<AtomicBool>,

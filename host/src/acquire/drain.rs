@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::broadcast::{Broadcast, Role};
-use super::logbook::{self, Logbook};
+use super::end::End;
 use super::page::PageWriter;
-use super::queue::End;
 use super::stopping::{BACKLOG_BYTES, CAPTURE_GRACE, Cycle, Fetched};
+use super::stream_log::{self, StreamLog};
 use crate::contract::{Stream, StreamStatus};
 use crate::device::{self, Journal, SharedError};
 use crate::link::{Link, LinkError, SHALLOW_BYTES};
@@ -18,7 +18,7 @@ const SHORTEST_CYCLE: Duration = Duration::from_micros(250);
 const LONGEST_CYCLE: Duration = Duration::from_millis(5);
 
 /// The device thread's side of a running stream.
-pub(super) struct Drain {
+pub(super) struct StreamDrain {
     stream: Stream,
     pub(super) broadcast: Arc<Broadcast>,
     writer: PageWriter,
@@ -26,15 +26,16 @@ pub(super) struct Drain {
     /// The longest cycle that leaves a shallow device buffer three quarters empty.
     cautious_cycle: Duration,
     cycle: Duration,
+    /// The device has the `ddr3` capability.
     claims_depth: bool,
     /// A read was longer than a shallow buffer could hold, so the claimed depth is real.
     is_deep: bool,
     started: Duration,
     last: Cycle,
-    logbook: Logbook,
+    log: StreamLog,
 }
 
-impl Drain {
+impl StreamDrain {
     pub(super) fn new(
         stream: Stream,
         broadcast: Arc<Broadcast>,
@@ -53,15 +54,8 @@ impl Drain {
             claims_depth,
             is_deep: false,
             started: Duration::ZERO,
-            last: Cycle {
-                now: Duration::ZERO,
-                pace: broadcast.pace,
-                fetched: Fetched::Bytes(0),
-                overrun: false,
-                last_heard: Duration::ZERO,
-                is_behind: false,
-            },
-            logbook: Logbook::default(),
+            last: Cycle::new(broadcast.pace),
+            log: StreamLog::default(),
             broadcast,
         }
     }
@@ -69,7 +63,7 @@ impl Drain {
     pub(super) fn start(&mut self, link: &mut dyn Link, now: Duration) -> Result<(), LinkError> {
         self.started = now;
         link.write_register(self.stream.run(), 1)?;
-        logbook::tell_start(&self.broadcast.name);
+        log::info!("{} started", self.broadcast.name);
         Ok(())
     }
 
@@ -84,7 +78,7 @@ impl Drain {
         }
         if let Some(end) = self.end_readers() {
             link.write_register(self.stream.run(), 0)?;
-            logbook::tell_stop(&self.broadcast.name);
+            log::info!("{} stopped", self.broadcast.name);
             let mut state = self.broadcast.lock();
             for member in state.active() {
                 let own = member.stopping.end.take();
@@ -94,13 +88,15 @@ impl Drain {
         }
 
         self.last.now = now - self.started;
-        self.last.fetched = self.fetch(link)?;
-        (self.logbook).follow(&self.broadcast, self.last.now, self.last.last_heard);
+        let fetched = self.fetch(link)?;
+        self.last.note(fetched);
+        self.log
+            .follow(&self.broadcast, self.last.now, self.last.last_heard);
         let mut cycle = match self.is_deep {
             true => LONGEST_CYCLE,
             false => LONGEST_CYCLE.min(self.cautious_cycle),
         };
-        let mut is_urgent = matches!(self.last.fetched, Fetched::Bytes(BACKLOG_BYTES..));
+        let mut is_urgent = matches!(fetched, Fetched::Bytes(BACKLOG_BYTES..));
         for member in self.broadcast.lock().active() {
             let demand = member.queue.demand();
             member.stopping.follow(&self.last, demand, member.joined);
@@ -114,8 +110,8 @@ impl Drain {
         Ok(true)
     }
 
-    /// Ends the readers that have had their last read. If that would leave nobody to keep the
-    /// stream running, it gives the end for the guests instead: the run must stop first.
+    /// Ends the readers that have had their last read. If all keepers have, it ends nobody and
+    /// returns the end for the guests: the caller must stop the run first, and then end them all.
     fn end_readers(&self) -> Option<End> {
         let mut state = self.broadcast.lock();
         let mut last_end = Some(End::Stopped);
@@ -138,7 +134,6 @@ impl Drain {
 
     fn fetch(&mut self, link: &mut dyn Link) -> Result<Fetched, LinkError> {
         if !self.broadcast.make_room(&mut self.writer) {
-            self.last.last_heard = self.last.now;
             return Ok(Fetched::NoRoom);
         }
         let Some(bytes) = link.read_stream(self.stream, self.writer.room())? else {
@@ -147,16 +142,12 @@ impl Drain {
         let span = self.writer.commit(bytes);
         self.journal.observe(span.bytes());
         self.broadcast.deliver(&span, self.last.now);
-        if bytes > 0 {
-            self.last.last_heard = self.last.now;
-            self.last.is_behind = bytes >= BACKLOG_BYTES;
-        }
         self.is_deep |= self.claims_depth && bytes > 2 * SHALLOW_BYTES;
         Ok(Fetched::Bytes(bytes))
     }
 }
 
-impl device::Drain for Drain {
+impl device::Drain for StreamDrain {
     fn step(&mut self, link: &mut dyn Link, now: Duration) -> bool {
         self.try_step(link, now).unwrap_or_else(|error| {
             self.fail(error.into_shared());
@@ -174,7 +165,7 @@ impl device::Drain for Drain {
     }
 
     fn fail(&self, error: SharedError) {
-        logbook::tell_failure(&self.broadcast.name, &error);
+        stream_log::log_failure(&self.broadcast.name, &error);
         self.broadcast.lock().finish(&End::Failed(error));
     }
 
@@ -190,10 +181,10 @@ impl device::Drain for Drain {
     }
 }
 
-impl Drop for Drain {
+impl Drop for StreamDrain {
     /// No reader is left waiting, even if a link panics.
     fn drop(&mut self) {
-        let closed = End::Failed(LinkError::closed().into());
+        let closed = End::Failed(LinkError::Closed.into());
         self.broadcast.lock().finish(&closed);
     }
 }

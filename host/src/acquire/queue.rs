@@ -12,53 +12,17 @@ use serde::{Deserialize, Serialize};
 
 use super::notifier::Notifier;
 use super::page::{FULL_PAGE_BYTES, Span};
-use super::{Loss, Totals};
+use super::{End, Loss, Totals};
 use crate::contract::Stream;
-use crate::device::{Error, SharedError, lock};
+use crate::device::{Error, lock};
 use crate::link::{LinkError, MAX_READ_BYTES, Pace};
 
 /// The spans at either end of a queue may be nearly empty.
 pub(super) const SHORT_SPANS: usize = 2;
 const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Why no more bytes will come.
-#[derive(Clone)]
-pub(crate) enum End {
-    /// The reader was stopped.
-    Stopped,
-    /// It was asked to stop after the device had sent nothing for this long, and nothing came.
-    Stalled(Duration),
-    /// It was asked to stop this long into the run, and the device still held some of that time.
-    Behind {
-        /// From the start of the run.
-        asked: Duration,
-        /// The device held it because the reader's queue was full.
-        is_own_fault: bool,
-    },
-    /// The device went quiet before a bounded capture was complete.
-    WentQuiet,
-    /// A replayed stream is over.
-    Replayed(Aftermath),
-    Failed(SharedError),
-}
-
-/// What a recording knows of the end of a stream, which that stream's bytes cannot show.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Aftermath {
-    /// The frames that were due after the last.
-    pub(crate) lost: u64,
-    /// The fewest frames that the whole stream has lost.
-    pub(crate) lost_in_all: u64,
-    /// Bytes that were recorded, and that the file no longer has.
-    pub(crate) missing_bytes: u64,
-    /// The recording was killed, or ended by an error.
-    pub(crate) cut_short: bool,
-    /// The file is still being written, so an unfinished frame at its end is no damage.
-    pub(crate) is_growing: bool,
-}
-
 /// Some bytes of the stream, and how many were thrown away just before them for want of room.
-pub(crate) struct Piece {
+pub(crate) struct QueuedSpan {
     pub(crate) span: Span,
     pub(crate) dropped_before: u64,
 }
@@ -66,7 +30,7 @@ pub(crate) struct Piece {
 /// The outcome of waiting for bytes.
 pub(crate) enum Taken {
     /// A piece, and the bytes queued behind it.
-    Bytes(Piece, usize),
+    Bytes(QueuedSpan, usize),
     /// The end, and the bytes that were thrown away just before it.
     End(End, u64),
     TimedOut,
@@ -76,7 +40,7 @@ pub(crate) enum Taken {
 /// What a reader asks of the thread that fills its queue.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Demand {
-    /// How long bytes may lie on the device.
+    /// How long bytes may wait on the device before they are fetched.
     pub(crate) max_latency: Duration,
     /// How long a bounded capture should take, from when the reader joined.
     pub(crate) capture: Option<Duration>,
@@ -96,34 +60,34 @@ pub(super) struct Position {
 }
 
 struct State {
-    pieces: VecDeque<Piece>,
+    pieces: VecDeque<QueuedSpan>,
     capacity: usize,
     queued: usize,
     /// Bytes thrown away since the last one that was kept.
     dropped: u64,
     /// The reader is blocked until so many bytes are queued.
     awaited_bytes: Option<usize>,
-    /// It is raised while so many frames wait.
+    /// The notifier, and how many waiting frames raise it.
     notifier: Option<(Notifier, usize)>,
     position: Position,
     demand: Demand,
     is_cancelled: bool,
     cancel_check: Option<fn() -> bool>,
-    /// The last byte is decided, though it may not have arrived.
+    /// The producer has acted on the stop, though the last bytes may still be on their way.
     has_stopped: bool,
     /// The stop came from closing the device.
     is_orphaned: bool,
     end: Option<End>,
     totals: Totals,
-    /// As much of the loss as the log has had.
-    told_loss: Loss,
+    /// The part of the loss that has been logged.
+    logged_loss: Loss,
     /// Since the reader joined, by the link's clock.
     elapsed: Duration,
     overrun_is_harmless: bool,
 }
 
 impl State {
-    /// Once a bounded capture should be over, the bytes that the reader wants may never come.
+    /// A bounded capture should be over by now. Its last bytes may be lost, so any will do.
     fn is_overdue(&self) -> bool {
         self.demand.capture.is_some_and(|due| self.elapsed > due)
     }
@@ -157,7 +121,7 @@ pub(crate) struct Queue {
     producer: Thread,
 }
 
-/// The side of the thread that fills it.
+/// For the producer, which is the thread that fills the queue.
 impl Queue {
     pub(super) fn new(stream: Stream, pace: Pace, producer: Thread) -> Arc<Self> {
         let state = State {
@@ -179,7 +143,7 @@ impl Queue {
             is_orphaned: false,
             end: None,
             totals: Totals::of(stream),
-            told_loss: Loss::default(),
+            logged_loss: Loss::default(),
             elapsed: Duration::ZERO,
             overrun_is_harmless: false,
         };
@@ -233,7 +197,7 @@ impl Queue {
             state.queued += span.len();
         } else if state.has_room() {
             state.queued += span.len();
-            state.pieces.push_back(Piece {
+            state.pieces.push_back(QueuedSpan {
                 span: span.clone(),
                 dropped_before: mem::take(&mut state.dropped),
             });
@@ -259,14 +223,14 @@ impl Queue {
         lock(&self.state).totals.overrun = true;
     }
 
-    pub(super) fn take_untold_loss(&self) -> Loss {
+    pub(super) fn take_unlogged_loss(&self) -> Loss {
         let mut state = lock(&self.state);
         let lost = state.totals.lost;
-        let told = mem::replace(&mut state.told_loss, lost);
+        let logged = mem::replace(&mut state.logged_loss, lost);
         Loss {
-            device: lost.device - told.device,
-            damage: lost.damage - told.damage,
-            host: lost.host - told.host,
+            device: lost.device - logged.device,
+            damage: lost.damage - logged.damage,
+            host: lost.host - logged.host,
         }
     }
 
@@ -301,7 +265,7 @@ impl Queue {
     }
 }
 
-/// The reader's side.
+/// For the reader.
 impl Queue {
     /// Waits until `wanted` bytes are queued. When the time is up, fewer will do.
     pub(crate) fn take(&self, wanted: usize, deadline: Option<Instant>) -> Taken {
@@ -380,7 +344,7 @@ impl Queue {
         self.change(|state| state.cancel_check = Some(check));
     }
 
-    /// Returns once the reader's last byte is decided.
+    /// Asks for a stop, and waits until the producer has acted on it.
     pub(crate) fn stop(&self) {
         let mut state = lock(&self.state);
         state.demand.stop = true;
@@ -404,7 +368,7 @@ impl Queue {
         lock(&self.state).is_orphaned
     }
 
-    /// A capture is complete and the device dropped none of it, whatever it dropped afterwards.
+    /// Hides the overrun flag, because the device dropped frames only after a complete capture.
     pub(super) fn excuse_overrun(&self) {
         lock(&self.state).overrun_is_harmless = true;
     }

@@ -2,12 +2,19 @@
 //!
 //! A stop gives the reader all that the device has made until then, so it goes on until the
 //! device's buffer is empty. Only a short read proves that: an empty one may come from a stalled
-//! link.
+//! link. For example, with a stop asked for at 10.0 s:
+//!
+//! | the next reads bring | the reader ends | counted as lost |
+//! |---|---|---|
+//! | 256 KiB, 256 KiB, 40 KiB | at once, as `Stopped` | nothing |
+//! | 256 KiB every time | at 12.0 s, as `Behind` | what is still missing of the 10.0 s |
+//! | nothing, as since 9.5 s | at 12.0 s, as `Stalled` | 0.5 s |
 
 use std::mem;
 use std::time::Duration;
 
-use super::queue::{Demand, End};
+use super::end::End;
+use super::queue::Demand;
 use crate::link::{MAX_READ_BYTES, Pace};
 
 /// A read this long may have left bytes behind, because the status count saturates.
@@ -28,15 +35,44 @@ pub(super) enum Fetched {
     End,
 }
 
-/// What one cycle found. Times count from the start of the run.
+/// What the newest cycle found. Times count from the start of the run.
 pub(super) struct Cycle {
     pub(super) now: Duration,
-    pub(super) pace: Pace,
+    pace: Pace,
     pub(super) fetched: Fetched,
     pub(super) overrun: bool,
     pub(super) last_heard: Duration,
     /// The last read that brought bytes may have left more behind.
-    pub(super) is_behind: bool,
+    is_behind: bool,
+    /// Full queues have kept the device waiting, and its buffer has not been empty since.
+    was_held_up: bool,
+}
+
+impl Cycle {
+    pub(super) fn new(pace: Pace) -> Self {
+        Self {
+            now: Duration::ZERO,
+            pace,
+            fetched: Fetched::Bytes(0),
+            overrun: false,
+            last_heard: Duration::ZERO,
+            is_behind: false,
+            was_held_up: false,
+        }
+    }
+
+    pub(super) fn note(&mut self, fetched: Fetched) {
+        self.fetched = fetched;
+        match fetched {
+            Fetched::Bytes(0) | Fetched::End => return,
+            Fetched::Bytes(bytes) => {
+                self.is_behind = bytes >= BACKLOG_BYTES;
+                self.was_held_up &= self.is_behind;
+            }
+            Fetched::NoRoom => self.was_held_up = true,
+        }
+        self.last_heard = self.now;
+    }
 }
 
 #[derive(Default)]
@@ -49,7 +85,7 @@ pub(super) struct Stopping {
 }
 
 impl Stopping {
-    /// Follows one cycle, for a reader that `joined` this far into the run.
+    /// Called after each cycle. `joined` is when the reader joined, from the start of the run.
     pub(super) fn follow(&mut self, cycle: &Cycle, demand: Demand, joined: Duration) {
         let due = demand.capture.map(|length| joined.saturating_add(length));
         let silent_for = |due: Duration| cycle.now.saturating_sub(due.max(cycle.last_heard));
@@ -76,7 +112,7 @@ impl Stopping {
         let unfetched = match cycle.is_behind || cycle.fetched == Fetched::NoRoom {
             true => End::Behind {
                 asked,
-                is_own_fault: cycle.pace == Pace::Patient,
+                is_own_fault: cycle.was_held_up,
             },
             false => End::Stalled(asked.saturating_sub(cycle.last_heard)),
         };
@@ -92,5 +128,36 @@ impl Stopping {
                 (!cycle.overrun || now >= caught_up + ONE_MORE_FRAME).then_some(End::Stopped)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// After these fetches, a stop meets a backlog that outlasts it. True if the reader is blamed.
+    fn blames_reader(earlier: &[Fetched]) -> bool {
+        let (mut cycle, mut stopping) = (Cycle::new(Pace::Patient), Stopping::default());
+        earlier.iter().for_each(|&fetched| cycle.note(fetched));
+        let demand = Demand {
+            stop: true,
+            ..Demand::default()
+        };
+        for _ in 0..4 {
+            cycle.now += STOP_GRACE;
+            cycle.note(Fetched::Bytes(MAX_READ_BYTES));
+            stopping.follow(&cycle, demand, Duration::ZERO);
+        }
+        match stopping.end {
+            Some(End::Behind { is_own_fault, .. }) => is_own_fault,
+            _ => panic!("the stop did not give up on the backlog"),
+        }
+    }
+
+    #[test]
+    fn a_backlog_is_the_readers_loss_only_if_its_full_queue_caused_it() {
+        assert!(!blames_reader(&[]));
+        assert!(blames_reader(&[Fetched::NoRoom]));
+        assert!(!blames_reader(&[Fetched::NoRoom, Fetched::Bytes(16)]));
     }
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 
-use super::find::{Address, Found, PROMPT, find};
-use super::message::{Answer, Channel, Clock, Delivery, Fetch, Join, Request, Time};
+use super::find::{Address, Candidate, SHORT_TIMEOUT, find};
+use super::message::{Answer, Clock, Delivery, Fetch, Join, Messenger, Request, Time};
 use super::system::Connection;
 use crate::acquire::{Batch, Demand, End, Entry, Opened, Settings, Supplier, Supplies, Supply};
 use crate::contract::{Stream, Version};
@@ -18,14 +18,14 @@ use crate::device::{
 use crate::link::{LinkError, Pace, Reply};
 use crate::signal::Mark;
 
-/// How long a server may take over what needs its device or its disk.
-const SLOW: Duration = Duration::from_secs(120);
+/// How long a server may take to answer a request that needs its device or its disk.
+const LONG_TIMEOUT: Duration = Duration::from_secs(120);
 const IDLE_CONNECTIONS: usize = 2;
 
 /// Opens `attach[:WANTED]`.
 pub(crate) fn open(wanted: &str, options: &Options) -> Result<Device, Error> {
-    let Found { address, greeted } = find(wanted)?;
-    let (channel, offer) = greeted?;
+    let Candidate { address, greeted } = find(wanted)?;
+    let (messenger, offer) = greeted?;
     let identity = Identity::new(
         address.link(),
         offer.serial,
@@ -37,7 +37,7 @@ pub(crate) fn open(wanted: &str, options: &Options) -> Result<Device, Error> {
     log::info!("{}: attached to {}", identity.link, offer.link);
     let client = Arc::new(Client {
         address,
-        idle: Mutex::new(vec![channel]),
+        idle: Mutex::new(vec![messenger]),
     });
     let supplied = Supplied {
         streams: Box::new(Supplies::new(client.clone())),
@@ -56,75 +56,75 @@ pub(crate) fn open(wanted: &str, options: &Options) -> Result<Device, Error> {
 /// Each request has a connection to itself, so a mark never waits for a slow command.
 struct Client {
     address: Address,
-    idle: Mutex<Vec<Channel<Connection>>>,
+    idle: Mutex<Vec<Messenger<Connection>>>,
 }
 
 impl Client {
     fn ask<T: DeserializeOwned>(&self, request: &Request, timeout: Duration) -> Result<T, Error> {
         let idle = lock(&self.idle).pop();
-        let mut channel = idle.map_or_else(|| self.connect(), Ok)?;
-        let answer = exchange(&self.address, &mut channel, request, timeout)?;
+        let mut messenger = idle.map_or_else(|| self.connect(), Ok)?;
+        let answer = exchange(&self.address, &mut messenger, request, timeout)?;
         let mut idle = lock(&self.idle);
-        idle.push(channel);
+        idle.push(messenger);
         idle.truncate(IDLE_CONNECTIONS);
         Ok(answer?)
     }
 
-    fn connect(&self) -> Result<Channel<Connection>, Error> {
+    fn connect(&self) -> Result<Messenger<Connection>, Error> {
         Ok(self.address.connect()?.0)
     }
 }
 
 fn exchange<T: DeserializeOwned>(
     address: &Address,
-    channel: &mut Channel<Connection>,
+    messenger: &mut Messenger<Connection>,
     request: &Request,
     timeout: Duration,
 ) -> Result<Answer<T>, LinkError> {
-    let sent = channel
+    let sent = messenger
         .connection
         .set_timeout(timeout)
-        .and_then(|()| channel.send(request));
-    sent.and_then(|()| channel.receive())
+        .and_then(|()| messenger.send(request));
+    sent.and_then(|()| messenger.receive())
         .map_err(|error| address.broken(error))
 }
 
 impl Owner for Client {
     fn call(&self, command: &str, args: &[&str]) -> Result<Reply, Error> {
         let (command, args) = (command.into(), args.iter().map(|&arg| arg.into()).collect());
-        self.ask(&Request::Call { command, args }, SLOW)
+        self.ask(&Request::Call { command, args }, LONG_TIMEOUT)
     }
 
     fn mark_at(&self, text: &str, time: SystemTime) -> Result<(Mark, bool), Error> {
         let (text, time) = (text.into(), Time(time));
-        self.ask(&Request::Mark { text, time }, SLOW)
+        self.ask(&Request::Mark { text, time }, LONG_TIMEOUT)
     }
 
     fn marks(&self, from: u64) -> Result<MarkPage, Error> {
-        self.ask(&Request::Marks { from }, PROMPT)
+        self.ask(&Request::Marks { from }, SHORT_TIMEOUT)
     }
 
     fn clock(&self) -> Result<Option<(u64, u16, SystemTime)>, Error> {
-        let clock: Option<Clock> = self.ask(&Request::Clock, PROMPT)?;
+        let clock: Option<Clock> = self.ask(&Request::Clock, SHORT_TIMEOUT)?;
         Ok(clock.map(|(tick, run_id, time)| (tick, run_id, time.0)))
     }
 
     fn tuning(&self) -> Result<Tuning, Error> {
-        self.ask(&Request::Tuning, SLOW)
+        self.ask(&Request::Tuning, LONG_TIMEOUT)
     }
 
     fn recordings(&self) -> Result<Vec<Progress>, Error> {
-        self.ask(&Request::Recordings, PROMPT)
+        self.ask(&Request::Recordings, SHORT_TIMEOUT)
     }
 
     fn stop_recording(&self, folder: &FolderId) -> Result<bool, Error> {
-        self.ask(&Request::StopRecording(folder.clone()), SLOW)
+        self.ask(&Request::StopRecording(folder.clone()), LONG_TIMEOUT)
     }
 
     fn enrol(&self) -> Result<Box<dyn Enrolment>, Error> {
         Ok(Box::new(Reporter {
             address: self.address.clone(),
-            channel: Some(self.connect()?),
+            messenger: Some(self.connect()?),
         }))
     }
 }
@@ -132,19 +132,19 @@ impl Owner for Client {
 struct Reporter {
     address: Address,
     /// `None` after a failure.
-    channel: Option<Channel<Connection>>,
+    messenger: Option<Messenger<Connection>>,
 }
 
 impl Reporter {
     fn send(&mut self, progress: Option<Progress>) -> Result<bool, Error> {
-        let mut channel = self.channel.take().ok_or(Error::Closed)?;
+        let mut messenger = self.messenger.take().ok_or(Error::Closed)?;
         let answer = exchange(
             &self.address,
-            &mut channel,
+            &mut messenger,
             &Request::Report(progress),
-            PROMPT,
+            SHORT_TIMEOUT,
         )?;
-        self.channel = Some(channel);
+        self.messenger = Some(messenger);
         Ok(answer?)
     }
 }
@@ -176,42 +176,42 @@ impl Supplier for Arc<Client> {
             history: settings.history,
             rewind: settings.rewind,
         });
-        let mut channel = self.connect()?;
-        let run_timestamp = exchange(&self.address, &mut channel, &request, PROMPT)??;
+        let mut messenger = self.connect()?;
+        let run_timestamp = exchange(&self.address, &mut messenger, &request, SHORT_TIMEOUT)??;
         Ok(Opened {
             supply: Box::new(RemoteStream {
-                channel,
+                messenger,
                 address: self.address.clone(),
                 journal: journal.clone(),
             }),
             entry: Entry::Midway { run_timestamp },
-            // The server's buffer is for when this whole process is away.
+            // The server keeps a second buffer, for when this whole process is frozen.
             buffer: settings.buffer,
         })
     }
 
     fn lane_mask(&self) -> Result<Option<u32>, Error> {
-        self.ask(&Request::Lanes, PROMPT).map(Some)
+        self.ask(&Request::Lanes, SHORT_TIMEOUT).map(Some)
     }
 }
 
 struct RemoteStream {
-    channel: Channel<Connection>,
+    messenger: Messenger<Connection>,
     address: Address,
     journal: Arc<Journal>,
 }
 
 impl RemoteStream {
     fn receive(&mut self, room: &mut [u8], demand: Demand) -> io::Result<Batch> {
-        self.channel.send(&Fetch {
+        self.messenger.send(&Fetch {
             room: room.len(),
             demand,
             marks_from: self.journal.mark_count(),
         })?;
-        let delivery: Delivery = self.channel.receive()?;
+        let delivery: Delivery = self.messenger.receive()?;
         let too_long = || io::Error::new(io::ErrorKind::InvalidData, "it has too many bytes");
         let bytes = room.get_mut(..delivery.bytes).ok_or_else(too_long)?;
-        self.channel.connection.read_exact(bytes)?;
+        self.messenger.connection.read_exact(bytes)?;
         self.journal.adopt(delivery.marks);
         Ok(Batch {
             bytes: delivery.bytes,

@@ -2,12 +2,12 @@
 //!
 //! It is a reader like any other, so when its process is frozen, only its own queue overflows.
 
-use std::io::{self, Write};
+use std::io;
 use std::time::{Duration, Instant};
 
-use super::message::{Channel, Delivery, Fetch, Join, failure};
+use super::message::{Delivery, Fetch, Join, Messenger, failure};
 use super::system::Connection;
-use crate::acquire::{Lanes, Piece, Role, Settings, Subscription, Taken};
+use crate::acquire::{Lanes, QueuedSpan, Role, Settings, Subscription, Taken};
 use crate::contract::Stream;
 use crate::device::{Device, Error};
 use crate::error::ErrorKind;
@@ -15,12 +15,12 @@ use crate::error::ErrorKind;
 /// A fetch is answered after this long even without bytes, so that the reader can ask for a stop.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
-/// A frozen process must not use up the memory of the one that records. It bounds history too.
+/// The longest buffer and history of an attached reader. They take the recording process's memory.
 const LONGEST_BUFFER: Duration = Duration::from_secs(10);
 
 pub(super) struct Guest {
     /// A piece that did not fit one delivery, and how much of it has been sent.
-    unsent: Option<(Piece, usize)>,
+    unsent: Option<(QueuedSpan, usize)>,
     subscription: Subscription,
     pub(super) run_timestamp: u64,
 }
@@ -55,27 +55,14 @@ impl Guest {
     pub(super) fn serve(
         mut self,
         device: &Device,
-        channel: &mut Channel<Connection>,
+        messenger: &mut Messenger<Connection>,
         is_closing: impl Fn() -> bool,
     ) -> io::Result<()> {
         loop {
-            let Fetch {
-                room,
-                demand,
-                marks_from,
-            } = channel.receive()?;
             let queue = &self.subscription.queue;
-            queue
-                .begin_read(demand.max_latency)
-                .map_err(io::Error::other)?;
-            if let Some(length) = demand.capture {
-                queue.expect_capture(length);
-            }
-            if demand.stop || is_closing() {
-                queue.stop();
-            }
+            // The next fetch arrives during this wait, so reading it afterwards needs no wake-up.
             let mut delivery = Delivery::default();
-            if self.unsent.is_none() && room > 0 {
+            if self.unsent.is_none() {
                 match queue.take(1, Some(Instant::now() + LONGEST_WAIT)) {
                     Taken::Bytes(piece, _) => {
                         delivery.dropped_before = piece.dropped_before;
@@ -87,16 +74,23 @@ impl Guest {
                     Taken::TimedOut | Taken::Cancelled => {}
                 }
             }
+            let fetch: Fetch = messenger.receive()?;
+            (queue.begin_read(fetch.demand.max_latency)).map_err(io::Error::other)?;
+            if let Some(length) = fetch.demand.capture {
+                queue.expect_capture(length);
+            }
+            if fetch.demand.stop || is_closing() {
+                queue.stop();
+            }
             let rest = self
                 .unsent
                 .as_ref()
                 .map_or(&[][..], |(piece, sent)| &piece.span.bytes()[*sent..]);
-            delivery.bytes = rest.len().min(room);
+            delivery.bytes = rest.len().min(fetch.room);
             delivery.overrun = queue.totals().overrun;
             delivery.elapsed = queue.elapsed();
-            delivery.marks = device.journal().mark_page(marks_from);
-            channel.send(&delivery)?;
-            channel.connection.write_all(&rest[..delivery.bytes])?;
+            delivery.marks = device.journal().mark_page(fetch.marks_from);
+            messenger.send_with_bytes(&delivery, &rest[..delivery.bytes])?;
             if delivery.end.is_some() {
                 return Ok(());
             }

@@ -9,7 +9,8 @@ use std::thread;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Options};
-use crate::link::{LinkError, LinkName, net, usb3, wire};
+use crate::link::net::{self, Transport};
+use crate::link::{LinkError, LinkName, usb3, wire};
 use crate::output::read_small;
 
 /// The most announcement files that are read.
@@ -25,11 +26,11 @@ pub struct Found {
     pub link: String,
     /// Its serial number.
     pub serial: String,
-    /// The family that it belongs to. A board does not say until it is opened.
+    /// The family that it belongs to, or `None` for a board on USB, which has to be opened first.
     pub compatible: Option<String>,
-    /// Its board type, likewise.
+    /// Its board type, or `None` for a board on USB.
     pub board_id: Option<u32>,
-    /// Its contract version, likewise.
+    /// Its contract version, or `None` for a board on USB.
     pub contract: Option<String>,
 }
 
@@ -138,12 +139,6 @@ fn announced(dir: &Path, errors: &mut Vec<Error>) -> BTreeSet<String> {
 }
 
 fn read_announcement(path: &Path) -> io::Result<String> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "lowercase")]
-    enum Transport {
-        Udp,
-        Tcp,
-    }
     #[derive(Deserialize)]
     struct Address {
         transport: Transport,

@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use library::Library;
-use streams::Streams;
+use streams::OutletStreams;
 
 use crate::acquire::{Lanes, Settings, Totals};
 use crate::device::Device;
@@ -42,8 +42,8 @@ impl Default for OutletOptions {
 }
 
 impl OutletOptions {
-    /// Refuses, without starting a stream, what [`Outlet::start`] would refuse on this device. A
-    /// replay's channels are known only then.
+    /// Checks the name and the channels ahead of [`Outlet::start`]. A replay's channels can only be
+    /// checked by starting it.
     pub fn check(&self, device: &Device) -> Result<(), Error> {
         if let Some(channels) = &self.channels
             && let Some(mask) = device.lanes_for(self.lanes)?
@@ -78,9 +78,10 @@ impl Outlet {
             ..Settings::default()
         };
         let monitor = Monitor::start(device, &settings, options.channels.as_ref())?;
-        let mut streams = Streams::publish(library, device, monitor.signal()?, &options.name)?;
+        let mut streams =
+            OutletStreams::publish(library, device, monitor.signal()?, &options.name)?;
         monitor
-            .spawn("kdi-lsl", move |batch| streams.send(batch), |_| {})
+            .spawn("kdi-lsl", move |update| streams.send(update), |_| {})
             .map(Self)
     }
 

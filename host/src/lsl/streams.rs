@@ -2,24 +2,23 @@
 
 use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Library;
 use super::clock::SmoothClock;
 use super::library::{Element, Publisher, StreamInfo};
-use crate::device::Device;
+use crate::device::{Device, read_with_instant};
 use crate::error::{Error, ErrorKind};
 use crate::extract::Edges;
-use crate::frame::TICKS_PER_SECOND;
-use crate::monitor::{Batch, Event};
-use crate::signal::{Samples, Signal, tick_near};
+use crate::monitor::{TimedEvent, Update};
+use crate::signal::{Samples, Signal, seconds, tick_near};
 
 /// Rows are converted and sent in pieces that stay in the cache.
 const PIECE_VALUES: usize = 64 << 10;
 /// liblsl drops what it has not yet sent when an outlet closes.
 const LINGER: Duration = Duration::from_millis(300);
 
-pub(super) struct Streams {
+pub(super) struct OutletStreams {
     library: Library,
     device: Arc<Device>,
     signal: Arc<Signal>,
@@ -35,7 +34,7 @@ pub(super) struct Streams {
     gap: Option<(f64, u64)>,
 }
 
-impl Streams {
+impl OutletStreams {
     pub(super) fn publish(
         library: &Library,
         device: &Arc<Device>,
@@ -95,8 +94,8 @@ impl Streams {
         })
     }
 
-    pub(super) fn send(&mut self, batch: Batch) -> Result<(), Error> {
-        let samples = batch.samples;
+    pub(super) fn send(&mut self, update: Update) -> Result<(), Error> {
+        let samples = update.samples;
         self.follow_segment(samples)?;
         let first = samples.signal().segment.tick_of(samples.first());
         let target = self.estimate_time(first);
@@ -104,7 +103,7 @@ impl Streams {
         clock.steer(first, target);
         self.send_rows(samples, &clock)?;
         self.send_losses(samples, &clock)?;
-        for event in batch.events.drain(..) {
+        for event in update.events.drain(..) {
             self.send_event(event, &clock)?;
         }
         self.clock = Some(clock);
@@ -125,23 +124,12 @@ impl Streams {
     }
 
     fn estimate_time(&self, tick: i64) -> f64 {
-        // Being preempted between two readings would shift one clock against the other.
-        let readings = [(); 3].map(|()| {
-            let (instant, now) = (Instant::now(), self.library.now());
-            (instant.elapsed(), instant, now)
-        });
-        let best = readings.into_iter().min_by_key(|reading| reading.0);
-        let (_, instant, now) = best.unwrap_or(readings[0]);
+        let (instant, now) = read_with_instant(|| self.library.now());
         self.device.clock().map_or(now, |pair| {
-            let ahead = pair
-                .instant
-                .saturating_duration_since(instant)
-                .as_secs_f64();
-            let behind = instant
-                .saturating_duration_since(pair.instant)
-                .as_secs_f64();
-            let ticks = tick - tick_near(tick, pair.tick);
-            now + ahead - behind + ticks as f64 / TICKS_PER_SECOND as f64
+            let ahead = pair.instant.saturating_duration_since(instant);
+            let behind = instant.saturating_duration_since(pair.instant);
+            let time_of_pair = now + ahead.as_secs_f64() - behind.as_secs_f64();
+            time_of_pair + seconds(tick - tick_near(tick, pair.tick))
         })
     }
 
@@ -195,14 +183,14 @@ impl Streams {
         })
     }
 
-    fn send_event(&mut self, event: Event, clock: &SmoothClock) -> Result<(), Error> {
+    fn send_event(&mut self, event: TimedEvent, clock: &SmoothClock) -> Result<(), Error> {
         let send = |text: String, tick| self.markers.push_text(&text, clock.time_of(tick));
         match event {
-            Event::Mark { tick, text } => send(format!("mark: {text}"), tick),
-            Event::DigitalLoss { tick, frames } => {
+            TimedEvent::Mark { tick, text } => send(format!("mark: {text}"), tick),
+            TimedEvent::DigitalLoss { tick, frames } => {
                 send(format!("lost digital frames: {frames}"), tick)
             }
-            Event::Levels { tick, levels } => {
+            TimedEvent::Levels { tick, levels } => {
                 let before = self.levels.replace(levels).unwrap_or(levels);
                 Edges::new(before, &[levels], &[0]).try_for_each(|edge| {
                     let level = if edge.rising { "high" } else { "low" };
@@ -213,7 +201,7 @@ impl Streams {
     }
 }
 
-impl Drop for Streams {
+impl Drop for OutletStreams {
     fn drop(&mut self) {
         let _ = self.end_gap();
         if self.samples.has_consumers() || self.markers.has_consumers() {

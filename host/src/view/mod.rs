@@ -10,7 +10,6 @@ mod access;
 mod channel;
 mod columns;
 mod conversation;
-mod desk;
 mod events;
 mod health;
 mod history;
@@ -19,6 +18,7 @@ mod live;
 mod picture;
 mod protocol;
 mod pyramid;
+mod recorder;
 mod server;
 mod status;
 mod stored;
@@ -33,9 +33,9 @@ use std::time::Duration;
 
 use access::Access;
 use conversation::{Conversation, Subject};
-use desk::Desk;
 use live::Live;
-use server::Server;
+use recorder::PageRecorder;
+use server::PageServer;
 use stored::Stored;
 
 use crate::acquire::{Lanes, Settings};
@@ -51,7 +51,7 @@ use crate::signal::Probe;
 pub struct ViewOptions {
     /// The lanes to start, if the samples are not running yet.
     pub lanes: Lanes,
-    /// Where the overview puts the channels.
+    /// The probe whose sites the overview draws the channels on.
     pub probe: Option<Probe>,
     /// Lets pages start recordings. Without it they still show, mark and stop any that is running.
     pub record: Option<RecordControl>,
@@ -60,11 +60,12 @@ pub struct ViewOptions {
 /// The recordings that pages may start.
 #[derive(Clone, Debug)]
 pub struct RecordControl {
-    /// A page can write nothing but new folders right inside this one.
+    /// Each recording is a new folder directly inside this one. A page can write nowhere else.
     pub parent: PathBuf,
-    /// A page sets only their `pre_roll`.
+    /// The options of each recording. A page chooses only the `pre_roll`.
     pub options: RecordOptions,
-    /// How much of the past is kept for that. At 1,024 channels each second takes 70 MB.
+    /// The longest pre-roll that a page can choose. This much of the stream is kept in memory, at
+    /// 70 MB a second for 1,024 channels.
     pub max_pre_roll: Duration,
 }
 
@@ -98,7 +99,7 @@ impl Port {
 pub struct Viewer {
     origin: String,
     access: Arc<Access>,
-    server: Option<Server>,
+    server: Option<PageServer>,
     subject: Subject,
     monitoring: Option<Monitoring>,
 }
@@ -125,17 +126,17 @@ impl Viewer {
         let slots = control.map_or(&[][..], |control| &control.options.ttl_slots);
         crate::recording::make_inputs(device, slots)?;
         let monitor = Monitor::start(device, &settings, None)?;
-        let desk = Desk::new(options.record);
+        let recorder = PageRecorder::new(options.record);
         let live = Arc::new(Live::new(
             device,
             monitor.signal()?,
             monitor.handle(),
             options.probe,
-            desk,
+            recorder,
         ));
         let (taker, ender) = (live.clone(), live.clone());
-        let take = move |batch: crate::monitor::Batch| {
-            taker.take(batch);
+        let take = move |update: crate::monitor::Update| {
+            taker.take(update);
             Ok(())
         };
         let monitoring = monitor.spawn("kdi-view-read", take, move |outcome| ender.end(outcome))?;
@@ -164,7 +165,11 @@ impl Viewer {
         let access = Arc::new(Access::new()?);
         Ok(Self {
             origin: format!("http://{}", listener.local_addr()?),
-            server: Some(Server::start(listener, access.clone(), subject.clone())?),
+            server: Some(PageServer::start(
+                listener,
+                access.clone(),
+                subject.clone(),
+            )?),
             subject,
             access,
             monitoring,
@@ -186,7 +191,7 @@ impl Viewer {
     /// Where the recording that a page started is being written, while it is.
     pub fn recording_folder(&self) -> Option<PathBuf> {
         match &self.subject {
-            Subject::Live(live) => live.desk.folder(),
+            Subject::Live(live) => live.recorder.folder(),
             Subject::Stored(_) => None,
         }
     }
@@ -194,7 +199,7 @@ impl Viewer {
     /// The recordings from pages that have ended since the last call.
     pub fn finished(&self) -> Vec<Finished> {
         match &self.subject {
-            Subject::Live(live) => live.desk.take_finished(),
+            Subject::Live(live) => live.recorder.take_finished(),
             Subject::Stored(_) => Vec::new(),
         }
     }
@@ -209,12 +214,12 @@ impl Viewer {
     pub fn close(&mut self) -> Result<(), Error> {
         self.server = None;
         if let Subject::Live(live) = &self.subject {
-            live.desk.stop();
+            live.recorder.stop();
         }
         self.monitoring.as_mut().map_or(Ok(()), Monitoring::finish)
     }
 
-    /// Answers an HTTP head and then requests, as a connection would but without a socket.
+    /// Answers an HTTP head and then requests, as a connection would, for fuzzing.
     #[doc(hidden)]
     pub fn rehearse(&self, head: &[u8], requests: &[&[u8]]) -> (Option<String>, Vec<Vec<u8>>) {
         let route = http::route(head, &self.access.secret, |_| false);

@@ -61,14 +61,17 @@ pub(super) fn status(subject: &Subject) -> Value {
             "can_start": false, "can_stop": false, "can_mark": false, "max_pre_roll": 0,
         });
     };
-    let (recording, trouble, max_pre_roll) =
-        (recording(live), live.trouble(), live.desk.max_pre_roll());
+    let (recording, trouble, max_pre_roll) = (
+        recording(live),
+        live.trouble(),
+        live.recorder.max_pre_roll(),
+    );
     // An owner that does not answer may still be recording.
     let (is_known, recording) = (recording.is_ok(), recording.ok().flatten());
     json!({
         "layout": live.layout(),
         "is_known": is_known,
-        "ended": live.desk.last(),
+        "ended": live.recorder.last(),
         "lost_frames": live.reader.totals().lost.total(),
         "can_start": max_pre_roll.is_some() && recording.is_none() && trouble.is_none(),
         "can_stop": recording.is_some(),
@@ -82,7 +85,7 @@ pub(super) fn status(subject: &Subject) -> Value {
 /// The device's recording, whoever started it. Of several, it is this process's oldest.
 pub(super) fn recording(live: &Live) -> Result<Option<Progress>, Error> {
     match live.device.recordings().map_err(Error::from) {
-        // Its owner closes a recording before it hangs up.
+        // An owner that has gone is no longer recording.
         Err(error) if error.kind() == ErrorKind::Disconnected => Ok(None),
         all => Ok(all?.into_iter().next()),
     }

@@ -1,9 +1,10 @@
 //! The udp and tcp links.
 //!
-//! Only a command's reply says which request it answers. So a channel carries one request at a time,
-//! and one that was given up on is never listened to again.
+//! Only a command's reply says which request it answers. So each request has a carrier to itself,
+//! a udp socket or a tcp connection, and a carrier that was given up on is never read again.
 
 mod overdue;
+mod replies;
 mod tcp;
 mod udp;
 
@@ -15,31 +16,33 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::wire::{Announcement, MAX_JSON_BYTES, Operation, STREAM_DATA};
+use super::wire::{Announcement, Operation};
 use super::{Link, LinkError, MAX_READ_BYTES, Reply, Request};
 use crate::contract::{Register, Stream, StreamStatus};
 use overdue::Overdue;
+use replies::{CommandReply, ReadReply, WriteReply, malformed, parse, stream_data};
 
-/// No device limits its stream replies to less than this.
+/// A device may limit the length of its stream replies, but never to less than this.
 const LEAST_CLAMP: usize = 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Transport {
     Udp,
     Tcp,
 }
 
 /// A way to the device that carries one request and its reply.
-trait Channel: Sized + Send + 'static {
-    /// Where channels go after use.
+trait Carrier: Sized + Send + 'static {
+    /// Where carriers go after use.
     type Pool: Default + Send;
     const SCHEME: &str;
-    /// How long a request waits on each of the channels that it is tried on.
+    /// How long a request waits on each of the carriers that it is tried on.
     const WAITS: &[Duration];
     /// The most that one stream read can bring.
     const MOST_DATA: usize;
 
-    /// Whether the next channel needs another kind of operation before one of this `kind`.
+    /// Whether the next carrier needs another kind of operation before one of this `kind`.
     fn was_just_asked(_pool: &Self::Pool, _kind: &str) -> bool {
         false
     }
@@ -89,7 +92,7 @@ pub(crate) fn identify(transport: Transport, address: &str) -> Result<Announceme
     Announcement::deserialize(record).map_err(malformed)
 }
 
-struct NetLink<C: Channel> {
+struct NetLink<C: Carrier> {
     name: String,
     address: SocketAddr,
     /// The answer to `discover`.
@@ -106,7 +109,7 @@ struct NetLink<C: Channel> {
     reply: Box<[u8]>,
 }
 
-impl<C: Channel> NetLink<C> {
+impl<C: Carrier> NetLink<C> {
     /// Tries each address that the host's name stands for, as `localhost` often does for two.
     fn open(address: &str) -> Result<Self, LinkError> {
         let name = format!("{}://{address}", C::SCHEME);
@@ -155,11 +158,11 @@ impl<C: Channel> NetLink<C> {
     /// Sends an operation, again if need be, and gives the reply.
     fn exchange(&mut self, operation: &Operation<&str>) -> Result<&[u8], LinkError> {
         for &wait in C::WAITS {
-            let mut channel = self.begin(operation)?;
+            let mut carrier = self.begin(operation)?;
             let received =
-                channel.receive_repeating(&self.pool, &self.request, &mut self.reply, wait);
+                carrier.receive_repeating(&self.pool, &self.request, &mut self.reply, wait);
             let length = received.map_err(|error| self.explain(error))?;
-            channel.retire(&mut self.pool, length.is_some());
+            carrier.retire(&mut self.pool, length.is_some());
             if let Some(length) = length {
                 self.has_answered = true;
                 return Ok(&self.reply[..length]);
@@ -182,14 +185,14 @@ impl<C: Channel> NetLink<C> {
         let Some(wait) = C::overdue_after(&self.pool) else {
             return stream_data(self.exchange(&operation)?, most).map(Some);
         };
-        let mut channel = self.begin(&operation)?;
-        let received = channel.receive(&mut self.reply, wait);
+        let mut carrier = self.begin(&operation)?;
+        let received = carrier.receive(&mut self.reply, wait);
         let Some(length) = received.map_err(|error| self.explain(error))? else {
             log::debug!("{}: a reply with {stream} data is overdue", self.name);
-            self.overdue[stream as usize] = Some(Overdue::new(channel, most));
+            self.overdue[stream as usize] = Some(Overdue::new(carrier, most));
             return Ok(None);
         };
-        channel.retire(&mut self.pool, true);
+        carrier.retire(&mut self.pool, true);
         stream_data(&self.reply[..length], most).map(Some)
     }
 
@@ -198,9 +201,9 @@ impl<C: Channel> NetLink<C> {
         let Some(mut overdue) = self.overdue[stream as usize].take() else {
             return Ok(false);
         };
-        // Judged first, so that a pause of this thread cannot come between the look and the verdict.
+        // Asked before the last look, so that a pause of this thread cannot make a reply seem lost.
         let is_lost = overdue.is_lost();
-        let received = overdue.channel.receive(&mut self.reply, Duration::ZERO);
+        let received = overdue.carrier.receive(&mut self.reply, Duration::ZERO);
         let length = received.map_err(|error| self.explain(error))?;
         match length {
             Some(length) => {
@@ -212,7 +215,7 @@ impl<C: Channel> NetLink<C> {
                 return Ok(true);
             }
         }
-        overdue.channel.retire(&mut self.pool, false);
+        overdue.carrier.retire(&mut self.pool, false);
         Ok(false)
     }
 
@@ -239,16 +242,6 @@ impl<C: Channel> NetLink<C> {
     }
 }
 
-/// The bytes in the reply to a stream read that asked for `most`.
-fn stream_data(reply: &[u8], most: usize) -> Result<&[u8], LinkError> {
-    let why = match reply {
-        [STREAM_DATA, data @ ..] if data.len() <= most => return Ok(data),
-        [STREAM_DATA, ..] => "a stream read got more than it asked for",
-        other => parse::<Reply>(other).map(|_| "a stream read got another kind of reply")?,
-    };
-    Err(LinkError::Protocol(why.into()))
-}
-
 fn kind_of(operation: &Operation<&str>) -> &'static str {
     match operation {
         Operation::Discover => "discover",
@@ -259,47 +252,7 @@ fn kind_of(operation: &Operation<&str>) -> &'static str {
     }
 }
 
-// One shape for each operation, because a newer device may add any key, even another shape's.
-#[derive(Deserialize)]
-struct Read {
-    value: u32,
-}
-
-#[derive(Deserialize)]
-struct Written {
-    ok: bool,
-}
-
-#[derive(Deserialize)]
-struct Message {
-    resp: Reply,
-}
-
-/// Reads a JSON reply of one shape, or the refusal that any operation may get instead.
-fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T, LinkError> {
-    #[derive(Deserialize)]
-    struct MaybeRefusal {
-        err: Option<String>,
-    }
-
-    if reply.len() > MAX_JSON_BYTES {
-        let why = format!("a reply is longer than {MAX_JSON_BYTES} bytes");
-        return Err(LinkError::Protocol(why));
-    }
-    match serde_json::from_slice::<MaybeRefusal>(reply)
-        .map_err(malformed)?
-        .err
-    {
-        Some(token) => Err(LinkError::Refused(token)),
-        None => serde_json::from_slice(reply).map_err(malformed),
-    }
-}
-
-fn malformed(error: serde_json::Error) -> LinkError {
-    LinkError::Protocol(format!("a reply is malformed: {error}"))
-}
-
-impl<C: Channel> Link for NetLink<C> {
+impl<C: Carrier> Link for NetLink<C> {
     fn name(&self) -> String {
         self.name.clone()
     }
@@ -310,7 +263,7 @@ impl<C: Channel> Link for NetLink<C> {
 
     fn read_register(&mut self, register: Register) -> Result<u32, LinkError> {
         let name = register.name();
-        let Read { value } = self.ask(&Operation::RegRead { name })?;
+        let ReadReply { value } = self.ask(&Operation::RegRead { name })?;
         let stream = Stream::ALL
             .into_iter()
             .find(|stream| stream.status() == register);
@@ -328,12 +281,12 @@ impl<C: Channel> Link for NetLink<C> {
         {
             self.held[stream as usize].clear();
             if let Some(overdue) = self.overdue[stream as usize].take() {
-                overdue.channel.retire(&mut self.pool, false);
+                overdue.carrier.retire(&mut self.pool, false);
             }
         }
         let name = register.name();
         match self.ask(&Operation::RegWrite { name, value })? {
-            Written { ok: true } => Ok(()),
+            WriteReply { ok: true } => Ok(()),
             _ => Err(LinkError::Protocol(format!(
                 "writing `{name}` was not confirmed"
             ))),
@@ -370,7 +323,7 @@ impl<C: Channel> Link for NetLink<C> {
             buffer[filled..filled + length].copy_from_slice(data);
             filled += length;
             self.longest_data = self.longest_data.max(length);
-            // A device may clamp its replies, so only one that is short for it means empty.
+            // Only a reply well below the device's own limit shows that its buffer is empty.
             if length < LEAST_CLAMP.max(self.longest_data / 2)
                 || buffer.len() - filled < LEAST_CLAMP
             {
@@ -380,27 +333,27 @@ impl<C: Channel> Link for NetLink<C> {
     }
 
     fn send(&mut self, request: &Request) -> Result<(), LinkError> {
-        if let Some((_, channel)) = self.command.take() {
-            channel.retire(&mut self.pool, false);
+        if let Some((_, carrier)) = self.command.take() {
+            carrier.retire(&mut self.pool, false);
         }
-        let channel = self.begin(&Operation::Message {
+        let carrier = self.begin(&Operation::Message {
             req: request.clone(),
         })?;
-        self.command = Some((request.clone(), channel));
+        self.command = Some((request.clone(), carrier));
         Ok(())
     }
 
     fn receive(&mut self) -> Result<Option<Reply>, LinkError> {
-        let Some((request, channel)) = &mut self.command else {
+        let Some((request, carrier)) = &mut self.command else {
             return Ok(None);
         };
-        let length = match channel.receive(&mut self.reply, Duration::ZERO) {
+        let length = match carrier.receive(&mut self.reply, Duration::ZERO) {
             Ok(Some(length)) => length,
             Ok(None) => return Ok(None),
             Err(error) => return Err(self.explain(error)),
         };
         let reply = match parse(&self.reply[..length]) {
-            Ok(Message { resp }) => resp,
+            Ok(CommandReply { resp }) => resp,
             Err(LinkError::Refused(token)) => Reply::from_iter([
                 ("id".into(), request.id.clone().into()),
                 ("err".into(), token.into()),
@@ -408,11 +361,11 @@ impl<C: Channel> Link for NetLink<C> {
             // The contract takes a reply that does not parse as absent.
             _ => return Ok(None),
         };
-        if let Some((_, channel)) = self
+        if let Some((_, carrier)) = self
             .command
             .take_if(|(request, _)| request.is_answered_by(&reply))
         {
-            channel.retire(&mut self.pool, true);
+            carrier.retire(&mut self.pool, true);
         }
         Ok(Some(reply))
     }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 pub(crate) use bus::{BusBoard, scan_bus};
 use console::Console;
 pub(crate) use driver::Driver;
-use port::Port;
+use port::DataPort;
 pub(super) use port::describe_code;
 
 use super::{Link, LinkError, Reply, Request, SHALLOW_BYTES};
@@ -23,11 +23,11 @@ const WORDS_AT_ONCE: usize = 8;
 
 pub(crate) struct Usb3Link {
     serial: String,
-    port: Port,
+    port: DataPort,
     registers: [Option<Endpoint>; Register::COUNT],
     pipes: [Option<Endpoint>; Stream::COUNT],
     console: Option<Console>,
-    /// The streams that have been read since the last poll, whose counts are spent.
+    /// The streams that have been read since the last poll, so that their counts are out of date.
     was_read: [bool; Stream::COUNT],
     is_running: [bool; Stream::COUNT],
     /// The streams whose status has shown more than a shallow buffer could hold.
@@ -67,7 +67,7 @@ pub(crate) fn open(
     if let Some(image) = image {
         board.configure(image)?;
     }
-    let port = Port::new(board, descriptor.read_alignment as usize);
+    let port = DataPort::new(board, descriptor.read_alignment as usize);
     Ok(Usb3Link {
         port: port.ok_or_else(|| LinkError::Unconfigured(serial.clone()))?,
         serial,

@@ -1,7 +1,7 @@
 //! What the log says of a running stream.
 //!
-//! A logger may block and allocate. So no read calls it, and nobody does while holding a lock that a
-//! read needs: a read only counts its loss, and the thread that fills the queues tells of it.
+//! A logger may block and allocate. So it is never called from a read, or under a lock that a read
+//! needs. A read only counts its loss, and the thread that fills the queues logs it.
 
 use std::time::Duration;
 
@@ -16,14 +16,14 @@ const LOSS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Times count from the start of the run.
 #[derive(Default)]
-pub(super) struct Logbook {
+pub(super) struct StreamLog {
     /// When the stream was last heard, during a stall.
     silent_since: Option<Duration>,
-    loss_told: Duration,
+    loss_logged: Duration,
 }
 
-impl Logbook {
-    /// Follows one read of the link.
+impl StreamLog {
+    /// Called after each read of the link.
     pub(super) fn follow(&mut self, broadcast: &Broadcast, now: Duration, last_heard: Duration) {
         let name = &broadcast.name;
         if let Some(since) = self.silent_since.take_if(|since| last_heard > *since) {
@@ -33,18 +33,18 @@ impl Logbook {
             self.silent_since = Some(last_heard);
             log::warn!("{name} has stalled: nothing has come for {STALL:?}");
         }
-        if now >= self.loss_told + LOSS_INTERVAL {
-            self.loss_told = now;
+        if now >= self.loss_logged + LOSS_INTERVAL {
+            self.loss_logged = now;
             for queue in (0..).map_while(|index| broadcast.active_queue(index)) {
-                tell_loss(name, &queue);
+                log_loss(name, &queue);
             }
         }
     }
 }
 
-/// Tells what one reader has lost since the last time, if anything.
-pub(super) fn tell_loss(name: &str, queue: &Queue) {
-    let lost = queue.take_untold_loss();
+/// Logs what one reader has lost since the last time, if anything.
+pub(super) fn log_loss(name: &str, queue: &Queue) {
+    let lost = queue.take_unlogged_loss();
     if lost.total() > 0 {
         log::warn!(
             "{name} lost {} frames: {} never arrived, {} were damaged, and {} found a reader's buffer full",
@@ -56,14 +56,6 @@ pub(super) fn tell_loss(name: &str, queue: &Queue) {
     }
 }
 
-pub(super) fn tell_start(name: &str) {
-    log::info!("{name} started");
-}
-
-pub(super) fn tell_stop(name: &str) {
-    log::info!("{name} stopped");
-}
-
-pub(super) fn tell_failure(name: &str, error: &LinkError) {
+pub(super) fn log_failure(name: &str, error: &LinkError) {
     log::warn!("{name} failed: {}", Explained(error));
 }
