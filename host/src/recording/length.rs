@@ -7,8 +7,8 @@ use crate::frame::ticks_between;
 use crate::signal::seconds;
 use crate::timeline::MAX_WILD_FRAMES;
 
-/// False timestamps at the start of a stream can agree with each other, and are then believed. So
-/// the streams are compared only after this many frames.
+/// The timeline believes false timestamps at the start of a stream if more than
+/// [`MAX_WILD_FRAMES`] agree. So the two streams' times are compared only after this many frames.
 pub(super) const SETTLING_FRAMES: u64 = 4 * MAX_WILD_FRAMES as u64;
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 /// No stream truly begins this many seconds before the other.

@@ -123,6 +123,11 @@ impl Segment {
         u64::try_from(scaled.div_ceil(self.cadence.tick_num().into())).unwrap_or(u64::MAX)
     }
 
+    /// When the sample after its last was due, on the device's clock.
+    pub(crate) fn end_tick(&self) -> i64 {
+        self.tick_of(self.samples)
+    }
+
     /// The ticks from the recording's first sample to a tick of its run.
     pub(crate) fn elapsed_at(&self, tick: i64) -> i64 {
         (self.start_ticks).saturating_add(tick.saturating_sub(self.first_tick))

@@ -16,7 +16,7 @@ use crate::signal::{Break, Segment};
 use crate::timeline::{Allowance, Change, Damage, Extent, Fault, Index};
 
 /// It changes with the layout of a record, and with any rule of the timeline.
-const VERSION: u64 = u64::from_le_bytes(*b"KDIindx1");
+const VERSION: u64 = u64::from_le_bytes(*b"KDIindx2");
 /// Stands for `None`.
 const NONE: u64 = u64::MAX;
 /// Far above any count or tick of a real stream, and low enough that sums cannot overflow.

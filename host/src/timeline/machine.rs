@@ -1,41 +1,39 @@
 //! The state machine that gives each frame of one stream its place in time.
 //!
-//! A frame that is on time passes straight through, in the caller's memory. Any other is copied
-//! and held, with those after it, until it can be judged:
+//! A frame that is on time passes straight through, in the caller's memory. Any other, and the
+//! first of a segment, is copied and held with those after it until it can be judged:
 //!
 //! ```text
-//! push 0 1 2    gives 0 1 2 at once, as samples 0 to 2
-//! push 900      gives nothing, and `peek` has nothing yet
-//! push 4        gives nothing; now `pop` gives 900 as sample 3 with a bad timestamp, and then 4
-//! push 5 6      gives 5 6 at once
+//! push 0 to 16  gives nothing; now `pop` gives 0 to 16, as samples 0 to 16
+//! push 17 18    gives 17 18 at once
+//! push 900      gives nothing, and `pop` has nothing yet
+//! push 20       gives nothing; now `pop` gives 900 as sample 19 with a bad timestamp, and then 20
+//! push 21 22    gives 21 22 at once
 //! ```
 
 use std::collections::VecDeque;
 use std::mem;
 
-use super::filler::{Allowance, MAX_GAP_TICKS};
-use super::jump::{Doubt, MAX_WILD_FRAMES, missing_frames};
+use super::filler::Allowance;
+use super::jump::{Doubt, MAX_JUDGED_FRAMES, missing_frames};
 use super::place::{Damage, Fault, Place};
 use crate::contract::Stream;
 use crate::frame::{Flags, Frame, Header, TIMESTAMP_MODULUS, ticks_between};
 use crate::signal::{Break, Layout, Segment, ticks_in};
 use crate::stream::{Block, Continuity, Event};
 
-/// A jump, the frames that may be wild after it, and as many again to judge those by.
-const MAX_HELD: usize = 2 * MAX_WILD_FRAMES + 1;
-
 /// Judges the segments, gaps, damage and false timestamps of one stream. It does no I/O.
 ///
 /// Give it each event of a decoder with [`push`](Self::push), and empty it with
-/// [`pop`](Self::pop) after each. A jump in time is believed only if the frames after it confirm
-/// it, so after a jump some frames wait, and otherwise none do.
+/// [`pop`](Self::pop) after each. A segment's first timestamp, or a jump in time, is believed
+/// only if the frames after it confirm it. So up to 32 frames wait there, and otherwise none do.
 pub struct Timeline {
     /// The layouts of the newest frame that was placed, and of the newest that was pushed.
     layout: Layout,
     pushed_layout: Layout,
     /// The newest frame's segment, with its counts so far.
     segment: Option<Segment>,
-    /// The newest believed frame's tick, and the frames with false timestamps since.
+    /// The tick of the newest frame whose timestamp was true, and the count of false ones since.
     believed_tick: i64,
     disbelieved: u64,
     allowance: Allowance,
@@ -58,7 +56,7 @@ struct Held {
     header: Header,
     /// Its layout, if that is not the one before.
     layout: Option<Layout>,
-    /// Its run or its layout is not that of the frame before, so their times say nothing.
+    /// Its run or its layout differs from the frame before, so it begins a segment.
     is_unrelated: bool,
     /// What is known of its place already.
     place: Place,
@@ -109,7 +107,7 @@ impl Timeline {
         &self.layout
     }
 
-    /// That frame's segment, which counts the frame already.
+    /// The segment of the newest frame that was placed or peeked at. Its length includes that frame.
     pub fn segment(&self) -> Option<&Segment> {
         self.segment.as_ref()
     }
@@ -202,8 +200,8 @@ impl Timeline {
         }
     }
 
-    /// Ends the stream, whose last whole frame or noise ends at `offset`. Every held frame can then
-    /// be popped. It gives the damage after the last frame.
+    /// Ends the stream at `offset`, which leaves out an unfinished last frame, and gives the damage
+    /// after the last whole one. Every held frame can then be popped.
     pub fn finish(&mut self, offset: u64) -> Option<Damage> {
         self.has_ended = true;
         self.pass_sound(offset, 0);
@@ -252,9 +250,9 @@ impl Timeline {
     fn hold_frame(&mut self, frame: &Frame, offset: u64, timestamp_wrapped: bool) {
         if self.segment.is_none() && self.held.capacity() == 0 {
             // Made at the start, so that a gap in a live stream allocates nothing.
-            self.held.reserve(MAX_HELD + 1);
+            self.held.reserve(MAX_JUDGED_FRAMES + 1);
             let buffer = || Vec::with_capacity(frame.bytes().len());
-            self.spare.resize_with(MAX_HELD + 1, buffer);
+            self.spare.resize_with(MAX_JUDGED_FRAMES + 1, buffer);
         }
         let header = frame.header();
         let last_run_id = (self.held.back().map(|before| before.header.run_id))
@@ -283,24 +281,24 @@ impl Timeline {
 
     /// Places the first held frame, unless that must wait for later ones.
     fn judge(&mut self, cannot_wait: bool) -> Option<Place> {
-        let mut timestamps = [0; MAX_HELD];
+        let (mut timestamps, mut loss_signs) = ([0; MAX_JUDGED_FRAMES], [false; MAX_JUDGED_FRAMES]);
         let first = self.held.front()?;
-        let related = self.held.iter().skip(1);
-        let related = [first]
-            .into_iter()
-            .chain(related.take_while(|one| !one.is_unrelated));
-        let slots = timestamps.iter_mut().zip(related);
-        let count = slots
-            .map(|(slot, held)| *slot = held.header.timestamp)
-            .count();
+        let later = self.held.iter().take(MAX_JUDGED_FRAMES).skip(1);
+        let count = 1 + later.take_while(|one| !one.is_unrelated).count();
+        for (at, held) in self.held.range(..count).enumerate() {
+            timestamps[at] = held.header.timestamp;
+            loss_signs[at] = held.place.damage.is_some() || held.place.continuity.words_dropped;
+        }
         let doubt = Doubt {
             cadence: first.layout.as_ref().unwrap_or(&self.layout).cadence,
             timestamps: &timestamps[..count],
+            loss_signs: &loss_signs[..count],
             is_complete: cannot_wait || count < self.held.len(),
         };
         let mut place = first.place;
         if first.is_unrelated {
-            let trusted = doubt.trusted_frame(MAX_GAP_TICKS)?;
+            let is_on_time = self.segment.is_some() && self.lost_before(timestamps[0]) == Some(0);
+            let trusted = if is_on_time { 0 } else { doubt.first_true()? };
             let earlier = ticks_in(doubt.cadence, trusted as u64) as u64;
             place.bad_timestamp = trusted > 0;
             let timestamp = timestamps[trusted].wrapping_sub(earlier) % TIMESTAMP_MODULUS;
@@ -315,13 +313,11 @@ impl Timeline {
     /// Places a frame that has the run and the layout of the one before.
     fn go_on(&mut self, place: &mut Place, doubt: &Doubt) -> Option<()> {
         let (timestamp, last) = (doubt.timestamps[0], self.believed_timestamp());
-        let due = self.disbelieved + 1;
-        let lost = missing_frames(doubt.cadence, last, timestamp, due);
+        let (due, lost) = (self.disbelieved + 1, self.lost_before(timestamp));
         let damaged = place.damage.map_or(0, |damage| damage.bytes);
-        let has_loss_sign = damaged > 0 || place.continuity.words_dropped;
         // Damaged bytes that make up exactly the missing frames confirm the jump by themselves.
         let is_explained = lost == Some(damaged.div_ceil(self.layout.frame_bytes as u64));
-        let is_true = lost == Some(0) || is_explained || doubt.is_true(last, due, has_loss_sign)?;
+        let is_true = lost == Some(0) || is_explained || doubt.is_true(last, due)?;
         self.adopt_layout(place);
         if !is_true {
             place.bad_timestamp = true;
@@ -348,10 +344,9 @@ impl Timeline {
 
     /// Places a frame whose run or layout is new, and whose time is `timestamp`.
     fn open(&mut self, place: &mut Place, timestamp: u64) {
-        let (last, old_cadence) = (self.believed_timestamp(), self.layout.cadence);
+        let (lost, old_cadence) = (self.lost_before(timestamp), self.layout.cadence);
         self.adopt_layout(place);
         let header = self.held[0].header;
-        let lost = missing_frames(old_cadence, last, timestamp, self.disbelieved + 1);
         place.continuity.new_run = header.flags.contains(Flags::FIRST_OF_RUN);
         let cause = self.segment.as_ref().map(|segment| {
             place.continuity.new_run |= header.run_id != segment.run_id;
@@ -377,10 +372,11 @@ impl Timeline {
             Some(old) if old.run_id == run_id && is_later => {
                 (old.run, later_tick, old.elapsed_at(later_tick))
             }
-            Some(old) => {
-                let end = old.elapsed_at(old.tick_of(old.samples));
-                (old.run + 1, timestamp as i64, end)
-            }
+            Some(old) => (
+                old.run + 1,
+                timestamp as i64,
+                old.elapsed_at(old.end_tick()),
+            ),
         };
         place.begins_segment = true;
         place.continuity = Continuity {
@@ -431,6 +427,12 @@ impl Timeline {
             segment.samples += frames;
             self.allowance.earn(segment, frames);
         }
+    }
+
+    /// The frames lost before the next one if it has this timestamp, or `None` if that is too early.
+    fn lost_before(&self, timestamp: u64) -> Option<u64> {
+        let (last, due) = (self.believed_timestamp(), self.disbelieved + 1);
+        missing_frames(self.layout.cadence, last, timestamp, due)
     }
 
     fn believed_timestamp(&self) -> u64 {

@@ -82,6 +82,11 @@ impl Maker {
             channels: 32 * self.samples.lanes.len(),
             rows: Vec::new(),
         });
+        // After a long gap, false times keep their places before it.
+        if cause != Some(Break::LongGap) && self.random.u8(..3) == 0 {
+            self.wild_frames(true);
+            self.frames(2 * MAX_WILD_FRAMES);
+        }
         self.frames(2);
     }
 
@@ -103,16 +108,26 @@ impl Maker {
         self.model.lost += count;
     }
 
-    /// False times for some frames in a row, which agree with each other or do not.
-    fn false_times(&mut self, due: u64, period: u64) -> Vec<u64> {
-        let shift =
-            [5_000 * MS, 3_600_000 * MS, TIMESTAMP_MODULUS - 50 * MS][self.random.usize(..3)];
+    /// False times for some frames in a row, which agree with each other or do not. At the start
+    /// of a segment, times that are up to 10 s early would be the same bytes as a real gap.
+    fn false_times(&mut self, due: u64, period: u64, is_start: bool) -> Vec<u64> {
+        let early = TIMESTAMP_MODULUS - if is_start { 11_000 * MS } else { 50 * MS };
+        let shift = [5_000 * MS, 3_600_000 * MS, early][self.random.usize(..3)];
         let (count, is_noise) = (self.random.usize(1..=MAX_WILD_FRAMES), self.random.bool());
         let time = |index| match is_noise {
             true => self.random.u64(..TIMESTAMP_MODULUS),
             false => due + shift + index * period,
         };
         (0..count as u64).map(time).collect()
+    }
+
+    fn wild_frames(&mut self, is_start: bool) {
+        for time in self.false_times(self.samples.tick(), self.period, is_start) {
+            let tick = self.samples.tick();
+            self.rows().push((tick, false));
+            (self.samples).wild(time, |it| it.signal(1, |_, channel| value(tick, channel)));
+            self.model.bad_samples += 1;
+        }
     }
 
     fn disturb(&mut self) {
@@ -137,12 +152,7 @@ impl Maker {
                 self.model.is_damaged = true;
             }
             3 | 4 => {
-                for time in self.false_times(self.samples.tick(), self.period) {
-                    let tick = self.samples.tick();
-                    self.rows().push((tick, false));
-                    (self.samples).wild(time, |it| it.signal(1, |_, channel| value(tick, channel)));
-                    self.model.bad_samples += 1;
-                }
+                self.wild_frames(false);
                 if self.random.u8(..3) == 0 {
                     self.samples.lose(5);
                     self.fill(5);
@@ -165,7 +175,8 @@ impl Maker {
                 self.samples.lanes(0..lanes);
                 self.begin(Some(Break::Lanes));
             }
-            _ if count < 8 => {
+            // A long gap among the first frames makes their times look false.
+            _ if count < 8 && self.rows().len() > MAX_WILD_FRAMES => {
                 let lost = 10_001 * MS / self.period;
                 self.samples.lose(lost);
                 self.model.lost += lost;
@@ -180,13 +191,14 @@ impl Maker {
         let (first, start) = self.run;
         let mut false_times = Vec::new();
         let frames = (self.samples.tick() - first).div_ceil(MS);
+        let wild_at = [0, 10][self.random.usize(..2)];
         for frame in 0..frames {
             let level = u16::from(frame % 50 >= 20);
             if frame % 50 == 20 {
                 self.model.rises.push(start + frame * MS);
             }
-            if frame % 100 == 10 && frame + 60 < frames && self.random.u8(..4) == 0 {
-                false_times = self.false_times(self.digital.tick(), MS);
+            if frame % 100 == wild_at && frame + 60 < frames && self.random.u8(..4) == 0 {
+                false_times = self.false_times(self.digital.tick(), MS, frame == 0);
                 false_times.reverse();
                 self.model.bad_levels += false_times.len() as u64;
             }

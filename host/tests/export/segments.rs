@@ -23,7 +23,7 @@ fn each_kind_of_break_starts_a_segment() {
     stream.samples(3).new_run(9).samples(4);
     stream.flags = Flags::FIRST_OF_RUN;
     stream.lose(20).samples(2).cadence(50_000, 1).samples(5);
-    stream.lanes([0, 17]).samples(6).jump_to(100).samples(7);
+    stream.lanes([0, 17]).samples(6).jump_to(100).samples(17);
     stream.lose(20_001).samples(8);
     let expected = [
         (None, 3, 0),
@@ -31,7 +31,7 @@ fn each_kind_of_break_starts_a_segment() {
         (Some(Break::NewRun), 2, 0),
         (Some(Break::Rate), 5, 0),
         (Some(Break::Lanes), 6, 0),
-        (Some(Break::Disorder), 7, 0),
+        (Some(Break::Disorder), 17, 0),
         (Some(Break::LongGap), 8, 0),
     ];
     assert_eq!(shape(&stream), expected);

@@ -60,14 +60,48 @@ fn a_wild_frame_beside_a_real_gap_hides_neither() {
 }
 
 #[test]
-fn a_wild_first_frame_does_not_set_the_clock() {
-    for wild in [0, 2 * HOUR] {
-        let mut stream = Stream::at(HOUR);
-        stream.wild(wild, |stream| stream.samples(1)).samples(30);
-        assert_eq!(judged(&stream), (vec![(None, 31)], 0, 1));
-        let summary = Saved::capture(&stream).summary(&all()).unwrap();
-        assert_eq!(summary.segments[0].first_tick as u64, HOUR);
+fn wild_frames_before_a_long_gap_do_not_lengthen_it() {
+    for lost in [1_000, 20_000] {
+        let mut stream = Stream::at(2 * HOUR);
+        late(stream.samples(30), 3, TIMESTAMP_MODULUS - HOUR);
+        let (_, found, bad) = judged(stream.lose(lost).samples(30));
+        assert_eq!((found, bad), (lost, 3));
     }
+}
+
+#[test]
+fn up_to_sixteen_wild_first_frames_do_not_set_the_clock() {
+    for shift in [50 * MS, 5_000 * MS, HOUR, TIMESTAMP_MODULUS - HOUR] {
+        for wild in [1, 2, 3, MAX_WILD_FRAMES as u64] {
+            let mut stream = Stream::at(2 * HOUR);
+            late(&mut stream, wild as usize, shift).samples(30);
+            assert_eq!(judged(&stream), (vec![(None, wild + 30)], 0, wild));
+            let summary = Saved::capture(&stream).summary(&all()).unwrap();
+            assert_eq!(summary.segments[0].first_tick as u64, 2 * HOUR);
+        }
+    }
+    let mut stream = Stream::at(0);
+    late(&mut stream, MAX_WILD_FRAMES + 1, HOUR).samples(30);
+    let believed = vec![(None, 17), (Some(Break::Disorder), 30)];
+    assert_eq!(judged(&stream), (believed, 0, 0));
+}
+
+#[test]
+fn real_gaps_among_the_first_frames_do_not_discredit_them() {
+    let mut stream = Stream::at(0);
+    stream.samples(3).lose(6_000).samples(3).lose(6_000);
+    let filled = vec![(None, 12_046)];
+    assert_eq!(judged(stream.samples(40)), (filled, 12_000, 0));
+
+    let mut stream = Stream::at(0);
+    stream.samples(3).lose(20_000).flags = Flags::WORDS_DROPPED;
+    let flagged = vec![(None, 3), (Some(Break::LongGap), 40)];
+    assert_eq!(judged(stream.samples(40)), (flagged, 20_000, 0));
+
+    let mut stream = Stream::at(0);
+    stream.samples(30).lanes([0, 1]).samples(3).lose(20_000);
+    let (_, lost, bad) = judged(stream.samples(40));
+    assert_eq!((lost, bad), (20_000, 0));
 }
 
 #[test]
@@ -105,7 +139,7 @@ fn a_rate_flag_without_a_new_cadence_is_no_break_and_hides_no_loss() {
 #[test]
 fn frames_wait_only_at_the_start_and_after_a_jump() {
     let mut stream = Stream::at(0);
-    stream.samples(5).lose(3).samples(20);
+    stream.samples(19).lose(3).samples(19);
     let mut decoder = Decoder::new(vec![0; HOST_CARRY_BYTES]).unwrap();
     let mut timeline = Timeline::new(kdi::Stream::Samples);
     let placed = stream.bytes.chunks(136).map(|mut frame| {
@@ -118,15 +152,17 @@ fn frames_wait_only_at_the_start_and_after_a_jump() {
         }
         count
     });
-    let expected = [&[0, 2, 1, 1, 1][..], &[0; MAX_WILD_FRAMES], &[17, 1, 1, 1]].concat();
-    assert_eq!(Vec::from_iter(placed), expected);
+    let after_each = [&[0; MAX_WILD_FRAMES][..], &[17, 1, 1]].concat();
+    assert_eq!(Vec::from_iter(placed), after_each.repeat(2));
 }
 
 #[test]
 fn sixteen_wild_frames_do_not_discredit_the_first() {
-    let mut stream = Stream::at(0);
-    late(stream.samples(1), MAX_WILD_FRAMES, HOUR).samples(30);
-    assert_eq!(judged(&stream), (vec![(None, 47)], 0, 16));
+    for first in [1, 2, 16] {
+        let mut stream = Stream::at(0);
+        late(stream.samples(first), MAX_WILD_FRAMES, HOUR).samples(30);
+        assert_eq!(judged(&stream), (vec![(None, first as u64 + 46)], 0, 16));
+    }
 }
 
 #[test]

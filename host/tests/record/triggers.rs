@@ -197,6 +197,7 @@ fn false_timestamps_on_the_first_frames_move_neither_the_trigger_nor_the_end() {
     for faults in [
         "wild=0+2",
         "wild=0+3,wild_by=1h",
+        "wild=0+3,wild_by=-1h",
         "wild=0+100,wild_by=1h",
         "wild_digital=0+2",
         "wild_digital=0+2,wild_by=-1h",
