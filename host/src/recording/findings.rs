@@ -5,9 +5,8 @@ use std::ops::Range;
 
 use super::{Ending, Input};
 use crate::contract::Stream;
-use crate::signal::ticks_in;
 use crate::store::StreamTotals;
-use crate::timeline::{Damage, Fault, Index, Summary, Window};
+use crate::timeline::{Damage, Fault, Horizon, Index, Summary, Window};
 
 pub(super) struct Findings {
     pub samples: Index,
@@ -28,13 +27,9 @@ impl Findings {
         totals: [Option<StreamTotals>; Stream::COUNT],
         ending: Ending,
     ) -> Self {
-        for (index, totals) in [Some(&mut samples), digital.as_mut()]
-            .into_iter()
-            .zip(totals)
-        {
-            index
-                .into_iter()
-                .for_each(|index| add_recorded(index, totals));
+        add_recorded(&mut samples, totals[Stream::Samples as usize]);
+        if let Some(digital) = &mut digital {
+            add_recorded(digital, totals[Stream::Digital as usize]);
         }
         // A source without a digital stream leaves an empty file.
         let is_absent = |index: &Index| {
@@ -47,12 +42,13 @@ impl Findings {
         }
     }
 
+    /// What lies in these ticks. If they cover everything, so do faults that have no time.
     pub(super) fn summary(&self, ticks: Range<i64>) -> Summary {
-        let last = self.samples.segments.last();
-        let end = last.map(|last| last.elapsed_at(last.tick_of(last.samples)));
-        let is_all = ticks.start == 0 && self.samples.size.is_some() && end <= Some(ticks.end);
-        let ticks = if is_all { Window::WHOLE } else { ticks };
-        let window = window(ticks, self.ending, self.digital.as_ref());
+        let mut window = window(Window::WHOLE, self.ending, self.digital.as_ref());
+        let is_read = self.samples.size.is_some();
+        if !(is_read && ticks.start == 0 && window.end_of(&self.samples) <= ticks.end) {
+            window.ticks = ticks;
+        }
         let mut summary = Summary::of(&self.samples, self.digital.as_ref(), &window);
         summary.verdict.cut_short = matches!(self.ending, Ending::Failed | Ending::Killed);
         summary
@@ -62,11 +58,7 @@ impl Findings {
 /// A recording that is still being written reaches only as far as its digital stream does.
 pub(super) fn window(ticks: Range<i64>, ending: Ending, digital: Option<&Index>) -> Window {
     let growing = digital.filter(|_| ending == Ending::Growing);
-    let horizon = growing.and_then(|digital| {
-        let (segment, extent) = (digital.segments.last()?, digital.extents.last()?);
-        let end = (extent.last_tick).saturating_add(ticks_in(segment.cadence, 1));
-        Some((segment.run_id, end))
-    });
+    let horizon = growing.and_then(Horizon::of);
     Window { ticks, horizon }
 }
 

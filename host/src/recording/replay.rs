@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::{Ending, Input, Recording};
@@ -32,7 +32,7 @@ pub(crate) fn replay(path: &Path, options: &Options) -> Result<Device, device::E
     );
     input.file(Stream::Digital).map_err(failed)?;
     let layout = first_layout(&input, Stream::Samples).map_err(failed)?;
-    let hertz = layout.map(|layout| layout.cadence.rate_hz());
+    let hertz = layout.as_ref().map(|layout| layout.cadence.rate_hz());
     let rate = hertz.and_then(|hertz| RATES.into_iter().find(|rate| rate.matches(hertz)));
     let supplied = Supplied {
         scale: input.scale(),
@@ -41,7 +41,11 @@ pub(crate) fn replay(path: &Path, options: &Options) -> Result<Device, device::E
             miso_delay: None,
         },
         owner: None,
-        streams: Box::new(Supplies::new(Replay { input })),
+        streams: Box::new(Supplies::new(Replay {
+            input,
+            has_samples: layout.is_some(),
+            has_lines: OnceLock::new(),
+        })),
     };
     Device::from_supplied(supplied, identity, Pace::Recorded, options)
 }
@@ -59,16 +63,28 @@ fn failed(error: Error) -> LinkError {
 
 struct Replay {
     input: Input,
+    has_samples: bool,
+    /// Whether a bare capture has digital frames. To learn that it has none, all of it is read.
+    has_lines: OnceLock<bool>,
 }
 
 impl Replay {
     /// A bare capture plays on the streams that it has frames of, or on both if it has none.
     fn file(&self, stream: Stream) -> Result<Option<Arc<StreamFile>>, Error> {
-        let holds = |stream| first_layout(&self.input, stream).map(|found| found.is_some());
         let plays = self.input.metadata().is_some()
-            || holds(stream)?
-            || !(holds(Stream::Samples)? || holds(Stream::Digital)?);
+            || match stream {
+                Stream::Samples => self.has_samples || !self.has_lines()?,
+                Stream::Digital => !self.has_samples || self.has_lines()?,
+            };
         plays.then(|| self.input.file(stream)).transpose()
+    }
+
+    fn has_lines(&self) -> Result<bool, Error> {
+        if let Some(&known) = self.has_lines.get() {
+            return Ok(known);
+        }
+        let found = first_layout(&self.input, Stream::Digital)?.is_some();
+        Ok(*self.has_lines.get_or_init(|| found))
     }
 }
 
@@ -90,7 +106,7 @@ impl Supplier for Replay {
             entry: Entry::Recorded {
                 lost: totals.lost_at_start,
             },
-            // A recording waits where it is.
+            // A file needs no buffer: it is read only as fast as the caller takes it.
             buffer: Duration::ZERO,
         })
     }
@@ -146,7 +162,7 @@ fn lost_after_the_last_level(summary: &Summary) -> u64 {
     let (Some(segment), Some(events)) = (summary.segments.last(), summary.lines.last()) else {
         return 0;
     };
-    let end = segment.tick_of(segment.samples);
+    let end = segment.end_tick();
     let trailing = events.iter().rev().find_map(|event| match *event {
         LineEvent::Gap {
             tick,

@@ -1,4 +1,6 @@
-//! What a recording holds, and where its gaps and damage are. The fields are the keys of `kdi inspect --json`.
+//! What a recording holds, and where its gaps and damage are.
+//!
+//! The fields are the keys of `kdi inspect --json`.
 
 use std::collections::BTreeMap;
 
@@ -41,7 +43,7 @@ impl Report {
         self.digital.as_ref()
     }
 
-    /// Whether the verdict is not clean.
+    /// Whether anything is lost, damaged or cut short: see [`Verdict`].
     pub fn is_damaged(&self) -> bool {
         !self.verdict.is_clean()
     }
@@ -183,7 +185,7 @@ pub struct ListedGap {
 pub struct ListedDamage {
     /// Where they begin in the file.
     pub offset: u64,
-    /// How many they are.
+    /// The number of bytes.
     pub bytes: u64,
     /// The time reached by the frames before them.
     pub start_seconds: f64,
@@ -200,7 +202,7 @@ pub struct BadTimestamps {
     pub offset: u64,
     /// When it was due.
     pub start_seconds: f64,
-    /// How many they are.
+    /// The number of frames.
     pub frames: u64,
 }
 

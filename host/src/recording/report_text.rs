@@ -140,7 +140,13 @@ impl Page {
                 format_args!("{frames}; the frames keep their places"),
             );
             let places = &stream.bad_timestamp_places;
-            self.list(places, places.len() as u64, bad_timestamps);
+            self.list(places, 0, bad_timestamps);
+            // Only the frames are counted exactly, and not their places.
+            let shown: u64 = places.iter().take(SHOWN).map(|one| one.frames).sum();
+            if stream.bad_timestamps > shown {
+                let rest = counted(stream.bad_timestamps - shown, "more frame");
+                self.row("", format_args!("and {rest}"));
+            }
         }
         let oddities = [
             (stream.format_skipped, "frame", "of an unknown format"),

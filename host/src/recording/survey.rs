@@ -1,6 +1,6 @@
 //! Makes the report on a recording from its indexes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::findings::Findings;
 use super::report::{
@@ -141,14 +141,12 @@ impl StreamReport {
                 report.bad_timestamps += extent.frames;
                 let (offset, frames) = (extent.offset, extent.frames);
                 let start_seconds = segment.seconds_of(extent.sample);
-                list(
-                    &mut report.bad_timestamp_places,
-                    BadTimestamps {
-                        offset,
-                        start_seconds,
-                        frames,
-                    },
-                );
+                let listed = BadTimestamps {
+                    offset,
+                    start_seconds,
+                    frames,
+                };
+                list(&mut report.bad_timestamp_places, listed);
             }
             reached = segment.seconds_of(extent.samples().end);
         }
@@ -171,15 +169,14 @@ impl StreamReport {
         is_growing: bool,
     ) -> Self {
         let mut index = digital.clone();
-        let runs = partners(&samples.segments, &digital.segments);
-        let mut matched = Vec::from_iter(samples.segments.iter().zip(runs));
-        matched.dedup_by(|later, first| later.1 == first.1);
-        for (own, partner) in matched
-            .into_iter()
-            .filter_map(|(own, run)| Some((own, run?)))
-            .rev()
-        {
-            for segment in &mut index.segments[partner.positions] {
+        let partners = partners(&samples.segments, &digital.segments);
+        let matched = samples.segments.iter().zip(&partners);
+        let matched = matched.filter_map(|(own, partner)| Some((own, partner.as_ref()?)));
+        // A digital segment takes its time from the first segment of the samples that has it.
+        let mut untimed = BTreeSet::from_iter(0..index.segments.len());
+        for (own, partner) in matched {
+            for position in untimed.extract_if(partner.positions.clone(), |_| true) {
+                let segment = &mut index.segments[position];
                 segment.start_ticks =
                     own.elapsed_at(segment.first_tick.saturating_add(partner.shift));
             }

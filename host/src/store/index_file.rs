@@ -1,8 +1,9 @@
 //! A stream's index as a file beside it. It is only a cache: any doubt about it means none.
 //!
 //! The file is a series of records of little-endian 64-bit words: a count, that many words, and
-//! their CRC. Each record has all the segments, and the extents and changes since the one before.
-//! So a recorder can append to it, and whatever a crash leaves is the index of a prefix.
+//! their CRC. Each record has the segments, extents and changes since the one before, and repeats
+//! that one's last segment and extent, which may have grown. So a recorder can append to the file,
+//! and whatever a crash leaves is the index of a prefix.
 
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
@@ -15,7 +16,7 @@ use crate::output::read_small;
 use crate::signal::{Break, Segment};
 use crate::timeline::{Allowance, Change, Damage, Extent, Fault, Index};
 
-/// It changes with the layout of a record, and with any rule of the timeline.
+/// Change it with the layout of a record or any rule of the timeline, so that old files are rebuilt.
 const VERSION: u64 = u64::from_le_bytes(*b"KDIindx2");
 /// Stands for `None`.
 const NONE: u64 = u64::MAX;
@@ -61,7 +62,7 @@ pub(crate) fn save_index(stream: &Path, index: &Index, modified: Option<SystemTi
     let draft =
         (names.prefix("index.").suffix(".partial")).make_in(folder, |it| File::create_new(it));
     if let Ok(mut draft) = draft
-        && draft.write_all(&record(index, modified)).is_ok()
+        && draft.write_all(&record(index, 0, modified)).is_ok()
     {
         let _ = fs::rename(draft.into_temp_path(), path);
     }
@@ -71,6 +72,8 @@ pub(crate) fn save_index(stream: &Path, index: &Index, modified: Option<SystemTi
 pub(crate) struct IndexLog {
     file: Option<File>,
     has_failed: bool,
+    /// The position of the last segment in the file.
+    last_segment: usize,
 }
 
 impl IndexLog {
@@ -79,6 +82,7 @@ impl IndexLog {
         Self {
             file: File::create_new(index_path(stream)).ok(),
             has_failed: false,
+            last_segment: 0,
         }
     }
 
@@ -94,10 +98,13 @@ impl IndexLog {
             .as_mut()
             .filter(|_| can_resume && !self.has_failed)
         {
-            self.has_failed = file.write_all(&record(index, None)).is_err();
+            self.has_failed = file
+                .write_all(&record(index, self.last_segment, None))
+                .is_err();
             if !self.has_failed {
                 index.extents.drain(..index.extents.len() - 1);
                 index.changes.clear();
+                self.last_segment = index.segments.len() - 1;
             }
         }
     }
@@ -111,7 +118,7 @@ impl IndexLog {
         let _ = file.rewind().and_then(|()| file.read_to_end(&mut bytes));
         let index = join(parse(&bytes).unwrap_or_default().0, rest);
         let emptied = file.set_len(0).and_then(|()| file.rewind());
-        let _ = emptied.and_then(|()| file.write_all(&record(&index, modified)));
+        let _ = emptied.and_then(|()| file.write_all(&record(&index, 0, modified)));
         index
     }
 }
@@ -131,10 +138,11 @@ fn nanos(time: Option<SystemTime>) -> u64 {
     since.map_or(0, |since| since.as_nanos() as u64)
 }
 
-fn record(index: &Index, modified: Option<SystemTime>) -> Vec<u8> {
+/// All of `index` but the segments before position `first`.
+fn record(index: &Index, first: usize, modified: Option<SystemTime>) -> Vec<u8> {
     let mut words = vec![VERSION, nanos(modified), index.size.unwrap_or(NONE)];
-    words.push(index.segments.len() as u64);
-    for (position, one) in index.segments.iter().enumerate() {
+    words.extend([first, index.segments.len() - first].map(|count| count as u64));
+    for (position, one) in (first..).zip(&index.segments[first..]) {
         let cause = BREAKS.iter().position(|&cause| Some(cause) == one.cause);
         words.extend([cause.map_or(NONE, |cause| cause as u64), one.run as u64]);
         words.extend([one.run_id, one.cadence.tick_den()].map(u64::from));
@@ -190,12 +198,11 @@ fn damage_words(damage: Option<Damage>) -> [u64; 3] {
 /// The index in the sound records at the start of `bytes`, and its stream's time in nanoseconds.
 fn parse(bytes: &[u8]) -> Option<(Index, u64)> {
     let mut file = Words(bytes.as_chunks().0);
-    let mut whole: Option<(Index, u64)> = None;
-    while let Some((index, written)) = file.record().and_then(|mut record| record.index()) {
-        let earlier = whole.map(|(earlier, _)| earlier).unwrap_or_default();
-        whole = Some((join(earlier, index), written));
+    let (mut index, mut written) = (Index::default(), None);
+    while let Some(mut record) = file.record() {
+        written = Some(record.add_to(&mut index)?);
     }
-    whole
+    Some((index, written?))
 }
 
 struct Words<'a>(&'a [[u8; 8]]);
@@ -220,26 +227,27 @@ impl Words<'_> {
             .then_some(Self(record))
     }
 
-    fn index(&mut self) -> Option<(Index, u64)> {
-        let [VERSION, written, size] = self.take()? else {
+    /// Adds this record to the index of the earlier ones, and gives its stream's time.
+    fn add_to(&mut self, index: &mut Index) -> Option<u64> {
+        let [VERSION, written, size, first] = self.take()? else {
             return None;
         };
-        let mut index = Index {
-            size: (size != NONE).then_some(size),
-            ..Index::default()
-        };
-        self.list(|words| words.segment(&mut index))?;
+        index.size = (size != NONE).then_some(size);
+        index.segments.truncate(first as usize);
+        while index.misshapen.pop_if(|at| *at >= first as usize).is_some() {}
+        self.list(|words| words.segment(index))?;
         index.tail = self.list(|words| words.damage()?)?;
-        index.extents = self.list(Self::extent)?;
-        index.changes = self.list(|words| {
+        index.extents.pop();
+        index.extents.extend(self.list(Self::extent)?);
+        index.changes.extend(self.list(|words| {
             let [both, tick] = words.take()?;
             Some(Change {
                 segment: (both >> 16) as usize,
                 tick: tick.cast_signed(),
                 levels: both as u16,
             })
-        })?;
-        Some((index, written))
+        })?);
+        Some(written)
     }
 
     fn segment(&mut self, index: &mut Index) -> Option<()> {
@@ -337,4 +345,34 @@ fn is_plausible(index: &Index, size: u64) -> bool {
     (ends_right || index.segments.is_empty() && index.extents.is_empty())
         && index.changes.is_sorted_by_key(|change| change.segment)
         && (index.changes.last()).is_none_or(|last| last.segment < index.segments.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::contract::Stream;
+    use crate::store::host_decoder;
+    use crate::timeline::Indexer;
+
+    #[test]
+    fn a_log_of_many_segments_grows_in_proportion_and_reads_back_whole() {
+        let run = include_bytes!("../../tests/record/version-1/digital.kdi");
+        let folder = tempfile::tempdir().unwrap();
+        let stream = folder.path().join("digital.kdi");
+        let mut log = IndexLog::create(&stream);
+        let [mut logged, mut whole] = [Stream::Digital; 2].map(Indexer::new);
+        for _ in 0..50 {
+            let (mut decoder, mut bytes) = (host_decoder(), &run[..]);
+            while let Some(event) = decoder.decode(&mut bytes, usize::MAX) {
+                logged.add(event);
+                whole.add(event);
+            }
+            log.append(&mut logged.index);
+        }
+        let (file, whole) = (fs::read(index_path(&stream)).unwrap(), whole.into_index());
+        assert_eq!(whole.segments.len(), 50);
+        assert!(file.len() < 3 * record(&whole, 0, None).len());
+        assert_eq!(parse(&file).unwrap().0, whole);
+        assert_eq!(log.finish(logged.into_index(), None), whole);
+    }
 }

@@ -16,11 +16,11 @@ pub struct Edge {
     pub line: u8,
     /// Whether it went from 0 to 1.
     pub rising: bool,
-    /// Whether it was not seen, but stands for a line that is high at the start or the end.
+    /// Whether it was added because the line is high at the segment's start or end.
     pub implied: bool,
 }
 
-/// A line's time at 1.
+/// The time from a line's rise to its fall.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pulse {
     /// Where it begins.

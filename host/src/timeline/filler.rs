@@ -6,7 +6,8 @@ use crate::signal::{Break, Segment, ticks_in};
 /// A longer gap is not filled.
 pub(super) const MAX_GAP_TICKS: i64 = 10 * TICKS_PER_SECOND as i64;
 
-/// In frames of up to 16 lanes. It is more than the longest gap at 32 lanes.
+/// The filler that any stream may have, in frames of up to 16 lanes. Wider frames count double or
+/// more. It covers a gap of 10 s at 32 lanes.
 const FIRST_ALLOWANCE: u64 = 1 << 20;
 /// Each real frame earns this many more. The worst known link delivers one frame in 20.
 const FILLER_FOR_A_FRAME: u64 = 32;

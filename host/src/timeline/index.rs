@@ -39,13 +39,13 @@ pub(crate) struct Extent {
     pub tick: i64,
     pub last_tick: i64,
     pub bad_timestamps: bool,
-    /// What came just before them.
+    /// The frames lost, the flag and the damage just before the first frame.
     pub lost: u64,
     pub words_dropped: bool,
     pub damage: Option<Damage>,
-    /// The state after the first, from which a read can go on: the timeline's allowance, and the
-    /// timestamp by which the decoder tells a repeated `first_of_run`.
+    /// The timeline's allowance after the first frame, for a read that begins here.
     pub allowance: Allowance,
+    /// The timestamp of the run's `first_of_run` frame, by which the decoder rejects a repeat.
     pub announced: Option<u64>,
 }
 
@@ -74,7 +74,7 @@ impl Extent {
         i128::from(ticks_between(due as u64, timestamp).abs()) <= span / steps
     }
 
-    /// Whether something is wrong before it that no count of lost frames tells.
+    /// Whether damaged bytes come before it, or a drop that the timestamps do not show.
     pub(super) fn follows_damage(&self) -> bool {
         self.damage.is_some() || self.words_dropped && self.lost == 0
     }

@@ -23,7 +23,7 @@ pub enum LineEvent {
         lane: LaneId,
         /// Whether it went from 0 to 1.
         rising: bool,
-        /// Whether it was not seen, but stands for a line that is high at the start or the end.
+        /// Whether it was added because the line is high at the segment's start or end.
         implied: bool,
     },
     /// The levels are unknown, because digital frames were lost or do not cover the samples. That
@@ -61,7 +61,7 @@ pub(super) fn find(
     let (segments, verdict) = (&summary.segments, &mut summary.verdict);
     let mut all = Vec::new();
     for (segment, &(position, is_cut)) in segments.iter().zip(origins) {
-        let span = segment.first_tick..segment.tick_of(segment.samples);
+        let span = segment.first_tick..segment.end_tick();
         let partner = partners[position].as_ref();
         let partner = partner.filter(|one| digital.is_readable(one.positions.start));
         let straight = partner.and_then(|one| {
@@ -136,11 +136,9 @@ pub(super) fn find(
 
 fn judge(verdict: &mut Verdict, extent: &Extent, begins_inside: bool) {
     verdict.damaged |= begins_inside && extent.follows_damage();
-    verdict.bad_timestamps += if extent.bad_timestamps {
-        extent.frames
-    } else {
-        0
-    };
+    if extent.bad_timestamps {
+        verdict.bad_timestamps += extent.frames;
+    }
 }
 
 /// Finds the events of one segment. Its ticks are those of the samples.
@@ -150,7 +148,7 @@ struct Finder<'a> {
     /// The time of the samples, which the digital stream should cover.
     span: Range<i64>,
     last_sample: i64,
-    /// The time whose losses belong to this segment. Its edges do from the first sample on.
+    /// The time whose digital losses count for this segment. Its edges count from `span.start` on.
     counted: Range<i64>,
     events: Vec<LineEvent>,
     levels: u16,

@@ -22,5 +22,5 @@ pub use lines::LineEvent;
 pub use machine::Timeline;
 pub(crate) use pairing::partners;
 pub use place::{Damage, Fault, Place};
-pub(crate) use summary::Window;
 pub use summary::{Gap, Summary};
+pub(crate) use summary::{Horizon, Window};

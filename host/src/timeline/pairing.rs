@@ -20,16 +20,17 @@ use crate::signal::{Segment, tick_near, ticks_in};
 
 /// The two streams of a recording start within this time of each other.
 const START_SLACK_TICKS: u64 = TICKS_PER_SECOND;
-/// A step back in the samples is looked for among so many of the digital stream's.
+/// A step back in the samples is compared with at most this many in the digital stream.
 const MAX_STEPS_SEARCHED: usize = 64;
 
 /// The digital segments for one segment of the samples.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub(crate) struct Partner {
     pub positions: Range<usize>,
-    /// What to add to their ticks for those of the samples.
+    /// What to add to their ticks to put them on the timebase of the samples.
     pub shift: i64,
-    /// Samples on another timebase have them too, so each takes only its own time.
+    /// Another segment, after a step back in time, has the same partner. Each then takes only the
+    /// edges in its own time.
     pub is_shared: bool,
 }
 
@@ -40,19 +41,20 @@ pub(crate) fn partners(samples: &[Segment], digital: &[Segment]) -> Vec<Option<P
     let stretches: BTreeMap<_, _> = stretches_of(digital).collect();
     let mut partners = vec![None; samples.len()];
     let mut users = HashMap::new();
+    let steps = Vec::from_iter(steps_back(digital, 0..digital.len()));
     for ((run_id, lap), own) in stretches_of(samples) {
         let Some((_, theirs)) = stretches.range((run_id, 0)..=(run_id, lap)).next_back() else {
             continue;
         };
-        for (own, theirs) in split_at_joins((samples, own), (digital, theirs.clone())) {
-            let tick = digital[theirs.start].first_tick;
-            for position in own {
+        for (own, theirs) in split_at_joins((samples, own), (digital, theirs.clone()), &steps) {
+            let shifts = shifts(&samples[own.clone()], digital[theirs.start].first_tick);
+            for (position, shift) in own.zip(shifts) {
                 let segment = &samples[position];
                 let user = users.entry(theirs.start).or_insert(Some(segment.run));
                 user.take_if(|run| *run != segment.run);
                 partners[position] = Some(Partner {
                     positions: theirs.clone(),
-                    shift: tick_near(segment.first_tick, tick as u64).saturating_sub(tick),
+                    shift: shift.saturating_neg(),
                     is_shared: false,
                 });
             }
@@ -62,6 +64,20 @@ pub(crate) fn partners(samples: &[Segment], digital: &[Segment]) -> Vec<Option<P
         partner.is_shared = users[&partner.positions.start].is_none();
     }
     partners
+}
+
+/// What to add to each segment's ticks to put them all on one timebase, which begins near `start`.
+///
+/// Timestamps wrap every 32 days, so the lengths of the earlier segments say which lap is meant.
+fn shifts(segments: &[Segment], start: i64) -> impl Iterator<Item = i64> {
+    let (mut due, mut run, mut shift) = (start, None, 0);
+    segments.iter().map(move |one| {
+        if run.replace(one.run) != Some(one.run) {
+            shift = tick_near(due, one.first_tick as u64).saturating_sub(one.first_tick);
+        }
+        due = due.saturating_add(ticks_in(one.cadence, one.samples));
+        shift
+    })
 }
 
 /// Each stretch with one `run_id`: that id, how many earlier stretches had it, and its positions.
@@ -75,19 +91,23 @@ fn stretches_of(segments: &[Segment]) -> impl Iterator<Item = ((u16, usize), Ran
     })
 }
 
-/// Cuts a stretch of each stream wherever time goes back alike in both.
+/// Cuts a stretch of each stream wherever time goes back alike in both. `steps` has the positions
+/// at which it does so in all of `digital`.
 fn split_at_joins(
     (samples, mut own): (&[Segment], Range<usize>),
     (digital, mut theirs): (&[Segment], Range<usize>),
+    steps: &[usize],
 ) -> Vec<(Range<usize>, Range<usize>)> {
     let near = samples[own.start].first_tick;
-    let steps = Vec::from_iter(steps_back(digital, theirs.clone(), near));
-    let (mut steps, mut pairs) = (&steps[..], Vec::new());
-    for (position, repeated) in steps_back(samples, own.clone(), near) {
-        let mut searched = steps.iter().take(MAX_STEPS_SEARCHED);
-        if let Some(found) = searched.position(|(_, other)| are_alike(&repeated, other)) {
-            pairs.push((own.start..position, theirs.start..steps[found].0));
-            (own.start, theirs.start) = (position, steps[found].0);
+    let before = |position| steps.partition_point(|&step| step < position);
+    let mut steps = &steps[before(theirs.start + 1)..before(theirs.end)];
+    let mut pairs = Vec::new();
+    for position in steps_back(samples, own.clone()) {
+        let repeated = repeated_ticks(samples, position, near);
+        let is_alike = |&step: &usize| are_alike(&repeated, &repeated_ticks(digital, step, near));
+        if let Some(found) = steps.iter().take(MAX_STEPS_SEARCHED).position(is_alike) {
+            pairs.push((own.start..position, theirs.start..steps[found]));
+            (own.start, theirs.start) = (position, steps[found]);
             steps = &steps[found + 1..];
         }
     }
@@ -95,18 +115,15 @@ fn split_at_joins(
     pairs
 }
 
-/// The position of each segment at which time goes back, and the time that it goes back over.
-fn steps_back(
-    segments: &[Segment],
-    positions: Range<usize>,
-    near: i64,
-) -> impl Iterator<Item = (usize, Range<i64>)> {
-    positions.skip(1).filter_map(move |position| {
-        let (before, after) = (&segments[position - 1], &segments[position]);
-        let from = tick_near(near, after.first_tick as u64);
-        let to = tick_near(from, before.tick_of(before.samples) as u64);
-        (before.run != after.run).then_some((position, from..to))
-    })
+/// The positions of the segments that do not go on from the time of the one before.
+fn steps_back(segments: &[Segment], positions: Range<usize>) -> impl Iterator<Item = usize> {
+    (positions.skip(1)).filter(|&at| segments[at - 1].run != segments[at].run)
+}
+
+/// The time that the step back at `position` goes over again.
+fn repeated_ticks(segments: &[Segment], position: usize, near: i64) -> Range<i64> {
+    let from = tick_near(near, segments[position].first_tick as u64);
+    from..tick_near(from, segments[position - 1].end_tick() as u64)
 }
 
 fn are_alike(a: &Range<i64>, b: &Range<i64>) -> bool {
@@ -123,15 +140,19 @@ pub(super) fn straightened(digital: &Index, positions: Range<usize>) -> Option<I
     if first.run == digital.segments[positions.end - 1].run {
         return None;
     }
-    let mut extents = Vec::from_iter(digital.extents_of(positions));
+    let shifts = Vec::from_iter(shifts(
+        &digital.segments[positions.clone()],
+        first.first_tick,
+    ));
+    let mut extents = Vec::from_iter(digital.extents_of(positions.clone()));
     extents.sort_by_key(|extent| std::cmp::Reverse(extent.frames));
     // By its first tick: the end of each piece, its extent, and what was added to that one's ticks.
     let mut pieces: BTreeMap<i64, (i64, &Extent, i64)> = BTreeMap::new();
     for extent in extents {
-        let shift = tick_near(first.first_tick, extent.tick as u64).saturating_sub(extent.tick);
+        let shift = shifts[extent.segment - positions.start];
         let period = ticks_in(digital.segments[extent.segment].cadence, 1);
         let mut from = extent.tick.saturating_add(shift);
-        let mut to = extent.last_tick.saturating_add(shift + period);
+        let mut to = (extent.last_tick.saturating_add(shift)).saturating_add(period);
         // A longer extent cannot lie inside this one, so only its two ends can be taken.
         let before = pieces.range(..=from).next_back();
         from = before.map_or(from, |(_, &(end, ..))| from.max(end));

@@ -7,9 +7,9 @@ use crate::stream::Continuity;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Place {
-    /// Where the first begins in the stream.
+    /// The byte offset of the first frame in the stream.
     pub offset: u64,
-    /// Its number in its segment.
+    /// That frame's number in its segment.
     pub sample: u64,
     /// Its time, or the time at which it was due if its timestamp is false.
     pub tick: i64,
@@ -17,13 +17,14 @@ pub struct Place {
     pub begins_segment: bool,
     /// Its layout is not that of the frame before.
     pub layout_changed: bool,
-    /// Its timestamp is false. Such a frame comes alone.
+    /// Its timestamp is false. It is then the only frame of its block.
     pub bad_timestamp: bool,
     /// The frames lost just before it, and what else happened there.
     pub continuity: Continuity,
     /// The unusable bytes between it and the frame before.
     pub damage: Option<Damage>,
-    /// Its timestamp, true or false, wrapped around. The decoder then takes any `first_of_run`.
+    /// Its timestamp, true or false, wrapped around. After that, the decoder accepts a
+    /// `first_of_run` flag at any time.
     pub(super) timestamp_wrapped: bool,
 }
 
@@ -42,7 +43,7 @@ impl Place {
 pub struct Damage {
     /// Where they begin in the stream.
     pub offset: u64,
-    /// How many they are.
+    /// The number of bytes.
     pub bytes: u64,
     /// What is wrong with the first of them.
     pub fault: Fault,

@@ -6,15 +6,36 @@ use std::ops::Range;
 use super::lines::{self, LineEvent};
 use super::{Extent, Index};
 use crate::frame::LaneId;
-use crate::signal::{Segment, Verdict, tick_near};
+use crate::signal::{Segment, Verdict, tick_near, ticks_in};
 
 /// A stretch of a recording's time.
 #[derive(Clone, Debug)]
 pub(crate) struct Window {
     /// In ticks from the recording's first sample.
     pub ticks: Range<i64>,
-    /// While it is being written, the `run_id` and the tick at which its digital stream ends.
-    pub horizon: Option<(u16, i64)>,
+    /// Where the digital stream ends so far, if the recording is still being written.
+    pub horizon: Option<Horizon>,
+}
+
+/// The end of a growing digital stream. Later samples are left out until it covers them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Horizon {
+    run_id: u16,
+    tick: i64,
+    /// The ticks since the stream's first frame, which tell how often the timestamps have wrapped.
+    elapsed: i64,
+}
+
+impl Horizon {
+    pub(crate) fn of(digital: &Index) -> Option<Self> {
+        let (segment, extent) = (digital.segments.last()?, digital.extents.last()?);
+        let tick = (extent.last_tick).saturating_add(ticks_in(segment.cadence, 1));
+        Some(Self {
+            run_id: segment.run_id,
+            tick,
+            elapsed: segment.elapsed_at(tick),
+        })
+    }
 }
 
 impl Window {
@@ -22,14 +43,21 @@ impl Window {
 
     /// The numbers of the samples that lie inside, however long `segment` turns out to be.
     pub(crate) fn wanted(&self, segment: &Segment) -> Range<u64> {
-        let horizon = self.horizon.filter(|&(run_id, _)| run_id == segment.run_id);
-        let horizon = horizon.map_or(i64::MAX, |(_, tick)| {
-            tick_near(segment.first_tick, tick as u64)
+        let horizon = self.horizon.filter(|end| end.run_id == segment.run_id);
+        let horizon = horizon.map_or(i64::MAX, |end| {
+            tick_near(segment.tick_at(end.elapsed), end.tick as u64)
         });
         let end = segment.sample_from(segment.tick_at(self.ticks.end).min(horizon));
         segment
             .sample_from(segment.tick_at(self.ticks.start))
             .min(end)..end
+    }
+
+    /// The ticks from the first of these samples to the end of the last one that lies inside.
+    pub(crate) fn end_of(&self, samples: &Index) -> i64 {
+        samples.segments.last().map_or(0, |last| {
+            last.elapsed_at(last.tick_of(last.samples.min(self.wanted(last).end)))
+        })
     }
 
     /// The segment that begins at sample `first` of `whole`, and is the part's `index`th.
@@ -49,15 +77,16 @@ impl Window {
     }
 }
 
-/// Lost frames that keep their places in a segment.
+/// Frames in a row that were lost. Each keeps its place in the segment, and is filled with the last
+/// good frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Gap {
     /// The index of their segment.
     pub segment: usize,
-    /// The number in it of the first.
+    /// The number of the first lost sample in that segment.
     pub sample: u64,
-    /// How many they are.
+    /// The number of lost frames.
     pub frames: u64,
 }
 

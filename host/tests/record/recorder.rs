@@ -1,10 +1,10 @@
-//! The recorder and replay, through the library.
+//! The recorder, through the library.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kdi::acquire::{Lanes, Settings};
+use kdi::acquire::Lanes;
 use kdi::contract::Stream;
 use kdi::device::{Device, Options};
 use kdi::extract::{self, Order};
@@ -14,7 +14,7 @@ use kdi::stream::Event;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::{Capture, FRAME, PATIENCE, message, report_on, saved, version_1, wait_until};
+use crate::support::{PATIENCE, message, report_on, wait_until};
 
 /// The frames in [`options`]' 0.2 s.
 pub const FRAMES: u64 = 5926;
@@ -158,6 +158,10 @@ fn old_gateware_a_failed_rate_and_the_wrap_record_cleanly() {
 #[test]
 fn a_wild_timestamp_does_not_end_a_recording_early() {
     for faults in [
+        "wild=0+3,wild_by=-1h",
+        "wild=0+16,wild_by=-11s",
+        "wild=0+16",
+        "wild_digital=0+16,wild_by=-1h",
         "wild=100+1",
         "wild=100+3,wild_by=-5s",
         "wild=0.01,wild_by=random",
@@ -422,62 +426,6 @@ fn a_stop_a_drop_and_a_dropped_device_all_end_cleanly() {
         let report = report_on(&folder);
         assert!(!report.is_damaged() && !report.to_string().contains("not closed"));
     }
-}
-
-#[test]
-fn a_replay_records_again_to_the_same_bytes_damage_included() {
-    let (root, first) = new_folder();
-    let (_, device) = simulated("speed=max,corrupt=50+1,drop=99+3,drop_digital=7+1");
-    record(&device, &first, &options()).unwrap();
-    let replay = Device::open(&format!("replay:{}", first.display())).unwrap();
-    assert_eq!(replay.gateware_sha(), device.gateware_sha());
-    for name in ["second", "third"] {
-        let again = root.path().join(name);
-        let report = record(&replay, &again, &RecordOptions::default()).unwrap();
-        assert_eq!(report.samples().lost_frames, 4);
-        for file in ["samples.kdi", "digital.kdi"] {
-            assert!(fs::read(first.join(file)).unwrap() == fs::read(again.join(file)).unwrap());
-        }
-    }
-}
-
-#[test]
-fn a_replay_waits_for_a_slow_caller_and_ends_cleanly() {
-    let frames = (12 << 20) / FRAME;
-    let (_root, path) = saved(&Capture::new().frames(frames).bytes);
-    let device = Device::open(&format!("replay:{}", path.display())).unwrap();
-    let mut reader = device.start(Stream::Samples, &Settings::default()).unwrap();
-    wait_until(|| reader.handle().buffer_fill() > 0.5);
-    device.wait(Duration::from_millis(50)).unwrap();
-    while reader
-        .read_frames(1000, PATIENCE, |_| {})
-        .unwrap()
-        .is_some()
-    {}
-    assert!(reader.totals().is_clean());
-    assert_eq!(reader.totals().frames, frames as u64);
-}
-
-#[test]
-fn a_bare_capture_replays_on_its_own_stream_and_other_files_are_refused() {
-    for (file, stream) in [
-        ("samples.kdi", Stream::Samples),
-        ("digital.kdi", Stream::Digital),
-    ] {
-        let device = Device::open(&format!("replay:{}", version_1().join(file).display())).unwrap();
-        for started in Stream::ALL {
-            let mut reader = device.start(started, &Settings::default()).unwrap();
-            while reader
-                .read_frames(1000, PATIENCE, |_| {})
-                .unwrap()
-                .is_some()
-            {}
-            assert_eq!(reader.totals().frames > 0, started == stream);
-        }
-    }
-    let (_root, path) = saved(b"plain text");
-    let refusal = Device::open(&format!("replay:{}", path.display())).unwrap_err();
-    assert!(message(&refusal).contains("not KDI"));
 }
 
 #[test]

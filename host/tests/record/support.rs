@@ -132,7 +132,6 @@ pub fn report_on_bytes(bytes: &[u8]) -> StreamReport {
 }
 
 /// Far longer than anything takes, even on a loaded machine.
-#[cfg(feature = "sim")]
 pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(120);
 
 #[cfg(feature = "sim")]

@@ -11,7 +11,7 @@ use crate::signal::Segment;
 
 /// Over fewer seconds than this, jitter outweighs drift.
 const SHORTEST_DRIFT_SPAN: f64 = 10.0;
-/// A greater difference of rates is a host clock that was set, and no drift.
+/// If the two clocks' rates seem to differ by more than this, the host's clock was set.
 const MAX_DRIFT: f64 = 1e-3;
 
 /// The host's clock during a recording, for aligning video and task logs despite drift.
@@ -36,7 +36,11 @@ const RECORDING: usize = 0;
 const HOST: usize = 1;
 
 impl HostClock {
-    pub(super) fn read(path: Option<PathBuf>, segments: &[Segment]) -> Result<Option<Self>, Error> {
+    pub(super) fn read(
+        path: Option<PathBuf>,
+        segments: &[Segment],
+        placer: Placer,
+    ) -> Result<Option<Self>, Error> {
         let mut runs = BTreeMap::new();
         for segment in segments {
             runs.entry(segment.run).or_insert(Run {
@@ -44,10 +48,10 @@ impl HostClock {
                 pairs: Vec::new(),
             });
         }
-        let (placer, mut epoch) = (Placer::new(segments), None);
+        let mut epoch = None;
         log::read(path, |entry| {
             let host = seconds_between(*epoch.get_or_insert(entry.time), entry.time);
-            if let Some((segment, seconds)) = placer.place(entry.run_id, entry.tick) {
+            if let Some((segment, seconds)) = placer.place(&entry) {
                 runs.entry(segment.run)
                     .and_modify(|run| run.pairs.push([seconds, host]));
             }
@@ -114,7 +118,7 @@ impl Run {
     }
 }
 
-fn seconds_between(earlier: SystemTime, later: SystemTime) -> f64 {
+pub(super) fn seconds_between(earlier: SystemTime, later: SystemTime) -> f64 {
     match later.duration_since(earlier) {
         Ok(ahead) => ahead.as_secs_f64(),
         Err(behind) => -behind.duration().as_secs_f64(),

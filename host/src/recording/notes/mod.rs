@@ -13,18 +13,18 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 pub use host_clock::HostClock;
 pub use meta::{Meta, update_meta};
 pub(super) use writer::NoteWriter;
 
 use super::{Input, METADATA_FILE, Recording};
+use crate::contract::Stream;
 use crate::error::{Error, ErrorKind};
-use crate::frame::{Kind, LaneId};
+use crate::frame::LaneId;
 use crate::output;
 use crate::signal::{Mark, PlacedMark, Probe, Segment, lanes_of_mask};
-use crate::stream::Event;
 use placing::Placer;
 
 const MARKS_FILE: &str = "marks.jsonl";
@@ -36,9 +36,9 @@ pub(super) const FILES: [&str; 4] = [MARKS_FILE, CLOCK_FILE, META_FILE, PROBE_FI
 impl Input {
     /// The marks in order of time, placed among the recording's `segments`. A capture has none.
     pub fn marks(&self, segments: &[Segment]) -> Result<Vec<PlacedMark>, Error> {
-        let (placer, mut marks) = (Placer::new(segments), Vec::new());
+        let (placer, mut marks) = (self.placer(segments), Vec::new());
         log::read(self.note_path(MARKS_FILE), |entry| {
-            if let Some((segment, seconds)) = placer.place(entry.run_id, entry.tick) {
+            if let Some((segment, seconds)) = placer.place(&entry) {
                 let mark = Mark {
                     tick: entry.tick,
                     run_id: entry.run_id,
@@ -59,7 +59,7 @@ impl Input {
 
     /// The host's clock during the recording's `segments`, if the recorder kept it.
     pub fn host_clock(&self, segments: &[Segment]) -> Result<Option<HostClock>, Error> {
-        HostClock::read(self.note_path(CLOCK_FILE), segments)
+        HostClock::read(self.note_path(CLOCK_FILE), segments, self.placer(segments))
     }
 
     /// What the user has said about the experiment.
@@ -73,15 +73,17 @@ impl Input {
         self.note_path(PROBE_FILE).map(Probe::open).transpose()
     }
 
+    fn placer<'a>(&self, segments: &'a [Segment]) -> Placer<'a> {
+        Placer::new(
+            segments,
+            self.metadata().map_or(UNIX_EPOCH, |facts| facts.start_time),
+        )
+    }
+
     /// The lanes of the first frame, or those that were asked for if there is none yet.
     fn first_lanes(&self) -> Result<Vec<LaneId>, Error> {
-        let mut events = self.samples()?;
-        while let Some(event) = events.next_event(1)? {
-            if let Event::Frames(block) = event
-                && let Ok(section) = block.first().section(Kind::RHD_MATRIX)
-            {
-                return Ok(section.lane_ids().collect());
-            }
+        if let Some(layout) = self.samples()?.find_layout(Stream::Samples)? {
+            return Ok(layout.lane_ids);
         }
         let mask = self.metadata().and_then(|facts| facts.settings.lane_mask);
         Ok(lanes_of_mask(mask.unwrap_or(u32::MAX)))
@@ -156,13 +158,15 @@ fn replace(
     let replaced = edit(&path).and_then(|text| {
         let written = file
             .write_all(text.as_bytes())
-            .and_then(|()| crate::output::sync(&file));
+            .and_then(|()| output::sync(&file));
         drop(file);
         written
             .and_then(|()| fs::rename(&draft, &path))
             .map_err(Error::writing(&path))
     });
-    replaced.inspect_err(|_| drop(fs::remove_file(&draft)))
+    replaced.inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    output::sync_names(folder);
+    Ok(())
 }
 
 /// Creates `draft` once no other edit has it. One that nobody finishes was left by a killed process.

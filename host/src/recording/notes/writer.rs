@@ -34,7 +34,6 @@ impl NoteWriter {
         let (samples, folder) = (folder.file(Stream::Samples)?, folder.path());
         let mut writer = Self {
             journal,
-
             samples,
             marks: LogFile::create(&folder.join(MARKS_FILE))?,
             clock: LogFile::create(&folder.join(CLOCK_FILE))?,
