@@ -41,7 +41,7 @@ pub enum ErrorKind {
 #[derive(Debug)]
 pub struct Error {
     kind: ErrorKind,
-    /// `None` if the cause speaks for itself.
+    /// `None` if the cause's message is used.
     message: Option<String>,
     cause: Option<Cause>,
 }
@@ -56,7 +56,7 @@ impl Error {
         }
     }
 
-    /// An error that reads just as `cause` does.
+    /// An error whose message is that of `cause`.
     pub fn wrap(kind: ErrorKind, cause: impl Into<Cause>) -> Self {
         Self {
             kind,

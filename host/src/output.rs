@@ -36,7 +36,7 @@ impl Draft {
 /// Files and folders that appear together on [`commit`](Self::commit), and vanish if dropped.
 #[derive(Default)]
 pub(crate) struct Output {
-    /// It comes first, to let go of the drafts before they are removed.
+    /// Declared first, so that its thread ends before the drafts are removed.
     write_back: WriteBack,
     drafts: Vec<(Draft, PathBuf)>,
 }
@@ -69,8 +69,8 @@ impl Output {
         Ok(meanwhile)
     }
 
-    /// Gives everything its name, or nothing. The first draft is named last, so that its presence
-    /// vouches for the rest.
+    /// Gives everything its name, or nothing. The first draft is named last, so if it exists, all
+    /// the others do.
     pub(crate) fn commit(mut self) -> Result<(), Error> {
         let mut written_back = self.write_back.stop();
         for (draft, path) in &self.drafts {
@@ -213,6 +213,18 @@ pub(crate) fn read_small(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut file = File::open(path)?.take(limit as u64 + 1);
     file.read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// The text of a JSON file without its byte order mark, unless it is over `limit` or not UTF-8.
+pub(crate) fn json_text(bytes: &[u8], limit: usize) -> Result<&str, Error> {
+    if bytes.len() > limit {
+        let why = format_args!("it is larger than the limit of {limit} bytes");
+        return Err(Error::new(ErrorKind::Protocol, why));
+    }
+    let text = str::from_utf8(bytes).map_err(|why| {
+        Error::new(ErrorKind::Protocol, "it must be saved as UTF-8").caused_by(why)
+    })?;
+    Ok(text.trim_start_matches('\u{feff}'))
 }
 
 fn parent(path: &Path) -> &Path {

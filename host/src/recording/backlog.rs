@@ -10,12 +10,12 @@ use crate::store::host_decoder;
 use crate::stream::{Block, Event};
 
 /// The bytes of one read. Its *periods* are the frames lost before it, and then its own.
-pub(super) struct Piece {
+pub(super) struct HeldChunk {
     pub(super) bytes: Vec<u8>,
     pub(super) chunk: Chunk,
 }
 
-impl Piece {
+impl HeldChunk {
     fn periods(&self) -> u64 {
         self.chunk
             .lost
@@ -95,7 +95,7 @@ fn at_most(loss: Loss, mut frames: u64) -> Loss {
 
 #[derive(Default)]
 pub(super) struct Backlog {
-    pieces: VecDeque<Piece>,
+    pieces: VecDeque<HeldChunk>,
     /// The periods of the stream before the first piece.
     pub(super) skipped: u64,
     /// The frames in the pieces. Lost ones take no memory, and do not count.
@@ -104,7 +104,7 @@ pub(super) struct Backlog {
 
 impl Backlog {
     /// True if the earlier pieces were forgotten, because their ticks do not compare with its own.
-    pub(super) fn push(&mut self, piece: Piece) -> bool {
+    pub(super) fn push(&mut self, piece: HeldChunk) -> bool {
         let (continuity, tick) = (piece.chunk.continuity, piece.chunk.timestamp);
         let starts_over = self.pieces.front().is_some_and(|first| {
             continuity.new_run || (continuity.backwards && !first.begins_by(tick))
@@ -117,7 +117,7 @@ impl Backlog {
         starts_over
     }
 
-    pub(super) fn pieces(&self) -> impl Iterator<Item = &Piece> {
+    pub(super) fn pieces(&self) -> impl Iterator<Item = &HeldChunk> {
         self.pieces.iter()
     }
 
@@ -181,7 +181,7 @@ impl Backlog {
     }
 
     /// The pieces that hold the first `periods`.
-    pub(super) fn into_pieces(self, mut periods: u64) -> impl Iterator<Item = Piece> {
+    pub(super) fn into_pieces(self, mut periods: u64) -> impl Iterator<Item = HeldChunk> {
         self.pieces.into_iter().map_while(move |mut piece| {
             piece.cut(0..Some(periods).filter(|&periods| periods > 0)?);
             periods -= piece.periods();

@@ -16,7 +16,7 @@ const MARGIN_TICKS: i64 = TICKS_PER_SECOND as i64 / 100;
 /// Where a recording is to begin.
 #[derive(Clone, Copy)]
 pub(super) struct Cue {
-    /// The line whose edge is the event. Otherwise `asked_at` is.
+    /// The line whose rising edge the recording begins at. Without one, it begins at `asked_at`.
     pub trigger: Option<u8>,
     /// The device's time when the recorder was asked for, if its stream was running by then.
     pub asked_at: Option<u64>,
@@ -28,9 +28,11 @@ pub(super) struct Beginning {
     pub digital: Backlog,
     /// The time of the first sample that was not lost, from which a recording's seconds count.
     pub tick: u64,
+    /// The time of the trigger's edge, or of the call.
     pub event: u64,
-    /// The seconds from the first digital frame to the first period, and from that to the event.
+    /// The seconds by which the digital stream begins before the samples.
     pub digital_lead: f64,
+    /// The seconds from the first sample, even if that was lost, to the event.
     pub pre_roll: f64,
 }
 
@@ -160,8 +162,8 @@ impl Turns {
             self.in_a_row = 0;
         }
         self.in_a_row += 1;
-        // The other may be ahead only by false timestamps, which its next frames would put right.
-        // After a true gap it must not get further ahead, so it is read ever more rarely.
+        // The stream that is ahead may only have false timestamps, which its next frames would
+        // correct. So it is read too, but only on turns 4, 8, 16 and so on, in case it truly is ahead.
         is_behind != (self.in_a_row >= 4 && self.in_a_row.is_power_of_two())
     }
 }

@@ -45,7 +45,6 @@ pub(super) struct Folder {
     is_new: bool,
     packing: Packing,
     streams: Vec<Arc<File>>,
-
     reserve: Option<File>,
     lock: Option<RecorderLock>,
     /// The text of the last `recording.json`, and when that file was last seen.
@@ -54,8 +53,7 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    /// Fails unless `path` is free or an empty folder.
-    pub(super) fn check_free(path: &Path) -> Result<(), Error> {
+    pub(super) fn check_new_or_empty(path: &Path) -> Result<(), Error> {
         if path.as_os_str().is_empty() {
             return Err(Error::argument("a recording's folder needs a name"));
         }
@@ -85,7 +83,6 @@ impl Folder {
             is_new: !path.exists(),
             packing: metadata.packing(),
             streams: Vec::new(),
-
             reserve: None,
             lock: None,
             description: String::new(),
@@ -329,7 +326,7 @@ pub(super) fn is_at(file: &File, path: &Path) -> io::Result<bool> {
     Ok((before.len()..=after.len()).contains(&named.len()))
 }
 
-/// Windows needs none, since it renames no folder that has open files.
+/// Where an open folder is now. Windows does not need this: it cannot rename one with open files.
 fn present_path(_folder: &File) -> Option<PathBuf> {
     #[cfg(target_os = "linux")]
     return fs::read_link(format!(

@@ -55,9 +55,9 @@ pub enum Ending {
     Closed,
     /// It is still being written.
     Growing,
-    /// An error ended it, which its metadata has.
+    /// An error ended it. [`End::error`](super::End::error) has the message.
     Failed,
-    /// Its recorder died, or the power did.
+    /// Its recorder was killed, or the power was cut.
     Killed,
 }
 

@@ -1,4 +1,4 @@
-//! Ends the digital stream of a recording that has a length along with its samples.
+//! Ends both streams together when a recording has reached its length.
 
 use std::time::Duration;
 
@@ -26,7 +26,8 @@ pub(super) fn limit(samples: &mut Track, digital: &mut Track, frames: u64) {
     digital.reader.limit(digital.frames_in(length + lead));
 }
 
-/// Writes the first frames, within `length`. It gives the tick reached, and the seconds until then.
+/// Writes the first frames, but no more than `length` seconds. It gives the tick after them, and the
+/// seconds that they cover.
 fn settle(track: &mut Track, length: f64) -> Option<(u64, f64)> {
     let wanted = track.frames_in(length).min(SETTLING_FRAMES);
     while let missing @ 1.. = wanted.saturating_sub(track.periods()) {

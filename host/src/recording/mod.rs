@@ -31,6 +31,7 @@ mod stream_writer;
 mod survey;
 mod track;
 mod trigger;
+mod upkeep;
 
 pub use convert::{
     compress, compress_in_place, compress_to_writer, decompress, decompress_to_writer,

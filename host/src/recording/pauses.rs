@@ -1,7 +1,7 @@
 //! Notices when this whole process was not running: stopped, swapped out or suspended.
 //!
-//! A thread that does nothing but sleep is the witness, since the others may be held up by the link
-//! or the disk.
+//! A thread that only sleeps measures how late it wakes. The other threads cannot tell, since the
+//! link or the disk may hold them up.
 
 use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -27,7 +27,7 @@ struct State {
 }
 
 impl State {
-    /// A pause that is just over counts before the witness has woken.
+    /// Any thread may call this, so that a pause counts even before the sleeping one has woken.
     fn note_oversleep(&mut self) {
         self.recent
             .take_if(|(_, ended)| ended.elapsed() > REMEMBERED_FOR);

@@ -30,13 +30,13 @@ pub struct RecordOptions {
     /// far as the buffer fills.
     pub buffer: Duration,
     /// Compresses both streams without loss, to under half their size. A killed process then loses
-    /// up to 0.3 s, and those who follow the files see them that much later.
+    /// up to 0.3 s, and a reader of the growing recording sees frames that much later.
     pub compress: bool,
     /// Waits for a rising edge on this digital line, counted from 1. The line must be an input, as
     /// [`ttl_slots`](Self::ttl_slots) makes lines `2 * slot + 1` and `2 * slot + 2`.
     pub trigger: Option<u8>,
-    /// Begins this long before the trigger, or else before the call. The latter needs running
-    /// streams that keep a [`history`](crate::Settings::history).
+    /// Begins this long before the trigger. Without a trigger it begins this long before the call,
+    /// which needs running streams that keep a [`history`](crate::Settings::history).
     pub pre_roll: Duration,
     /// What to say about the experiment. [`update_meta`](super::update_meta) can add to it later.
     pub meta: Meta,
@@ -98,9 +98,9 @@ impl Recorder {
         options: &RecordOptions,
     ) -> Result<Self, Error> {
         let session = start::begin(device, folder.as_ref(), options)?;
-        let shared = session.keeper.shared.clone();
+        let shared = session.upkeep.shared.clone();
         let layout = session.samples.reader.layout().clone();
-        let settings = session.keeper.metadata.settings.clone();
+        let settings = session.upkeep.metadata.settings.clone();
         let journal = device.journal().clone();
         journal.enlist(Arc::downgrade(&shared) as _);
         let ending = EndNotice(shared.clone());
@@ -181,7 +181,7 @@ impl Recorder {
     }
 }
 
-/// Wakes those who wait for the end, however the thread ends.
+/// Wakes the callers of [`Recorder::wait`] when the thread ends, even by a panic.
 struct EndNotice(Arc<Shared>);
 
 impl Drop for EndNotice {

@@ -2,65 +2,44 @@
 //!
 //! The device's thread fills the host's buffer meanwhile, so a slow write or sync loses nothing.
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{Scope, ScopedJoinHandle};
-use std::time::{Duration, Instant};
-use std::{io, mem, panic, thread};
+use std::time::Duration;
+use std::{io, panic, thread};
 
-use super::beginning::{Beginning, Cue};
-use super::disk::Usage;
+use super::beginning::Cue;
 use super::findings::Findings;
-use super::folder::{Folder, Syncer};
+use super::folder::Syncer;
 use super::length::{end_digital_soon, limit};
 use super::notes::NoteWriter;
 use super::status::Shared;
 use super::track::Track;
-use super::{End, Ending, Input, Metadata, Report};
-use crate::device::{Enrolment, FolderId, Journal, Scribe, lock};
+use super::upkeep::Upkeep;
+use super::{End, Ending, Input, Report};
+use crate::device::{Scribe, lock};
 use crate::error::{Error, ErrorKind, explain};
-use crate::frame::ticks_between;
-use crate::signal::seconds;
 use crate::timeline::Window;
 
 /// The rest between syncs. With the sync itself it bounds what a power cut loses.
 const SYNC_EVERY: Duration = Duration::from_millis(250);
-/// How often the folder and the disk are looked at.
-const CHECK_EVERY: Duration = Duration::from_millis(250);
-const CHECKS_A_CLOCK_PAIR: u64 = 4;
 
 pub(super) struct Session {
     pub(super) samples: Track,
     pub(super) digital: Track,
     /// `None` if the recording begins with its streams.
     pub(super) cue: Option<Cue>,
-    pub(super) keeper: Keeper,
-}
-
-/// Looks after all of a recording but its streams.
-pub(super) struct Keeper {
-    pub(super) folder: Folder,
-    pub(super) metadata: Metadata,
-    pub(super) shared: Arc<Shared>,
-    pub(super) journal: Arc<Journal>,
-    pub(super) checked: Instant,
-    pub(super) checks: u64,
-    pub(super) has_told_half_scale: bool,
-    /// Why the recording is not whole, if it goes on and its frames cannot show that.
-    pub(super) flaw: Option<String>,
-    pub(super) enrolment: Option<Box<dyn Enrolment>>,
-    pub(super) error: Option<Error>,
+    pub(super) upkeep: Upkeep,
 }
 
 impl Session {
     pub(super) fn run(mut self) -> Result<Report, Error> {
-        let shared = &*self.keeper.shared.clone();
-        let syncer = self.keeper.folder.syncer();
+        let shared = &*self.upkeep.shared.clone();
+        let syncer = self.upkeep.folder.syncer();
         let mut has_begun = false;
         let synced = thread::scope(|scope| {
             let ((syncing, copied), (watching, watched)) = (mpsc::channel(), mpsc::channel());
             let syncer = spawn(scope, "kdi-sync", || keep_syncing(&syncer, copied, shared))?;
-            if self.keeper.journal.is_real_time() {
+            if self.upkeep.journal.is_real_time() {
                 spawn(scope, "kdi-pauses", || shared.pauses.watch(watched))?;
             }
             has_begun = self.begin();
@@ -75,21 +54,21 @@ impl Session {
         let errors = [
             &mut self.samples.error,
             &mut self.digital.error,
-            &mut self.keeper.error,
+            &mut self.upkeep.error,
         ];
         let failure = errors.into_iter().find_map(Option::take).or(synced.err());
         if has_begun {
-            let failure = failure.or_else(|| self.blame_owner().err());
+            let failure = failure.or_else(|| self.check_owner().err());
             return self.close(failure, &syncer);
         }
         let Self {
             samples,
             digital,
-            keeper,
+            upkeep,
             cue,
         } = self;
         drop((samples, digital, syncer, lock(&shared.notes).take()));
-        keeper.folder.discard();
+        upkeep.folder.discard();
         let why = match cue.and_then(|cue| cue.trigger) {
             Some(line) => {
                 format!("nothing was recorded, as no rising edge had come on line {line}")
@@ -102,16 +81,16 @@ impl Session {
         })
     }
 
-    /// Tells if an attached recording ended with its owner's streams. That is an error if it had a
-    /// length to reach.
-    fn blame_owner(&self) -> Result<(), Error> {
-        let shared = &self.keeper.shared;
+    /// Warns if an attached recording ended because the device's owner stopped its streams. That is
+    /// an error if the recording had a length to reach.
+    fn check_owner(&self) -> Result<(), Error> {
+        let shared = &self.upkeep.shared;
         let is_own_end = lock(&shared.published).is_asked_to_stop || self.samples.was_closed;
         if !shared.is_attached || is_own_end || self.has_its_length() {
             return Ok(());
         }
         let why = "the program that has the device stopped acquiring";
-        match self.keeper.metadata.settings.seconds {
+        match self.upkeep.metadata.settings.seconds {
             Some(length) => Err(Error::new(
                 ErrorKind::Disconnected,
                 format!("{why} before the {length} s were over"),
@@ -124,7 +103,7 @@ impl Session {
     }
 
     fn has_its_length(&self) -> bool {
-        let length = self.keeper.metadata.settings.seconds;
+        let length = self.upkeep.metadata.settings.seconds;
         length.is_some_and(|length| self.samples.periods() >= self.samples.frames_in(length))
     }
 
@@ -133,10 +112,10 @@ impl Session {
         let Self {
             samples,
             digital,
-            keeper,
+            upkeep,
             ..
         } = self;
-        let frames = keeper
+        let frames = upkeep
             .metadata
             .settings
             .seconds
@@ -147,22 +126,22 @@ impl Session {
                 .for_each(|frames| limit(samples, digital, frames));
             return true;
         };
-        let Some(beginning) = cue.find(samples, digital, |a, b| keeper.attend(a, b)) else {
+        let Some(beginning) = cue.find(samples, digital, |a, b| upkeep.attend(a, b)) else {
             return false;
         };
-        keeper.note_beginning(cue, &beginning);
+        upkeep.note_beginning(cue, &beginning);
         let covering =
             |frames| digital.frames_in(frames as f64 / samples.rate_hz() + beginning.digital_lead);
         let digital_frames = frames.map(covering);
         digital.begin_with(beginning.digital, digital_frames);
         samples.begin_with(beginning.samples, frames);
-        keeper.attend(samples, digital);
-        lock(&keeper.shared.published).is_waiting = false;
+        upkeep.attend(samples, digital);
+        lock(&upkeep.shared.published).is_waiting = false;
         true
     }
 
-    /// One thread serves both streams, and waits for only one. Were it to wait for each, a link on
-    /// virtual time would run ahead for one and overflow the other.
+    /// One thread serves both streams, and waits only for the samples while they last. If it waited
+    /// for each in turn, a simulator on virtual time would overflow the other stream meanwhile.
     fn copy(&mut self) {
         while !(self.samples.has_ended && self.digital.has_ended) {
             if self.has_its_length() {
@@ -179,15 +158,15 @@ impl Session {
             {}
             digital.flush_if_due();
             samples.flush_if_due();
-            self.keeper.attend(samples, digital);
+            self.upkeep.attend(samples, digital);
         }
         self.digital.finish();
         self.samples.finish();
-        self.keeper.attend(&self.samples, &self.digital);
+        self.upkeep.attend(&self.samples, &self.digital);
     }
 
     fn close(self, failure: Option<Error>, syncer: &Syncer) -> Result<Report, Error> {
-        let Keeper {
+        let Upkeep {
             mut folder,
             mut metadata,
             shared,
@@ -195,7 +174,7 @@ impl Session {
             // The owner lists the recording until its folder is closed.
             mut enrolment,
             ..
-        } = self.keeper;
+        } = self.upkeep;
         if let Some((enrolment, mut progress)) = enrolment.as_mut().zip(shared.progress()) {
             progress.is_closing = true;
             let _ = enrolment.report(progress);
@@ -242,7 +221,7 @@ impl Session {
             .close(&metadata)
             .map(|warning| warning.map(|one| shared.warn(one)));
         lock(&shared.published).folder = folder.path().to_owned();
-        // Notes that a user has spoilt meanwhile do not make the recording a failure.
+        // Marks or metadata that a user has broken meanwhile do not make the recording a failure.
         let input = Input::open(folder.path()).ok();
         let tell =
             |error: Error| shared.warn(format!("the recording is saved, but {}", explain(&error)));
@@ -263,109 +242,6 @@ impl Session {
                 folder.path().display()
             ))),
         }
-    }
-}
-
-impl Keeper {
-    /// Publishes the counts, does what is due, and stops both streams once anything has failed.
-    pub(super) fn attend(&mut self, samples: &Track, digital: &Track) {
-        let mut published = lock(&self.shared.published);
-        (published.samples, published.digital) = (samples.counts, digital.counts);
-        published.bytes = samples.writer.bytes() + digital.writer.bytes();
-        published.ttl_edges = digital.writer.edges();
-        drop(published);
-        if let Some(fault) = &samples.scale_watch.found
-            && !mem::replace(&mut self.has_told_half_scale, true)
-        {
-            self.shared.warn(fault.to_string());
-        }
-        if self.error.is_none() {
-            self.error = self.do_what_is_due(samples, digital).err();
-        }
-        if samples.error.is_some() || digital.error.is_some() || self.error.is_some() {
-            self.shared.stop();
-        }
-    }
-
-    fn do_what_is_due(&mut self, samples: &Track, digital: &Track) -> Result<(), Error> {
-        self.shared
-            .write_marks()
-            .map_err(Error::writing(self.folder.path()))?;
-        if self.checked.elapsed() < CHECK_EVERY {
-            return Ok(());
-        }
-        self.checked = Instant::now();
-        self.folder.follow()?;
-        self.folder.restore_description(&self.metadata)?;
-        self.publish_folder(samples, digital);
-        self.report_to_owner();
-        if let Some(notes) = &mut *lock(&self.shared.notes) {
-            notes.follow(&self.folder);
-            if self.checks.is_multiple_of(CHECKS_A_CLOCK_PAIR) {
-                notes
-                    .write_clock_pair()
-                    .map_err(Error::writing(self.folder.path()))?;
-            }
-        }
-        self.checks += 1;
-        Ok(())
-    }
-
-    pub(super) fn publish_folder(&self, samples: &Track, digital: &Track) {
-        let space = self.folder.space();
-        let left =
-            space.map(|space| space.seconds_left(usage(samples, digital), samples.writer.bytes()));
-        let id = FolderId::at(self.folder.path());
-        let mut published = lock(&self.shared.published);
-        if published.folder != self.folder.path() {
-            *lock(&self.shared.folder_id) = id;
-        }
-        published.disk_seconds_left = left.map(|(seconds, _)| seconds);
-        self.folder.path().clone_into(&mut published.folder);
-    }
-
-    /// An owner that does not answer ends the streams too, which is where that is told.
-    pub(super) fn report_to_owner(&mut self) {
-        if let Some(enrolment) = &mut self.enrolment
-            && let Some(progress) = self.shared.progress()
-            && enrolment.report(progress).unwrap_or(false)
-        {
-            self.shared.stop();
-        }
-    }
-
-    fn note_beginning(&mut self, cue: Cue, beginning: &Beginning) {
-        let (asked, found) = (cue.pre_roll.as_secs_f64(), beginning.pre_roll.max(0.0));
-        if cue.trigger.is_some() && beginning.pre_roll < 0.0 {
-            let late = -beginning.pre_roll;
-            let flaw = format!("the recording begins {late:.6} s after its trigger");
-            self.shared.warn(self.flaw.insert(flaw).clone());
-        } else if found < asked {
-            self.shared.warn(short_pre_roll(found, asked));
-        }
-        self.metadata.trigger_seconds = cue
-            .trigger
-            .map(|_| seconds(ticks_between(beginning.tick, beginning.event)));
-        if let Some(clock) = self.journal.clock().filter(|_| self.journal.is_real_time()) {
-            self.metadata.start_time = clock.time_of(beginning.tick);
-        }
-        match self.folder.describe(&self.metadata) {
-            Ok(warning) => warning.into_iter().for_each(|one| self.shared.warn(one)),
-            Err(error) => drop(self.error.get_or_insert(error)),
-        }
-    }
-}
-
-pub(super) fn short_pre_roll(found: f64, asked: f64) -> String {
-    format!("the pre-roll is {found:.3} s instead of {asked} s, as no more of the past was kept")
-}
-
-/// The bytes that each second takes.
-pub(super) fn usage(samples: &Track, digital: &Track) -> Usage {
-    let (samples, digital) = (samples.bytes_per_second(), digital.bytes_per_second());
-    Usage {
-        all: samples + digital,
-        largest: samples.max(digital),
     }
 }
 

@@ -9,9 +9,10 @@ use super::folder::Folder;
 use super::notes::NoteWriter;
 use super::pauses::Pauses;
 use super::scale_watch::ScaleWatch;
-use super::session::{self, Keeper, Session};
+use super::session::Session;
 use super::status::{Published, Shared};
 use super::track::Track;
+use super::upkeep::{self, Upkeep};
 use super::{Instrument, MAX_PRE_ROLL, Metadata, RecordOptions, Settings, set_probe, update_meta};
 use crate::acquire::{self, Lanes, MAX_BUFFER, Reader};
 use crate::contract::{Capability, Stream};
@@ -44,7 +45,7 @@ pub(super) fn begin(
         clock: device.clock(),
         joins: device.running_lanes().is_some(),
     };
-    Folder::check_free(path)?;
+    Folder::check_new_or_empty(path)?;
     check(options)?;
     let metadata = describe(device, set_up(device, options)?, options.compress);
     let folder = Folder::create(path, &metadata)?;
@@ -59,14 +60,14 @@ pub(super) fn begin(
 
     let asked_at = call.tick(device);
     if asked_at.is_none() && options.trigger.is_none() && !options.pre_roll.is_zero() {
-        shared.warn(session::short_pre_roll(0.0, options.pre_roll.as_secs_f64()));
+        shared.warn(upkeep::short_pre_roll(0.0, options.pre_roll.as_secs_f64()));
     }
     let cue = Cue {
         trigger: options.trigger,
         asked_at,
         pre_roll: options.pre_roll,
     };
-    let mut keeper = Keeper {
+    let mut upkeep = Upkeep {
         folder,
         metadata,
         shared,
@@ -81,14 +82,14 @@ pub(super) fn begin(
             .and_then(|owner| owner.enrol().ok()),
         error: None,
     };
-    keeper.publish_folder(&samples, &digital);
-    keeper.report_to_owner();
+    upkeep.publish_folder(&samples, &digital);
+    upkeep.report_to_owner();
     let cue = (cue.trigger.is_some() || asked_at.is_some()).then_some(cue);
     Ok(Session {
         samples,
         digital,
         cue,
-        keeper,
+        upkeep,
     })
 }
 
@@ -211,11 +212,11 @@ fn start(
     let digital = Track::new(digital, Stream::Digital, folder)?;
     // A replay may end long before its length.
     let space = folder.space().filter(|_| !is_replay);
-    let usage = session::usage(&samples, &digital);
+    let usage = upkeep::usage(&samples, &digital);
     if let Some(why) = space.and_then(|space| space.refusal(usage, settings.seconds?)) {
         let remedy = match options.compress {
             true => "",
-            false => ", or with `compress`, which needs under half the room",
+            false => ", or with compression, which needs under half the room",
         };
         return Err(Error::new(ErrorKind::Io, why + remedy));
     }

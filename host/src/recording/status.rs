@@ -1,4 +1,4 @@
-//! What a recorder's threads share with those who watch, mark and stop it.
+//! What a recorder's threads share with the callers that watch, mark and stop it.
 
 use std::io;
 use std::path::PathBuf;
@@ -16,7 +16,8 @@ use crate::device::{Error, FolderId, Progress, Scribe, lock};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Status {
-    /// Whether it still waits for its trigger. Loss in that time shows here, and is then forgotten.
+    /// Whether it still waits for its trigger. `lost` counts meanwhile, and starts again from the
+    /// recording's first sample.
     pub is_waiting: bool,
     /// The device time that the samples cover, lost frames included.
     pub seconds: f64,
@@ -75,7 +76,7 @@ impl Counts {
     }
 }
 
-/// What the copying thread has last told.
+/// The copying thread's latest figures.
 #[derive(Default)]
 pub(super) struct Published {
     pub folder: PathBuf,
@@ -110,7 +111,7 @@ impl Shared {
         let (samples, digital) = (self.samples.totals(), self.digital.totals());
         let seconds_in =
             |frames: u64, lost: Loss| frames.saturating_add(lost.total()) as f64 / self.rate_hz;
-        // The frames' time lags behind a link that is too slow, and the clock behind a replay.
+        // On a slow link the frames cover less time than has passed, and in a replay they cover more.
         let elapsed =
             seconds_in(samples.frames, samples.lost).max(self.samples.elapsed().as_secs_f64());
         let published = lock(&self.published);

@@ -73,7 +73,7 @@ impl StreamWriter {
         blocks.map_or(self.contents.bytes, BlockWriter::compressed_bytes)
     }
 
-    /// The file's bytes for each of the stream's, once it has any.
+    /// The file's size as a share of the plain stream's, once that is not 0.
     pub(super) fn share(&self) -> Option<f64> {
         (self.contents.bytes > 0).then(|| self.bytes() as f64 / self.contents.bytes as f64)
     }

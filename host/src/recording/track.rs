@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::backlog::{Backlog, Piece};
+use super::backlog::{Backlog, HeldChunk};
 use super::folder::Folder;
 use super::scale_watch::ScaleWatch;
 use super::status::Counts;
@@ -125,7 +125,7 @@ impl Track {
     }
 
     /// Waits for the next chunk, and does not write it.
-    pub(super) fn take_next(&mut self) -> Option<Piece> {
+    pub(super) fn take_next(&mut self) -> Option<HeldChunk> {
         if self.has_ended {
             return None;
         }
@@ -136,7 +136,7 @@ impl Track {
             frames,
             WRITE_EVERY,
         );
-        self.check(read).map(|chunk| Piece { bytes, chunk })
+        self.check(read).map(|chunk| HeldChunk { bytes, chunk })
     }
 
     /// Begins the file with `backlog`, and ends it after so many periods.

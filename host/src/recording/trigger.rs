@@ -8,7 +8,7 @@
 //! | 0.5, 1.5 and 2.5 s | 0.5 s, for the edge at 2.5 s |
 //! | 0.5 and 9 s | 0 s, for the edge at 0.5 s, since no other came by 3 s |
 
-use super::backlog::Piece;
+use super::backlog::HeldChunk;
 use crate::extract;
 use crate::frame::{TICKS_PER_SECOND, ticks_between};
 
@@ -44,7 +44,7 @@ impl Trigger {
     }
 
     /// Looks at the next piece of the digital stream.
-    pub(super) fn watch(&mut self, piece: &Piece) {
+    pub(super) fn watch(&mut self, piece: &HeldChunk) {
         if std::mem::replace(&mut self.has_watched, true)
             && piece.chunk.continuity.new_run
             && ticks_between(self.earliest, piece.chunk.timestamp) < -GRACE_TICKS

@@ -31,7 +31,7 @@ impl Scale {
     };
 }
 
-/// Which of a chip's results a channel is.
+/// What a channel measures on its chip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Origin {
     /// One of its 32 amplifiers, from 0.
@@ -50,9 +50,9 @@ pub enum Origin {
 pub struct Channel {
     /// The lane that it comes from.
     pub lane: LaneId,
-    /// Which of that lane's results it is.
+    /// What it measures there.
     pub origin: Origin,
-    /// What one code is worth.
+    /// The microvolts in one step of its code.
     pub microvolts_per_code: f64,
 }
 
@@ -74,7 +74,7 @@ impl Channel {
         lanes.into_iter().flat_map(of_lane).collect()
     }
 
-    /// One result of a lane.
+    /// One channel of a lane.
     pub fn new(lane: LaneId, origin: Origin, scale: Scale) -> Self {
         let microvolts_per_code = match origin {
             Origin::Amplifier(_) => scale.amplifier_microvolts,
@@ -100,7 +100,8 @@ impl Channel {
         }
     }
 
-    /// 0 for an amplifier. Auxiliary codes are unsigned, and are stored less 32,768.
+    /// What to add to a code before scaling it: 0 for an amplifier, and 32,768 for an auxiliary
+    /// channel, whose unsigned codes are shifted down to fit an `i16`.
     pub fn zero_offset(&self) -> u16 {
         match self.origin {
             Origin::Amplifier(_) => 0,

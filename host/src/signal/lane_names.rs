@@ -3,7 +3,7 @@
 use super::lane_name;
 use crate::frame::LaneId;
 
-const UNITS_PER_SLOT: u16 = 4;
+pub(super) const UNITS_PER_SLOT: u16 = 4;
 
 /// A lane's place when the four units of each slot are counted in turn, which is its bit in a mask
 /// on every board that is known.
@@ -12,10 +12,15 @@ fn position(lane: LaneId) -> Option<u16> {
     (unit < UNITS_PER_SLOT).then_some(slot * UNITS_PER_SLOT + unit)
 }
 
+/// The inverse of [`position`].
+pub(super) fn lane_at(position: u16) -> LaneId {
+    LaneId(position / UNITS_PER_SLOT * 16 + position % UNITS_PER_SLOT)
+}
+
 /// The lanes that a mask selects, if its bits count the four units of each slot in turn.
 pub fn lanes_of_mask(mask: u32) -> Vec<LaneId> {
     let bits = (0..32).filter(|bit| mask >> bit & 1 == 1);
-    Vec::from_iter(bits.map(|bit| LaneId(bit / UNITS_PER_SLOT * 16 + bit % UNITS_PER_SLOT)))
+    Vec::from_iter(bits.map(lane_at))
 }
 
 /// Lanes by name, with neighbours joined into ranges: `s0u0-s0u3, s1u0`. A range spans several

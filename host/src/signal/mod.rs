@@ -1,8 +1,7 @@
 //! What live streams and recordings have in common: channels, segments, samples and their loss.
 //!
 //! Code that takes a [`Source`] gets its [`Samples`] the same way from a device or from a file,
-//! filtered or not, and reuses one buffer for them.
-//! Nothing here does I/O.
+//! filtered or not, and reuses one buffer for them. Nothing here does I/O.
 //!
 //! A *tick* is 10 ns on the device's clock, counted on past the 48-bit wrap of its timestamps. A
 //! time in seconds counts from the first sample.

@@ -6,14 +6,15 @@ use std::fmt::Display;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::lane_names::{UNITS_PER_SLOT, lane_at};
 use super::{Channel, Origin, Scale};
 use crate::error::{Error, ErrorKind};
 use crate::frame::{LaneId, RhdMatrix};
+use crate::output::json_text;
 
 const PER_LANE: usize = RhdMatrix::CHANNELS_PER_LANE;
-const UNITS_PER_SLOT: usize = 4;
 /// A lane id has room for 256 slots.
-const WIRING_LIMIT: usize = 256 * UNITS_PER_SLOT * PER_LANE;
+const WIRING_LIMIT: usize = 256 * UNITS_PER_SLOT as usize * PER_LANE;
 const WIRING: &str = "device_channel_indices";
 const FORMULA: &str = "(slot * 4 + unit) * 32 + channel";
 /// The keys of a probe that hold one value for each contact.
@@ -79,14 +80,7 @@ impl Probe {
 
     /// Reads the bytes of a probeinterface file.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
-        if bytes.len() > Self::MAX_BYTES {
-            return Err(invalid(format_args!(
-                "it is larger than the limit of {} bytes",
-                Self::MAX_BYTES
-            )));
-        }
-        let text = str::from_utf8(bytes).map_err(|_| invalid("it must be saved as UTF-8"))?;
-        let text = text.trim_start_matches('\u{feff}');
+        let text = json_text(bytes, Self::MAX_BYTES)?;
         let document: Document = serde_json::from_str(text)
             .map_err(|cause| invalid("it is not probeinterface JSON").caused_by(cause))?;
         if let Some(other) = document
@@ -146,7 +140,7 @@ impl Probe {
         }
     }
 
-    /// Says which contacts are wired to lanes other than these, if any are.
+    /// A warning for the user, if any contact is wired to a lane that is not among these.
     pub fn unrecorded(&self, lanes: &[LaneId]) -> Option<String> {
         let outside = self.sites.iter().filter(|site| !lanes.contains(&site.lane));
         let outside = Vec::from_iter(outside);
@@ -240,9 +234,8 @@ fn sites_of(probe: &Map<String, Value>, index: usize) -> Result<Vec<Site>, Strin
                 ));
             }
         };
-        let lane = wire / PER_LANE;
         sites.push(Site {
-            lane: LaneId((lane / UNITS_PER_SLOT * 16 + lane % UNITS_PER_SLOT) as u16),
+            lane: lane_at((wire / PER_LANE) as u16),
             channel: wire % PER_LANE,
             position,
             probe: index,

@@ -18,7 +18,7 @@ pub enum Break {
     Disorder,
     /// More than 10 s are missing.
     LongGap,
-    /// Filling one more gap would bury the real samples in filler.
+    /// So many frames are lost that filling this gap too would pass the limit on filler.
     TooMuchFiller,
 }
 
@@ -56,15 +56,15 @@ impl fmt::Display for Break {
 pub struct Segment {
     /// Its place among the segments that were read, from 0.
     pub index: usize,
-    /// What parts it from the segment before. The first has none.
+    /// Why it does not go on from the segment before. The first has none.
     pub cause: Option<Break>,
-    /// Segments with the same number here share a timebase, so that their ticks compare.
+    /// Its timebase, from 0. The ticks of two segments can be compared only if this is the same.
     pub run: usize,
     /// The frames' `run_id`.
     pub run_id: u16,
     /// The time from one sample to the next.
     pub cadence: Cadence,
-    /// The lanes of its frames, chosen or not.
+    /// All the lanes of its frames, including those of channels that were not chosen.
     pub lanes: Vec<LaneId>,
     /// The time of its first sample on the device's clock.
     pub first_tick: i64,
@@ -101,7 +101,8 @@ impl Segment {
         self.start_seconds() + sample as f64 / self.rate_hz()
     }
 
-    /// The number of the sample nearest to such a time, even if that lies outside the segment.
+    /// The number of the sample nearest to a time from the recording's first sample, even if that
+    /// lies outside the segment.
     pub fn sample_near(&self, seconds: f64) -> i64 {
         ((seconds - self.start_seconds()) * self.rate_hz()).round() as i64
     }

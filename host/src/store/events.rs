@@ -53,7 +53,7 @@ impl EventReader {
         )
     }
 
-    /// A stream of a recording may be empty, or ruined, and `is_kdi` all the same.
+    /// With `is_kdi`, a file without any frame anchor is no error. A recording's stream may be empty.
     pub(crate) fn of_file(file: Arc<StreamFile>, is_kdi: bool) -> Self {
         Self::over(
             file.path().display().to_string(),
@@ -94,9 +94,10 @@ impl EventReader {
 
     /// The next event, or `None` after the last. A block holds at most `max_frames` frames.
     ///
-    /// A bare capture that held no frame anchor ends in an error.
+    /// If a bare capture holds no frame anchor at all, the last call gives an error.
     pub fn next_event(&mut self, max_frames: usize) -> Result<Option<Event<'_>>, Error> {
-        // A loop cannot both return a borrowed block and read on, so it only looks for one.
+        // The borrow checker forbids a loop that both returns a block and reads on. So the first
+        // decode takes no frames, and only finds out whether there are any.
         loop {
             let mut has_frame = false;
             let event = self.decode(|_| {
@@ -133,8 +134,8 @@ impl EventReader {
         }
     }
 
-    /// The next event among the bytes in hand. `room` says how many frames to take from the one
-    /// that it is shown. With room for one or more, `None` calls for a [`refill`](Self::refill).
+    /// The next event in the bytes already read. `room` is shown a block's first frame, and says how
+    /// many frames to take. Unless it says 0, `None` means that it is time to [`refill`](Self::refill).
     pub(crate) fn decode(&mut self, mut room: impl FnMut(&Frame) -> usize) -> Option<Event<'_>> {
         if self.is_exhausted {
             return self.decoder.finish_with(|frame, _| room(&frame));

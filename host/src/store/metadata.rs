@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{METADATA_FILE, Packing, SAMPLES_FILE};
 use crate::contract::Stream;
 use crate::error::{Error, ErrorKind};
-use crate::output::read_small;
+use crate::output::{json_text, read_small};
 use crate::signal::{Scale, rfc3339};
 
 /// The newest version of the recording format that this release reads. It writes plain recordings
@@ -32,7 +32,8 @@ pub struct Metadata {
     pub format_version: u64,
     /// The name and version of the software that recorded.
     pub software: String,
-    /// The host's clock at about the first sample. The recording's clock pairs are exact.
+    /// The host's clock at about the first sample. [`HostClock`](crate::recording::HostClock) is
+    /// more exact.
     #[serde(serialize_with = "rfc3339::serialize", deserialize_with = "start_time")]
     pub start_time: SystemTime,
     /// The instrument.
@@ -101,7 +102,7 @@ pub struct End {
     pub digital: StreamTotals,
 }
 
-/// What the recorder knew about one stream and its file cannot show.
+/// What the recorder knew about one stream that the stream's own file cannot show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StreamTotals {
@@ -182,7 +183,7 @@ impl Metadata {
             }
         }
 
-        let edited = str::from_utf8(edited).ok()?.trim_start_matches('\u{feff}');
+        let edited = json_text(edited, MAX_METADATA_BYTES).ok()?;
         let mut merged = Value::Object(serde_json::from_str(edited).ok()?);
         overlay(&mut merged, serde_json::to_value(self).ok()?);
         Some(format!("{merged:#}\n")).filter(|text| Self::parse(text.as_bytes()).is_ok())
@@ -212,8 +213,8 @@ impl Metadata {
 
         let path = folder.join(METADATA_FILE);
         let mut bytes = Self::read_bytes(&path).map_err(Error::reading(&path))?;
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let found = serde_json::from_slice::<Versioned>(json)
+        let json = json_text(&bytes, MAX_METADATA_BYTES)?;
+        let found = serde_json::from_str::<Versioned>(json)
             .map_err(|why| Error::reading(&path)(why.into()))?;
         let old = found.format_version.get();
         let at = old.as_ptr().addr() - bytes.as_ptr().addr();
@@ -235,13 +236,7 @@ impl Metadata {
 
         let malformed = |why: &dyn Display| Error::new(ErrorKind::Protocol, why);
         let not_positive = |key| malformed(&format_args!("`{key}` must be greater than zero"));
-        if bytes.len() > MAX_METADATA_BYTES {
-            let why = format_args!("it is larger than the limit of {MAX_METADATA_BYTES} bytes");
-            return Err(malformed(&why));
-        }
-        let text = str::from_utf8(bytes)
-            .map_err(|why| malformed(&"it must be saved as UTF-8").caused_by(why))?
-            .trim_start_matches('\u{feff}');
+        let text = json_text(bytes, MAX_METADATA_BYTES)?;
         let versioned = serde_json::from_str::<Versioned>(text).map_err(|why| malformed(&why))?;
         match versioned.format_version {
             0 => return Err(not_positive("format_version")),

@@ -129,7 +129,7 @@ fn a_dash_and_a_length_that_cannot_fit_are_refused_and_leave_nothing() {
     for (folder, seconds, cause) in [
         ("-", "1", "standard output"),
         ("out", "1000000h", "GB free"),
-        ("out", "1000000h", "with --compress"),
+        ("out", "1000000h", "with compression"),
     ] {
         let mut command = kdi(&["record", folder, "-d", "sim", "--seconds", seconds]);
         let output = command.current_dir(&root).output().unwrap();

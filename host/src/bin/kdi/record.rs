@@ -3,7 +3,6 @@
 mod watch;
 
 use std::path::PathBuf;
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -72,7 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     }
     let folder = args.folder.unwrap_or_else(|| recording::dated_folder(""));
     let was_probed = options.lanes == Lanes::Auto && !device.is_attached();
-    let recorder = Recorder::start(&device, &folder, &options).map_err(with_flags)?;
+    let recorder = Recorder::start(&device, &folder, &options)?;
     let first_folder = recorder.folder();
     let server = Server::start(&device, Some(&first_folder)).inspect_err(|error| {
         let cause = kdi::explain(error);
@@ -120,11 +119,6 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         }
     }
     Ok(Outcome::damaged_if(report.is_damaged()))
-}
-
-/// The library names an option as its callers spell it.
-fn with_flags(error: kdi::Error) -> anyhow::Error {
-    anyhow::anyhow!(kdi::explain(&error).replace("with `compress`", "with --compress"))
 }
 
 fn options(args: &Args) -> Result<RecordOptions, kdi::Error> {

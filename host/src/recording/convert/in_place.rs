@@ -26,7 +26,7 @@ const METADATA_DRAFT: &str = "recording.json.partial";
 ///
 /// The originals are removed only when the result has been synced, read back and compared with
 /// them. If it is killed or fails, the recording opens as before, and another call finishes the job.
-/// A recording that is compressed already is decoded, and what it has lost is counted.
+/// A recording that is compressed already is decoded, and its damaged bytes are counted.
 pub fn compress_in_place(input: &Input, progress: Progress) -> Result<Sizes, Error> {
     let folder = &input.path().join(".");
     let Some(packing) = input.packing() else {

@@ -64,7 +64,7 @@ impl Meta {
         Ok(())
     }
 
-    /// A sentence for each value that is not written as NWB asks.
+    /// A warning for each value that is not in the form that NWB asks for.
     pub fn advice(&self) -> Vec<String> {
         let is_binomial = |name: &str| {
             let is_latin =
@@ -103,14 +103,10 @@ impl Meta {
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, Error> {
-        let invalid = |why: &str| Error::new(ErrorKind::Protocol, why);
-        if bytes.len() > MAX_BYTES {
-            return Err(too_large());
-        }
-        let text = str::from_utf8(bytes).map_err(|_| invalid("it must be saved as UTF-8"))?;
-        let object: BTreeMap<String, Value> =
-            serde_json::from_str(text.trim_start_matches('\u{feff}'))
-                .map_err(|cause| invalid("it must be one JSON object").caused_by(cause))?;
+        let text = output::json_text(bytes, MAX_BYTES)?;
+        let object: BTreeMap<String, Value> = serde_json::from_str(text).map_err(|cause| {
+            Error::new(ErrorKind::Protocol, "it must be one JSON object").caused_by(cause)
+        })?;
         let mut meta = Self::default();
         for (key, value) in object {
             match value {
@@ -124,16 +120,12 @@ impl Meta {
 
     fn to_json(&self) -> Result<String, Error> {
         let text = format!("{:#}\n", Value::from_iter(self.iter()));
-        Some(text)
-            .filter(|text| text.len() <= MAX_BYTES)
-            .ok_or_else(too_large)
+        if text.len() > MAX_BYTES {
+            let why = format_args!("the metadata is larger than the limit of {MAX_BYTES} bytes");
+            return Err(Error::argument(why));
+        }
+        Ok(text)
     }
-}
-
-fn too_large() -> Error {
-    Error::argument(format_args!(
-        "the metadata is larger than the limit of {MAX_BYTES} bytes"
-    ))
 }
 
 fn canonical(key: &str) -> &str {
@@ -144,8 +136,8 @@ fn canonical(key: &str) -> &str {
         .unwrap_or(key)
 }
 
-/// Sets keys of the recording in `folder`, which may still be running, and gives all that it then
-/// has. An empty value removes its key.
+/// Sets keys of the recording in `folder`, which may still be running, and gives all its metadata
+/// afterwards. An empty value removes its key.
 pub fn update_meta(
     folder: impl AsRef<Path>,
     changes: &[(impl AsRef<str>, impl AsRef<str>)],

@@ -1,7 +1,7 @@
 //! Compressed streams: a series of independent blocks, each a [`header`] and a [body](codec).
 //! `docs/compression.md` has the format.
 //!
-//! Everything here speaks of the stream's plain bytes. Those of a block that is damaged or missing
+//! Offsets and sizes count the stream's plain bytes. Those of a block that is damaged or missing
 //! read as zeros, which hold no frame, so the timeline counts and locates them like any other loss.
 
 mod codec;

@@ -28,7 +28,7 @@ pub(crate) enum Tail {
 }
 
 /// A file or a pipe that is looked at here and there.
-pub(super) trait Window {
+pub(super) trait ByteWindow {
     /// Fewer than `len` bytes only at the end.
     fn at(&mut self, position: u64, len: usize) -> io::Result<&[u8]>;
 
@@ -110,7 +110,7 @@ impl Scanner {
     }
 
     /// The next block that is all there. After `None` it can be asked again, if the file grows.
-    pub fn next(&mut self, file: &mut impl Window) -> io::Result<Option<Placed>> {
+    pub fn next(&mut self, file: &mut impl ByteWindow) -> io::Result<Option<Placed>> {
         while let Some(header) = self.find_header(file)? {
             let (position, after) = (self.position, self.position + header.block_bytes());
             let following = file.at(after - 1, 1 + HEADER_BYTES)?;
@@ -175,7 +175,7 @@ impl Scanner {
     }
 
     /// Moves to the next header.
-    fn find_header(&mut self, file: &mut impl Window) -> io::Result<Option<Header>> {
+    fn find_header(&mut self, file: &mut impl ByteWindow) -> io::Result<Option<Header>> {
         let mut len = HEADER_BYTES;
         loop {
             file.release(self.position);
@@ -207,7 +207,7 @@ impl LookAhead {
     /// Whether a header with this origin comes soon after the one at `position`.
     fn has_later(
         &mut self,
-        file: &mut impl Window,
+        file: &mut impl ByteWindow,
         position: u64,
         origin: i64,
     ) -> io::Result<bool> {
@@ -242,7 +242,7 @@ fn farthest_offset(position: u64) -> u64 {
 }
 
 /// Where the first header begins in `from..to`.
-fn search(file: &mut impl Window, from: u64, to: u64) -> io::Result<Option<u64>> {
+fn search(file: &mut impl ByteWindow, from: u64, to: u64) -> io::Result<Option<u64>> {
     for start in (from..to).step_by(SEARCH_BYTES) {
         let len = SEARCH_BYTES.min((to - start) as usize) + HEADER_BYTES - 1;
         let bytes = file.at(start, len)?;

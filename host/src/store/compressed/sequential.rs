@@ -6,7 +6,7 @@ use std::mem;
 use super::super::Packing;
 use super::codec::{BlockDecoder, room_for};
 use super::header::{HEADER_BYTES, Header, check_version};
-use super::scan::{Placed, Scanner, Tail, Window};
+use super::scan::{ByteWindow, Placed, Scanner, Tail};
 use super::sniff::sniff;
 
 /// Missing bytes are given in pieces no longer than this.
@@ -52,7 +52,7 @@ struct PipeWindow<R> {
     start: u64,
 }
 
-impl<R: Read> Window for PipeWindow<R> {
+impl<R: Read> ByteWindow for PipeWindow<R> {
     fn at(&mut self, position: u64, len: usize) -> io::Result<&[u8]> {
         let from = (position - self.start) as usize;
         let lacking = (from + len).saturating_sub(self.bytes.len());

@@ -10,11 +10,11 @@ use std::io;
 use super::super::positioned::read_at;
 use super::codec::room_for;
 use super::header::{HEADER_BYTES, Header, MAX_PLAIN_BYTES, check_version, headers_in};
-use super::scan::{Placed, Scanner, Tail, Window};
+use super::scan::{ByteWindow, Placed, Scanner, Tail};
 
 struct FileWindow<'a>(&'a File, Vec<u8>);
 
-impl Window for FileWindow<'_> {
+impl ByteWindow for FileWindow<'_> {
     fn at(&mut self, position: u64, len: usize) -> io::Result<&[u8]> {
         let room = room_for(&mut self.1, len);
         read_at(self.0, position, room).map(|count| &room[..count])

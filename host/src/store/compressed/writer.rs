@@ -12,7 +12,7 @@ use crate::frame::Frame;
 /// The length of a block is chosen from this many bytes at its start. No block is shorter, unless
 /// it was flushed or is the last.
 pub(super) const PREVIEW_BYTES: usize = 64 << 10;
-/// False anchors are dear, so only so many are tried.
+/// Checking a false anchor is slow, so only so many are tried.
 const TRIED_ANCHORS: usize = 16;
 /// The length of a block in whose preview there is no frame.
 const FRAMELESS_BYTES: usize = 1 << 20;

@@ -14,9 +14,9 @@ use kdi::recording::{Recorder, Status};
 use crate::terminal;
 
 const STATUS_EVERY: Duration = Duration::from_millis(100);
-/// A recording that does not grow for this long is worth a word.
+/// The user is told if the recording does not grow for this long.
 const SILENCE: Duration = Duration::from_secs(2);
-/// So is a disk that will be full this soon.
+/// The user is told if the disk will be full this soon.
 const LAST_SECONDS: f64 = 300.0;
 
 /// Shows the status line and tells of trouble at once. It returns when the recording has ended.
@@ -35,7 +35,7 @@ pub fn watch(
     if let Some(number) = trigger {
         terminal::tell(format_args!("Waiting for a rising edge on line {number}."));
     }
-    let mut teller = Teller {
+    let mut notices = Notices {
         recorder,
         link: &device.identity().link,
         is_waiting: trigger.is_some(),
@@ -56,7 +56,7 @@ pub fn watch(
             });
         }
         let status = recorder.status();
-        for news in teller
+        for news in notices
             .news(&status, is_over)
             .into_iter()
             .chain(other_news())
@@ -79,8 +79,8 @@ pub fn watch(
     }
 }
 
-/// Says each thing once.
-struct Teller<'a> {
+/// What the user has been told, so that each thing is said once.
+struct Notices<'a> {
     recorder: &'a Recorder,
     link: &'a str,
     is_waiting: bool,
@@ -92,7 +92,7 @@ struct Teller<'a> {
     told_disk: bool,
 }
 
-impl Teller<'_> {
+impl Notices<'_> {
     fn news(&mut self, status: &Status, is_over: bool) -> Vec<String> {
         let warnings = self.recorder.warnings().split_off(self.warnings);
         self.warnings += warnings.len();
