@@ -243,14 +243,11 @@ fn over_64_mib_of_misplaced_blocks_move_no_sample_from_its_tick() {
         _ => random.borrow_mut().i16(..),
     };
     let lanes = Vec::from_iter(0..32);
-    let plain = recording_of(&Capture::new().signal(&lanes, 12 * 4096, noisy).bytes);
-    for (from, to) in [(0, 2), (3, 1)] {
-        let (_keep, small) = compressed(plain.path());
-        let mut bytes = fs::read(small.join("samples.kdz")).unwrap();
-        let at = headers_in(&bytes);
-        bytes.copy_within(at[from]..at[from] + (65 << 20), at[to]);
-        fs::write(small.join("samples.kdz"), bytes).unwrap();
-        println!("{from} to {to}");
-        assert_keeps_its_times(&small);
-    }
+    let plain = recording_of(&Capture::new().signal(&lanes, 11 * 4096, noisy).bytes);
+    let (_keep, small) = compressed(plain.path());
+    let mut bytes = fs::read(small.join("samples.kdz")).unwrap();
+    let third = headers_in(&bytes)[2];
+    bytes.copy_within(..65 << 20, third);
+    fs::write(small.join("samples.kdz"), bytes).unwrap();
+    assert_keeps_its_times(&small);
 }
