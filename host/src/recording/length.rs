@@ -1,4 +1,4 @@
-//! Ends the digital stream of a recording that has a length along with its samples.
+//! Ends both streams together when a recording has reached its length.
 
 use std::time::Duration;
 
@@ -7,8 +7,8 @@ use crate::frame::ticks_between;
 use crate::signal::seconds;
 use crate::timeline::MAX_WILD_FRAMES;
 
-/// False timestamps at the start of a stream can agree with each other, and are then believed. So
-/// the streams are compared only after this many frames.
+/// The timeline believes false timestamps at the start of a stream if more than
+/// [`MAX_WILD_FRAMES`] agree. So the two streams' times are compared only after this many frames.
 pub(super) const SETTLING_FRAMES: u64 = 4 * MAX_WILD_FRAMES as u64;
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 /// No stream truly begins this many seconds before the other.
@@ -26,7 +26,8 @@ pub(super) fn limit(samples: &mut Track, digital: &mut Track, frames: u64) {
     digital.reader.limit(digital.frames_in(length + lead));
 }
 
-/// Writes the first frames, within `length`. It gives the tick reached, and the seconds until then.
+/// Writes the first frames, but no more than `length` seconds. It gives the tick after them, and the
+/// seconds that they cover.
 fn settle(track: &mut Track, length: f64) -> Option<(u64, f64)> {
     let wanted = track.frames_in(length).min(SETTLING_FRAMES);
     while let missing @ 1.. = wanted.saturating_sub(track.periods()) {
