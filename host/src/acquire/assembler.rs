@@ -18,8 +18,10 @@ use crate::timeline::Timeline;
 
 /// How long a device may take to send its first valid frame.
 const FIRST_FRAME: Duration = Duration::from_secs(4);
-/// How long that frame waits for a second one to confirm its timestamp.
-const SECOND_FRAME: Duration = Duration::from_millis(200);
+/// How long that frame waits for later ones to confirm its timestamp.
+const CONFIRMATION: Duration = Duration::from_millis(200);
+/// It waits for no more bytes than this, or the feed would drop it before a sink could have it.
+const CONFIRMATION_BYTES: u64 = crate::stream::HOST_CARRY_BYTES as u64 / 2;
 
 pub(super) struct Assembler {
     pub(super) feed: Feed,
@@ -72,6 +74,7 @@ impl Assembler {
         let is_recorded = matches!(entry, Entry::Recorded { .. });
         let within = |time| (!is_recorded).then(|| Instant::now() + time);
         let (mut deadline, mut has_frame) = (within(FIRST_FRAME), false);
+        let mut last_offset = u64::MAX;
         let mut nowhere = Copier(0, io::sink());
         let first = loop {
             if let Some(place) = this.timeline.peek() {
@@ -79,9 +82,13 @@ impl Assembler {
             } else if let Some(event) = this.feed.next(|_| 1) {
                 this.timeline.hold(event);
                 if !has_frame && this.timeline.held_frame().is_some() {
-                    (deadline, has_frame) = (within(SECOND_FRAME), true);
+                    (deadline, has_frame) = (within(CONFIRMATION), true);
+                    last_offset = this.feed.offset() + CONFIRMATION_BYTES;
                 }
-            } else if this.feed.end.is_none() && !is_past(deadline) {
+            } else if this.feed.end.is_none()
+                && !is_past(deadline)
+                && this.feed.offset() < last_offset
+            {
                 this.refill(queue, &mut nowhere, 1, deadline)?;
             } else if has_frame {
                 this.timeline.settle();

@@ -109,7 +109,7 @@ fn a_full_disk_is_an_error() {
 #[test]
 fn a_killed_export_leaves_nothing_that_looks_complete() {
     let mut stream = Stream::at(0);
-    let saved = Saved::capture(stream.samples(10).new_run(0).samples(10));
+    let saved = Saved::capture(stream.samples(20).new_run(0).samples(20));
     let mut child = kdi(&saved, "export - out")
         .stdin(Stdio::piped())
         .spawn()

@@ -136,7 +136,8 @@ fn rising_edges_are_further_nodes() {
 #[test]
 fn each_run_gets_its_own_file() {
     let folder = Folder::new();
-    let runs = ["speed=max,seed=1", "speed=max,seed=2"];
+    // The second run starts earlier on its clock, so that its `first_of_run` is a repeat.
+    let runs = ["speed=max,seed=1,start=100000000", "speed=max,seed=2"];
     folder.record(0, "a", runs[0]);
     folder.record(0, "b", runs[1]);
     // The second run follows the first at once, less its refused first frame.
