@@ -100,10 +100,10 @@ impl<B: AsMut<[u8]>, C: Crc> Decoder<B, C> {
         })
     }
 
-    /// Makes offsets count from `offset`, for input that begins that far into a stream.
-    pub fn starting_at(mut self, offset: u64) -> Self {
+    /// Makes it as good as new, for input that begins `offset` bytes into a stream.
+    pub fn restart_at(&mut self, offset: u64) {
+        self.state = State::default();
         self.state.scanner.offset = offset;
-        self
     }
 
     /// Bounds the work of the calls that follow: the decoder pauses once it has examined `bytes`

@@ -5,7 +5,6 @@
 
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use kdi::recording::{self, HostClock};
@@ -233,9 +232,7 @@ pub extern "C" fn kdi_recording_host_time(
 ) -> kdi_status {
     call(|| {
         require!(recording, host_time);
-        let time = recording
-            .clock
-            .with(recording, |clock| clock.seconds_to_time(seconds))?;
+        let time = with_clock(recording, |clock| clock.seconds_to_time(seconds))?;
         host_time.write(since_1970(
             time.ok_or_else(|| Failure::argument("seconds", "is not a time"))?,
         ));
@@ -253,42 +250,23 @@ pub extern "C" fn kdi_recording_seconds(
     call(|| {
         require!(recording, seconds);
         let time = system_time(host_time)?;
-        seconds.write(
-            recording
-                .clock
-                .with(recording, |clock| clock.time_to_seconds(time))?,
-        );
+        seconds.write(with_clock(recording, |clock| clock.time_to_seconds(time))?);
         Ok(())
     })
 }
 
-/// A recording's clock pairs, read once rather than for each time that is converted.
-#[derive(Default)]
-pub(super) struct CachedClock(Mutex<Option<HostClock>>);
-
-impl CachedClock {
-    pub(super) fn forget(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
-    }
-
-    fn with<T>(
-        &self,
-        recording: &kdi_recording,
-        convert: impl FnOnce(&HostClock) -> T,
-    ) -> Result<T> {
-        let recording = recording.get();
-        let mut clock = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if clock.is_none() {
-            *clock = recording.host_clock()?;
-        }
-        let missing = || {
-            Failure::new(
-                KDI_ERR_NOT_FOUND,
-                "this recording did not keep the host's clock",
-            )
-        };
-        clock.as_ref().map(convert).ok_or_else(missing)
-    }
+fn with_clock<T>(recording: &kdi_recording, convert: impl FnOnce(&HostClock) -> T) -> Result<T> {
+    let missing = || {
+        Failure::new(
+            KDI_ERR_NOT_FOUND,
+            "this recording did not keep the host's clock",
+        )
+    };
+    recording
+        .get()
+        .host_clock()?
+        .map(convert)
+        .ok_or_else(missing)
 }
 
 fn live_clock(device: &kdi_device) -> Result<ClockPair> {

@@ -11,7 +11,6 @@ use kdi::recording::{Ending, Recording, Slice};
 use kdi::signal::{Sample, Segment};
 use kdi::timeline::LineEvent;
 
-use super::notes::CachedClock;
 use super::{Strings, close, open};
 use crate::boundary::{fill, input, output, string, unused};
 use crate::extract::order;
@@ -21,7 +20,6 @@ use crate::status::*;
 
 pub struct kdi_recording {
     recording: RwLock<Recording>,
-    pub(super) clock: CachedClock,
     pub(super) strings: Strings,
 }
 
@@ -114,7 +112,6 @@ pub unsafe extern "C" fn kdi_recording_open(
         let path = unsafe { string(path, "path") }?;
         Ok(kdi_recording {
             recording: Recording::open(path)?.into(),
-            clock: CachedClock::default(),
             strings: Strings::default(),
         })
     })
@@ -153,7 +150,6 @@ pub extern "C" fn kdi_recording_refresh(recording: Option<&kdi_recording>) -> kd
             .recording
             .write()
             .unwrap_or_else(PoisonError::into_inner);
-        recording.clock.forget();
         Ok(writing.refresh().map(drop)?)
     })
 }

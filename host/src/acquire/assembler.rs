@@ -237,7 +237,7 @@ impl Assembler {
     fn finish_timeline(&mut self) {
         let tail = self.feed.tail_bytes();
         let may_be_cut = match &self.feed.end {
-            Some(End::Replayed(aftermath)) => aftermath.is_growing,
+            Some(End::Replayed(recorded_end)) => recorded_end.is_growing,
             _ => true,
         };
         // A stop may fall in mid-frame. A longer tail is a frame whose length was damaged.
@@ -272,19 +272,19 @@ impl Assembler {
                     false => lost.device += unfetched,
                 }
             }
-            Some(End::Replayed(aftermath)) => {
+            Some(End::Replayed(recorded_end)) => {
                 // Only the recording knows how many frames those last damaged bytes cost.
                 counter.covered -= lost.damage;
-                let uncounted = aftermath.lost_in_all.saturating_sub(counter.lost);
-                let at_end = match aftermath.lost_in_all {
-                    0 => aftermath.lost,
-                    _ => aftermath.lost.min(uncounted),
+                let uncounted = recorded_end.lost_in_all.saturating_sub(counter.lost);
+                let at_end = match recorded_end.lost_in_all {
+                    0 => recorded_end.lost,
+                    _ => recorded_end.lost.min(uncounted),
                 };
                 counter.lost_elsewhere = uncounted.saturating_sub(at_end);
                 let at_end = counter.cover(at_end);
                 lost.damage = lost.damage.min(at_end);
                 lost.device = at_end - lost.damage;
-                counter.damaged_bytes += aftermath.missing_bytes;
+                counter.damaged_bytes += recorded_end.missing_bytes;
             }
             _ => {}
         }

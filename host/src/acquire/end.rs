@@ -25,14 +25,14 @@ pub(crate) enum End {
     WentQuiet,
     /// A replayed stream is over.
     #[serde(skip)]
-    Replayed(Aftermath),
+    Replayed(RecordedEnd),
     #[serde(skip)]
     Failed(SharedError),
 }
 
 /// What a recording knows of the end of a stream, which that stream's bytes cannot show.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Aftermath {
+pub(crate) struct RecordedEnd {
     /// The frames that were due after the last.
     pub(crate) lost: u64,
     /// The fewest frames that the whole stream has lost.

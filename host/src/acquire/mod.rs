@@ -34,7 +34,7 @@ use std::time::Duration;
 pub use crate::signal::Layout;
 pub(crate) use broadcast::{Role, Subscription};
 pub use chunk::{Chunk, Loss, Totals};
-pub(crate) use end::{Aftermath, End};
+pub(crate) use end::{End, RecordedEnd};
 pub use half_scale::HalfScale;
 pub(crate) use half_scale::ScaleCheck;
 pub use handle::StreamHandle;

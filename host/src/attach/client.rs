@@ -12,8 +12,8 @@ use super::system::Connection;
 use crate::acquire::{Batch, Demand, End, Entry, Opened, Settings, Supplier, Supplies, Supply};
 use crate::contract::{Stream, Version};
 use crate::device::{
-    Device, Enrolment, Error, FolderId, Identity, Journal, MarkPage, Options, Owner, Progress,
-    Supplied, Tuning, lock,
+    Device, Error, FolderId, Identity, Journal, MarkPage, Options, Owner, RecordingState,
+    Registration, Supplied, Tuning, lock,
 };
 use crate::link::{LinkError, Pace, Reply};
 use crate::signal::Mark;
@@ -113,7 +113,7 @@ impl Owner for Client {
         self.ask(&Request::Tuning, LONG_TIMEOUT)
     }
 
-    fn recordings(&self) -> Result<Vec<Progress>, Error> {
+    fn recordings(&self) -> Result<Vec<RecordingState>, Error> {
         self.ask(&Request::Recordings, SHORT_TIMEOUT)
     }
 
@@ -121,7 +121,7 @@ impl Owner for Client {
         self.ask(&Request::StopRecording(folder.clone()), LONG_TIMEOUT)
     }
 
-    fn enrol(&self) -> Result<Box<dyn Enrolment>, Error> {
+    fn register(&self) -> Result<Box<dyn Registration>, Error> {
         Ok(Box::new(Reporter {
             address: self.address.clone(),
             messenger: Some(self.connect()?),
@@ -136,7 +136,7 @@ struct Reporter {
 }
 
 impl Reporter {
-    fn send(&mut self, progress: Option<Progress>) -> Result<bool, Error> {
+    fn send(&mut self, progress: Option<RecordingState>) -> Result<bool, Error> {
         let mut messenger = self.messenger.take().ok_or(Error::Closed)?;
         let answer = exchange(
             &self.address,
@@ -149,8 +149,8 @@ impl Reporter {
     }
 }
 
-impl Enrolment for Reporter {
-    fn report(&mut self, progress: Progress) -> Result<bool, Error> {
+impl Registration for Reporter {
+    fn report(&mut self, progress: RecordingState) -> Result<bool, Error> {
         self.send(Some(progress))
     }
 }

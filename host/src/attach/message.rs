@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::acquire::{Demand, End};
-use crate::device::{Error, FolderId, MarkPage, Progress, Refusal};
+use crate::device::{Error, FolderId, MarkPage, RecordingState, Refusal};
 use crate::error::{ErrorKind, explain};
 use crate::link::LinkError;
 use crate::link::wire::read_message;
@@ -53,7 +53,7 @@ pub(super) enum Request {
     Lanes,
     Recordings,
     StopRecording(FolderId),
-    Report(Option<Progress>),
+    Report(Option<RecordingState>),
     Join(Join),
 }
 

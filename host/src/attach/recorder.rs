@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::message::failure;
-use crate::device::{Device, Error, Progress, Scribe, lock};
+use crate::device::{Device, Error, RecordingState, RunningRecorder, lock};
 use crate::error::ErrorKind;
 
 /// How long it may take to close its folder.
@@ -19,7 +19,7 @@ struct Remote {
 
 #[derive(Default)]
 struct State {
-    progress: Option<Progress>,
+    progress: Option<RecordingState>,
     is_asked_to_stop: bool,
 }
 
@@ -29,7 +29,7 @@ pub(super) struct Reported(Arc<Remote>);
 
 impl Reported {
     /// Notes a report, where `None` says that the recording has ended. True if it should stop.
-    pub(super) fn update(&self, device: &Device, progress: Option<Progress>) -> bool {
+    pub(super) fn update(&self, device: &Device, progress: Option<RecordingState>) -> bool {
         let mut state = lock(&self.0.state);
         if state.progress.is_none() && progress.is_some() {
             device.journal().enlist(Arc::downgrade(&self.0) as _);
@@ -47,13 +47,13 @@ impl Drop for Reported {
     }
 }
 
-impl Scribe for Remote {
+impl RunningRecorder for Remote {
     /// Writes nothing: the recorder fetches marks with its samples, and again when it closes.
     fn write_marks(&self) -> io::Result<bool> {
         Ok(self.progress().is_some_and(|now| !now.is_closing))
     }
 
-    fn progress(&self) -> Option<Progress> {
+    fn progress(&self) -> Option<RecordingState> {
         lock(&self.state).progress.clone()
     }
 

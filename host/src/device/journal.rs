@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::clock::{Arrival, ClockTracker, read_with_instant};
 use super::marks::{MarkPage, RecentMarks};
-use super::{Device, Error, Owner, Progress, Scribe, lock};
+use super::{Device, Error, Owner, RecordingState, RunningRecorder, lock};
 use crate::contract::Command;
 use crate::frame::Frame;
 use crate::link::{Pace, Reply};
@@ -21,7 +21,7 @@ pub(crate) struct Journal {
     is_real_time: bool,
     clock: Mutex<Option<ClockTracker>>,
     marks: Mutex<RecentMarks>,
-    scribes: Mutex<Vec<Weak<dyn Scribe>>>,
+    recorders: Mutex<Vec<Weak<dyn RunningRecorder>>>,
     /// The process that has the device, if this one is attached. The clock and marks come from it.
     owner: Option<Arc<dyn Owner>>,
 }
@@ -32,7 +32,7 @@ impl Journal {
             is_real_time: !matches!(pace, Pace::Virtual | Pace::Recorded),
             clock: Mutex::default(),
             marks: Mutex::default(),
-            scribes: Mutex::default(),
+            recorders: Mutex::default(),
             owner,
         }
     }
@@ -111,7 +111,7 @@ impl Journal {
             None => (self.add_mark(text, time)?, false),
         };
         // One recorder's failure does not keep the mark from the others.
-        let outcomes = Vec::from_iter(self.scribes().iter().map(|one| one.write_marks()));
+        let outcomes = Vec::from_iter(self.recorders().iter().map(|one| one.write_marks()));
         for written in outcomes {
             is_taken |= written.map_err(Error::Write)?;
         }
@@ -184,20 +184,20 @@ impl Journal {
         lock(&self.marks).adopt(page);
     }
 
-    pub(crate) fn enlist(&self, scribe: Weak<dyn Scribe>) {
-        let mut scribes = lock(&self.scribes);
-        scribes.retain(|scribe| scribe.strong_count() > 0);
-        scribes.push(scribe);
+    pub(crate) fn enlist(&self, recorder: Weak<dyn RunningRecorder>) {
+        let mut recorders = lock(&self.recorders);
+        recorders.retain(|recorder| recorder.strong_count() > 0);
+        recorders.push(recorder);
     }
 
     /// The recordings of this process, and of those that are attached to it.
-    pub(crate) fn recordings(&self) -> Vec<Progress> {
-        Vec::from_iter(self.scribes().iter().filter_map(|one| one.progress()))
+    pub(crate) fn recordings(&self) -> Vec<RecordingState> {
+        Vec::from_iter(self.recorders().iter().filter_map(|one| one.progress()))
     }
 
-    pub(super) fn scribes(&self) -> Vec<Arc<dyn Scribe>> {
-        let scribes = lock(&self.scribes);
-        scribes.iter().filter_map(Weak::upgrade).collect()
+    pub(super) fn recorders(&self) -> Vec<Arc<dyn RunningRecorder>> {
+        let recorders = lock(&self.recorders);
+        recorders.iter().filter_map(Weak::upgrade).collect()
     }
 }
 

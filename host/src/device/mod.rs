@@ -40,7 +40,7 @@ pub use identity::Identity;
 pub(crate) use journal::Journal;
 pub(crate) use marks::MarkPage;
 pub use options::Options;
-pub(crate) use recordings::{Enrolment, FolderId, Progress, Scribe};
+pub(crate) use recordings::{FolderId, RecordingState, Registration, RunningRecorder};
 pub use setup::MisoDelay;
 pub(crate) use setup::{FLUSH, Setup};
 pub(crate) use supplied::{Owner, Supplied, SuppliedStreams, Tuning};

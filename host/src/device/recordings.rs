@@ -48,7 +48,7 @@ fn inode(_: &Path) -> Option<(u64, u64)> {
 
 /// A recording that has not ended.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Progress {
+pub(crate) struct RecordingState {
     pub(crate) folder: FolderId,
     /// Whether an attached process writes it.
     pub(crate) is_attached: bool,
@@ -59,21 +59,21 @@ pub(crate) struct Progress {
 }
 
 /// A recorder, as a device sees it.
-pub(crate) trait Scribe: Send + Sync {
+pub(crate) trait RunningRecorder: Send + Sync {
     /// Writes the journal's new marks, so that they outlive the process. False if it has ended.
     fn write_marks(&self) -> io::Result<bool>;
 
     /// `None` once it has ended.
-    fn progress(&self) -> Option<Progress>;
+    fn progress(&self) -> Option<RecordingState>;
 
     /// Ends the recording, and returns once its folder is closed. False if it had ended already.
     fn stop_and_wait(&self) -> Result<bool, Error>;
 }
 
 /// Keeps an attached recorder among its owner's recordings, until it is dropped.
-pub(crate) trait Enrolment: Send {
+pub(crate) trait Registration: Send {
     /// True if the owner asks it to stop.
-    fn report(&mut self, progress: Progress) -> Result<bool, Error>;
+    fn report(&mut self, progress: RecordingState) -> Result<bool, Error>;
 }
 
 impl Device {
@@ -100,17 +100,17 @@ impl Device {
     }
 
     pub(crate) fn stop_recording(&self, folder: &FolderId) -> Result<bool, Error> {
-        let mut scribes = self.journal.scribes().into_iter();
-        let named = scribes.find(|one| one.progress().is_some_and(|its| its.folder.is(folder)));
+        let mut recorders = self.journal.recorders().into_iter();
+        let named = recorders.find(|one| one.progress().is_some_and(|its| its.folder.is(folder)));
         match (named, self.journal.owner()) {
-            (Some(scribe), _) => scribe.stop_and_wait(),
+            (Some(recorder), _) => recorder.stop_and_wait(),
             (None, Some(owner)) => owner.stop_recording(folder),
             (None, None) => Ok(false),
         }
     }
 
     /// The recordings that have not ended, with those of this process first.
-    pub(crate) fn recordings(&self) -> Result<Vec<Progress>, Error> {
+    pub(crate) fn recordings(&self) -> Result<Vec<RecordingState>, Error> {
         let mut all = self.journal.recordings();
         if let Some(owner) = self.journal.owner() {
             let mut others = owner.recordings()?;

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Device, Enrolment, Error, FolderId, Identity, MarkPage, Options, Progress};
+use super::{Device, Error, FolderId, Identity, MarkPage, Options, RecordingState, Registration};
 use crate::contract::{Register, Stream};
 use crate::link::{Link, LinkError, Pace, Reply, Request};
 use crate::signal::{Mark, Scale};
@@ -46,11 +46,11 @@ pub(crate) trait Owner: Send + Sync {
 
     fn tuning(&self) -> Result<Tuning, Error>;
 
-    fn recordings(&self) -> Result<Vec<Progress>, Error>;
+    fn recordings(&self) -> Result<Vec<RecordingState>, Error>;
 
     fn stop_recording(&self, folder: &FolderId) -> Result<bool, Error>;
 
-    fn enrol(&self) -> Result<Box<dyn Enrolment>, Error>;
+    fn register(&self) -> Result<Box<dyn Registration>, Error>;
 }
 
 impl Supplied {

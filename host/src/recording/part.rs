@@ -83,7 +83,7 @@ impl Input {
     /// Starts to read a part, in constant memory apart from the lists of gaps and edges. In a file,
     /// a late start is found by seeking.
     ///
-    /// `progress` is as a [`Progress`].
+    /// `progress` is told the bytes read so far, and can cancel, like a [`Progress`].
     pub fn read<P>(&self, part: &Part, progress: P) -> Result<PartReader<P>, Error>
     where
         P: FnMut(u64) -> ControlFlow<()>,
@@ -151,11 +151,7 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
             .then(|| input.index(Stream::Digital, None, &mut |_| progress(0)))
             .transpose()?;
         let whole = findings::window(Window::WHOLE, input.ending(), digital.as_ref());
-        let last = index.and_then(|index| index.segments.last());
-        let end = last.map_or(0, |last| {
-            last.elapsed_at(last.tick_of(last.samples.min(whole.wanted(last).end)))
-        });
-        let ticks = part.ticks(end);
+        let ticks = part.ticks(index.map_or(0, |index| whole.end_of(index)));
         let window = Window { ticks, ..whole };
         let mut cursor = Cursor::new(Scan::new(input, Stream::Samples)?);
         // A capture's digital lines are among its samples, so it is read from its start.
@@ -200,7 +196,7 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
     pub fn finish(mut self) -> Result<Summary, Error> {
         while self.advance(None)? {}
         self.read_lines_to_the_end()?;
-        let position = self.cursor.scan.reader().position();
+        let position = self.cursor.scan.reader.position();
         let (samples, mut lines, _) = self.cursor.scan.into_indexes();
         if lines.is_none() && self.input.ends_with_lines()? {
             lines = self
@@ -335,7 +331,7 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
             ))),
             None => Err(Error::argument(format_args!(
                 "{} holds no amplifier samples: inspect it to see what it does hold",
-                self.cursor.scan.reader().name()
+                self.cursor.scan.reader.name()
             ))),
         }
     }

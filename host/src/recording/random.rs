@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::findings::{self, Findings};
-use super::{Ending, Input, Part, PartReader};
+use super::{Ending, HostClock, Input, Part, PartReader};
 use crate::contract::Stream;
 use crate::error::{Error, ErrorKind};
 use crate::extract::Order;
@@ -41,6 +41,8 @@ pub struct Recording {
     /// Each segment's position in the index.
     positions: Vec<usize>,
     summary: OnceLock<Summary>,
+    pub(super) host_clock: OnceLock<Option<HostClock>>,
+    idle_readers: slices::IdleReaders,
 }
 
 /// Some samples of one segment of a [`Recording`].
@@ -121,6 +123,8 @@ impl Recording {
             segments,
             positions,
             summary: OnceLock::new(),
+            host_clock: OnceLock::new(),
+            idle_readers: Default::default(),
         })
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Ending, Input, Recording};
 use crate::acquire::{
-    Aftermath, Batch, Demand, End, Entry, Opened, Settings, Supplier, Supplies, Supply,
+    Batch, Demand, End, Entry, Opened, RecordedEnd, Settings, Supplier, Supplies, Supply,
 };
 use crate::contract::{Capability, RATES, Stream, Version};
 use crate::device::{self, Device, Identity, Journal, Options, Supplied, Tuning};
@@ -135,7 +135,7 @@ impl Playback {
         }
         let (totals, ending) = (self.input.totals(self.stream), self.input.ending());
         let totals = totals.unwrap_or_default();
-        let mut aftermath = Aftermath {
+        let mut recorded_end = RecordedEnd {
             lost: totals.lost_at_end,
             lost_in_all: 0,
             missing_bytes: totals.bytes.saturating_sub(self.offset),
@@ -146,12 +146,12 @@ impl Playback {
             // What the digital stream lacks at its ends shows only against the samples.
             let recording = Recording::open(self.input.path())?;
             let summary = recording.summary()?;
-            aftermath.lost_in_all = summary.verdict.lost_digital_frames;
-            aftermath.lost = lost_after_the_last_level(summary);
+            recorded_end.lost_in_all = summary.verdict.lost_digital_frames;
+            recorded_end.lost = lost_after_the_last_level(summary);
         }
         Ok(Batch {
             overrun: totals.device_overrun,
-            end: Some(End::Replayed(aftermath)),
+            end: Some(End::Replayed(recorded_end)),
             ..Batch::default()
         })
     }

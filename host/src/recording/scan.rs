@@ -1,14 +1,12 @@
 //! Passes one file or pipe through the timeline, from its start or from a frame that is known.
 
-use std::sync::Arc;
-
 use super::{Ending, Input};
 use crate::contract::Stream;
 use crate::error::Error;
-use crate::frame::Frame;
+use crate::frame::{Frame, ticks_between};
 use crate::progress::{self, Progress};
 use crate::signal::ticks_in;
-use crate::store::{ANCHOR, EventReader, StreamFile, load_index, save_index};
+use crate::store::{ANCHOR, EventReader, load_index, save_index};
 use crate::stream::{Block, Counters, Event};
 use crate::timeline::{Index, Indexer, Place};
 
@@ -27,7 +25,7 @@ pub(super) enum Step {
 }
 
 pub(super) struct Scan {
-    reader: EventReader,
+    pub reader: EventReader,
     pub own: Indexer,
     /// For a bare capture, whose frames may carry the digital lines too.
     pub lines: Option<Indexer>,
@@ -45,11 +43,7 @@ impl Scan {
         Ok(scan)
     }
 
-    pub(super) fn of_file(file: Arc<StreamFile>, stream: Stream, ending: Ending) -> Self {
-        Self::over(EventReader::of_file(file, true), stream, ending)
-    }
-
-    fn over(reader: EventReader, stream: Stream, ending: Ending) -> Self {
+    pub(super) fn over(reader: EventReader, stream: Stream, ending: Ending) -> Self {
         Self {
             reader,
             own: Indexer::new(stream),
@@ -58,10 +52,6 @@ impl Scan {
             state: Step::Starved,
             next_leap: 0,
         }
-    }
-
-    pub(super) fn reader(&self) -> &EventReader {
-        &self.reader
     }
 
     /// Does one thing: places at most `max_frames` frames and shows them to `visit`, or takes in
@@ -142,11 +132,10 @@ impl Scan {
     /// Goes on after frame `number` of the last extent of `self.own.index`, and gives its bytes.
     /// Nothing changes if that frame is not where the index says.
     pub(super) fn resume(&mut self, number: u64) -> Result<Option<Vec<u8>>, Error> {
-        let index = &self.own.index;
-        // The timebase may run a little faster or slower than the cadence says.
-        let last = index.segments.last();
-        let slack = last.map_or(0, |last| ticks_in(last.cadence, 1 + number / 1000));
-        self.land(number, slack.unsigned_abs())
+        let extent = self.own.index.extents.last().copied();
+        self.land(number, |timestamp| {
+            extent.is_some_and(|it| it.is_on_time(number, timestamp))
+        })
     }
 
     /// Skips ahead towards `sample` of the current segment without an index, and gives the bytes of
@@ -161,13 +150,19 @@ impl Scan {
         else {
             return Ok(None);
         };
+        let cadence = self.own.timeline.layout().cadence;
         let least = LEAST_LEAP_BYTES.div_ceil(extent.frame_bytes);
         let (mut reached, mut frame) = (extent.frames - 1, None);
         let (mut stride, mut is_widening) = (least, true);
         while stride >= least {
             let is_before = extent.sample.saturating_add(reached + stride) < sample;
             let landed = if is_before {
-                self.land(reached + stride, 1)?
+                let due = extent
+                    .tick
+                    .saturating_add(ticks_in(cadence, reached + stride));
+                self.land(reached + stride, |timestamp| {
+                    ticks_between(due as u64, timestamp).abs() <= 1
+                })?
             } else {
                 None
             };
@@ -180,7 +175,11 @@ impl Scan {
         Ok(frame)
     }
 
-    fn land(&mut self, number: u64, slack: u64) -> Result<Option<Vec<u8>>, Error> {
+    fn land(
+        &mut self,
+        number: u64,
+        is_on_time: impl Fn(u64) -> bool,
+    ) -> Result<Option<Vec<u8>>, Error> {
         let (Some(file), Some(&extent)) = (self.reader.file(), self.own.index.extents.last())
         else {
             return Ok(None);
@@ -193,9 +192,10 @@ impl Scan {
         let mut seam = bytes[length.saturating_sub(ANCHOR.len())..].windows(ANCHOR.len());
         let is_overlapped = seam.any(|window| window == ANCHOR);
         bytes.truncate(count.min(length));
-        let frame = Frame::parse(&bytes).ok().filter(|_| !is_overlapped);
-        let Some(frame) = frame.filter(|frame| self.own.resume(number, frame, slack).is_some())
-        else {
+        let frame = Frame::parse(&bytes)
+            .ok()
+            .filter(|frame| !is_overlapped && is_on_time(frame.timestamp()));
+        let Some(frame) = frame.filter(|frame| self.own.resume(number, frame).is_some()) else {
             return Ok(None);
         };
         let offset = extent.offset_of(number + 1);
@@ -219,7 +219,11 @@ impl Input {
     ) -> Result<Index, Error> {
         let file = self.file(stream)?;
         let modified = file.modified();
-        let mut scan = Scan::of_file(file.clone(), stream, self.ending());
+        let mut scan = Scan::over(
+            EventReader::of_file(file.clone(), true),
+            stream,
+            self.ending(),
+        );
         match known.or_else(|| load_index(&file)) {
             Some(index) if index.size.is_some() => return Ok(index),
             Some(index) => {

@@ -16,7 +16,7 @@ use super::status::Shared;
 use super::track::Track;
 use super::upkeep::Upkeep;
 use super::{End, Ending, Input, Report};
-use crate::device::{Scribe, lock};
+use crate::device::{RunningRecorder, lock};
 use crate::error::{Error, ErrorKind, explain};
 use crate::timeline::Window;
 
@@ -172,12 +172,12 @@ impl Session {
             shared,
             flaw,
             // The owner lists the recording until its folder is closed.
-            mut enrolment,
+            mut registration,
             ..
         } = self.upkeep;
-        if let Some((enrolment, mut progress)) = enrolment.as_mut().zip(shared.progress()) {
+        if let Some((registration, mut progress)) = registration.as_mut().zip(shared.progress()) {
             progress.is_closing = true;
-            let _ = enrolment.report(progress);
+            let _ = registration.report(progress);
         }
         let is_source_whole = self.samples.is_whole() && self.digital.is_whole();
         let ((sample_totals, samples), (digital_totals, digital)) =

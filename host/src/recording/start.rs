@@ -76,10 +76,10 @@ pub(super) fn begin(
         checks: 0,
         has_told_half_scale: false,
         flaw: None,
-        enrolment: device
+        registration: device
             .journal()
             .owner()
-            .and_then(|owner| owner.enrol().ok()),
+            .and_then(|owner| owner.register().ok()),
         error: None,
     };
     upkeep.publish_folder(&samples, &digital);

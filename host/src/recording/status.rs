@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::notes::NoteWriter;
 use super::pauses::Pauses;
 use crate::acquire::{Loss, StreamHandle, Totals};
-use crate::device::{Error, FolderId, Progress, Scribe, lock};
+use crate::device::{Error, FolderId, RecordingState, RunningRecorder, lock};
 
 /// A recording so far.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -157,7 +157,7 @@ impl Shared {
     }
 }
 
-impl Scribe for Shared {
+impl RunningRecorder for Shared {
     fn write_marks(&self) -> io::Result<bool> {
         let Some(notes) = &mut *lock(&self.notes) else {
             return Ok(false);
@@ -167,7 +167,7 @@ impl Scribe for Shared {
         Ok(true)
     }
 
-    fn progress(&self) -> Option<Progress> {
+    fn progress(&self) -> Option<RecordingState> {
         let now = self.status();
         let folder = lock(&self.published).folder.clone();
         let mut status = serde_json::json!(now);
@@ -177,7 +177,7 @@ impl Scribe for Shared {
             .to_string_lossy()
             .into();
         status["lost_frames"] = now.lost.total().into();
-        (!self.wait(Duration::ZERO)).then(|| Progress {
+        (!self.wait(Duration::ZERO)).then(|| RecordingState {
             folder: lock(&self.folder_id).clone(),
             is_attached: self.is_attached,
             is_closing: false,

@@ -30,12 +30,12 @@ impl Input {
         let digital = self.metadata().map(|_| Scan::new(self, Stream::Digital));
         let digital = digital.transpose()?;
         samples.run(progress, visit)?;
-        let size = samples.reader().position();
+        let size = samples.reader.position();
         let (samples, mut lines, counters) = samples.into_indexes();
         let mut files = vec![(size, counters)];
         if let Some(mut digital) = digital {
             digital.run(&mut |read| progress(size + read), visit)?;
-            files.push((digital.reader().position(), digital.reader().counters()));
+            files.push((digital.reader.position(), digital.reader.counters()));
             lines = Some(digital.into_indexes().0);
         }
         let findings = Findings::of(self, samples, lines);

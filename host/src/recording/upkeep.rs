@@ -10,7 +10,7 @@ use super::disk::Usage;
 use super::folder::Folder;
 use super::status::Shared;
 use super::track::Track;
-use crate::device::{Enrolment, FolderId, Journal, Scribe, lock};
+use crate::device::{FolderId, Journal, Registration, RunningRecorder, lock};
 use crate::error::Error;
 use crate::frame::ticks_between;
 use crate::signal::seconds;
@@ -30,7 +30,7 @@ pub(super) struct Upkeep {
     pub(super) has_told_half_scale: bool,
     /// A fault that neither ends the recording nor shows in its frames. It is saved as its error.
     pub(super) flaw: Option<String>,
-    pub(super) enrolment: Option<Box<dyn Enrolment>>,
+    pub(super) registration: Option<Box<dyn Registration>>,
     pub(super) error: Option<Error>,
 }
 
@@ -95,9 +95,9 @@ impl Upkeep {
     /// Gives the device's owner the status, and stops if the owner asks for that. An owner that has
     /// gone is no error here, since its streams end too.
     pub(super) fn report_to_owner(&mut self) {
-        if let Some(enrolment) = &mut self.enrolment
+        if let Some(registration) = &mut self.registration
             && let Some(progress) = self.shared.progress()
-            && enrolment.report(progress).unwrap_or(false)
+            && registration.report(progress).unwrap_or(false)
         {
             self.shared.stop();
         }

@@ -38,6 +38,8 @@ pub struct EventReader {
     ahead: Option<ReadAhead>,
     reads_in_a_row: u64,
     next_read_bytes: usize,
+    /// How far the caller expects to read, if it has said so.
+    expected_end: u64,
     position: u64,
     is_exhausted: bool,
     needs_anchor: bool,
@@ -71,6 +73,7 @@ impl EventReader {
             ahead: None,
             reads_in_a_row: 0,
             next_read_bytes: FIRST_READ_BYTES,
+            expected_end: 0,
             position: 0,
             is_exhausted: false,
             needs_anchor,
@@ -163,7 +166,11 @@ impl EventReader {
     }
 
     fn read(&mut self) -> Result<(), Error> {
-        let (offset, bytes) = (self.position, self.next_read_bytes);
+        let offset = self.position;
+        let bytes = match self.expected_end.saturating_sub(offset) {
+            0 => self.next_read_bytes,
+            left => (left.min(READ_BYTES as u64) as usize + FIRST_READ_BYTES).min(READ_BYTES),
+        };
         let mut was_interrupted = false;
         let count = self
             .buffer
@@ -178,7 +185,7 @@ impl EventReader {
                     read => read.map_err(Error::reading(self.name.as_ref())),
                 },
             })?;
-        self.next_read_bytes = READ_BYTES.min(bytes * 4);
+        self.next_read_bytes = READ_BYTES.min(self.next_read_bytes * 4);
         self.position += count as u64;
         self.is_exhausted = count == 0 && !was_interrupted;
         Ok(())
@@ -189,7 +196,6 @@ impl EventReader {
     /// The decoder refuses a repeat of the run's `first_of_run`, so it is told when that was
     /// `announced`, and then gives the events that it would have given on reading from the start.
     pub(crate) fn seek(&mut self, offset: u64, run_id: u16, announced: Option<u64>) {
-        let mut decoder = host_decoder();
         let header = Header {
             timestamp: announced.unwrap_or(0),
             flags: announced.map_or(Flags::NONE, |_| Flags::FIRST_OF_RUN),
@@ -197,16 +203,24 @@ impl EventReader {
             ..Header::default()
         };
         let mut empty_frame = [0; MIN_CARRY_BYTES];
-        if frame::encode(&header, [], &mut empty_frame).is_ok() {
-            decoder.decode(&mut &empty_frame[..], 1);
-            while decoder.finish().is_some() {}
+        self.decoder.restart_at(offset);
+        if let Ok(length) = frame::encode(&header, [], &mut empty_frame)
+            && let Some(start) = offset.checked_sub(length as u64)
+        {
+            self.decoder.restart_at(start);
+            self.decoder.decode(&mut &empty_frame[..length], 1);
+            while self.decoder.finish().is_some() {}
         }
-        self.decoder = decoder.starting_at(offset);
         self.buffer.clear();
         (self.ahead, self.reads_in_a_row) = (None, 0);
         self.next_read_bytes = FIRST_READ_BYTES;
-        self.position = offset;
+        (self.position, self.expected_end) = (offset, 0);
         (self.is_exhausted, self.needs_anchor) = (false, false);
+    }
+
+    /// Lets the next reads be as long as it takes to get so many bytes, and hardly longer.
+    pub(crate) fn expect(&mut self, bytes: u64) {
+        self.expected_end = self.position.saturating_add(bytes);
     }
 
     fn check_anchor(&self) -> Result<(), Error> {

@@ -66,12 +66,12 @@ impl Extent {
         (self.offset).saturating_add(frame.saturating_mul(self.frame_bytes))
     }
 
-    /// Whether frame number `frame` can have this timestamp, to within a period.
+    /// Whether frame number `frame` can have this timestamp, to within half a period.
     pub(crate) fn is_on_time(&self, frame: u64, timestamp: u64) -> bool {
         let span = i128::from(self.last_tick) - i128::from(self.tick);
         let steps = i128::from(self.frames.max(2) - 1);
         let due = i128::from(self.tick) + span * i128::from(frame) / steps;
-        i128::from(ticks_between(due as u64, timestamp).abs()) <= span / steps
+        i128::from(ticks_between(due as u64, timestamp).abs()) <= span / steps / 2
     }
 
     /// Whether damaged bytes come before it, or a drop that the timestamps do not show.
@@ -188,9 +188,8 @@ impl Indexer {
     }
 
     /// Goes on after `frame`, which is number `number` of the index's last extent, without seeing
-    /// the frames before it. It refuses a frame that is not that one, or whose timestamp is more
-    /// than `slack` ticks off.
-    pub(crate) fn resume(&mut self, number: u64, frame: &Frame, slack: u64) -> Option<()> {
+    /// the frames before it. It refuses a frame of another run or layout. The caller checks its time.
+    pub(crate) fn resume(&mut self, number: u64, frame: &Frame) -> Option<()> {
         let (extent, segment) = (
             self.index.extents.last_mut()?,
             self.index.segments.last_mut()?,
@@ -202,8 +201,7 @@ impl Indexer {
             && layout.frame_bytes as u64 == extent.frame_bytes
             && (frame.header().run_id, layout.cadence) == (segment.run_id, segment.cadence)
             && layout.lane_ids == segment.lanes
-            && (number == 0 || !frame.header().flags.contains(Flags::FIRST_OF_RUN))
-            && tick.abs_diff(due) <= slack;
+            && (number == 0 || !frame.header().flags.contains(Flags::FIRST_OF_RUN));
         is_that_one.then_some(())?;
         (extent.frames, extent.last_tick) = (number + 1, tick);
         (segment.samples, segment.lost_after) = (extent.samples().end, 0);

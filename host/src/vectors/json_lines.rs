@@ -1,12 +1,17 @@
 //! Frames as JSON text. Sample values are nearly all of it, so they come from a table.
 
 use std::io::{self, Write};
+use std::mem;
 use std::sync::LazyLock;
 
 use kdi_core::frame::{Frame, Section};
 
-/// Text is written out in pieces of about this size.
-const FLUSH_BYTES: usize = 64 * 1024;
+use crate::simd::Crew;
+
+/// A thread takes about so many bytes of frames at a time.
+const BATCH_BYTES: usize = 64 << 10;
+/// With more threads than these, reading and writing set the pace.
+const MAX_THREADS: usize = 4;
 /// The room that any one value needs: 20 digits and a comma.
 const VALUE_BYTES: usize = 21;
 
@@ -25,42 +30,69 @@ static DECIMALS: LazyLock<Box<[[u8; 8]; 1 << 16]>> = LazyLock::new(|| {
 ///
 /// It buffers, so end with [`flush`](Self::flush).
 pub struct JsonLines<W> {
-    text: Buffer<W>,
-    template: Template,
+    out: W,
+    open: Batch,
+    crew: Crew<Batch>,
 }
 
 impl<W: Write> JsonLines<W> {
     /// Writes to `out`, which needs no buffer of its own.
     pub fn new(out: W) -> Self {
         Self {
-            text: Buffer {
-                out,
-                bytes: Vec::new(),
-                used: 0,
-            },
-            template: Template::default(),
+            out,
+            open: Batch::default(),
+            crew: Crew::new("kdi-json", MAX_THREADS, Batch::spell),
         }
     }
 
     /// Adds a frame's line.
     pub fn write(&mut self, frame: &Frame) -> io::Result<()> {
-        let Self { text, template } = self;
-        template.update(frame)?;
-        text.push(b"{\"timestamp\":")?;
-        text.used += decimal(frame.timestamp(), text.room(VALUE_BYTES)?);
-        text.push(&template.header)?;
-        for (section, opening) in frame.sections().zip(&template.sections) {
-            text.push(opening)?;
-            text.rows(&section)?;
-            text.push(b"]}")?;
+        self.open.frames.extend(frame.bytes());
+        if self.open.frames.len() >= BATCH_BYTES {
+            self.crew.push(mem::take(&mut self.open));
+            self.open = self.crew.pop_if_full().unwrap_or_default();
+            self.out.write_all(self.open.text.take())?;
         }
-        text.push(b"]}\n")
+        Ok(())
     }
 
     /// Writes out what is buffered.
     pub fn flush(&mut self) -> io::Result<()> {
-        self.text.drain()?;
-        self.text.out.flush()
+        self.crew.push(mem::take(&mut self.open));
+        while let Some(batch) = self.crew.pop() {
+            self.open = batch;
+            self.out.write_all(self.open.text.take())?;
+        }
+        self.out.flush()
+    }
+}
+
+/// Frames on their way to text.
+#[derive(Default)]
+struct Batch {
+    frames: Vec<u8>,
+    text: Text,
+    template: Template,
+}
+
+impl Batch {
+    fn spell(&mut self) {
+        let (text, template, mut rest) = (&mut self.text, &mut self.template, &self.frames[..]);
+        while let Ok(frame) = Frame::parse(rest) {
+            template.update(&frame);
+            text.push(b"{\"timestamp\":");
+            text.used += decimal(frame.timestamp(), text.room(VALUE_BYTES));
+            text.push(template.header.as_bytes());
+            for (section, opening) in frame.sections().zip(&template.sections) {
+                text.push(opening.as_bytes());
+                text.rows(&section);
+                text.push(b"]}");
+            }
+            text.push(b"]}\n");
+            rest = &rest[frame.bytes().len()..];
+        }
+        assert!(rest.is_empty(), "these bytes were frames");
+        self.frames.clear();
     }
 }
 
@@ -70,25 +102,24 @@ struct Template {
     flags: u16,
     /// The frame's bytes from after the timestamp to the first body.
     source: Vec<u8>,
-    header: Vec<u8>,
-    sections: Vec<Vec<u8>>,
+    header: String,
+    sections: Vec<String>,
 }
 
 impl Template {
-    fn update(&mut self, frame: &Frame) -> io::Result<()> {
+    fn update(&mut self, frame: &Frame) {
         const TIMESTAMP_END: usize = 16;
         let header = frame.header();
         let source = &frame.bytes()[TIMESTAMP_END..frame.header_bytes()];
         if header.flags.0 == self.flags && source == self.source {
-            return Ok(());
+            return;
         }
         *self = Self {
             flags: header.flags.0,
             source: source.into(),
             ..Self::default()
         };
-        write!(
-            self.header,
+        self.header = format!(
             "\"flags\":{},\"run_id\":{},\"layout\":{},\"frame_words\":{},\"hdr_words\":{},\
              \"desc_words\":{},\"contract_rev\":{},\"sections\":[",
             header.flags.0,
@@ -98,7 +129,7 @@ impl Template {
             frame.header_bytes() / 2,
             header.desc_words,
             header.contract_rev,
-        )?;
+        );
         for section in frame.sections() {
             let comma = if self.sections.is_empty() { "" } else { "," };
             let lane_ids: Vec<u16> = section.lane_ids().map(|id| id.0).collect();
@@ -106,56 +137,51 @@ impl Template {
                 "{comma}{{\"kind\":{},\"lane_ids\":{},\"rows\":{},\"element_bits\":{},\
                  \"section_words\":{},\"tick_num\":{},\"tick_den\":{},\"values\":[",
                 section.kind().0,
-                serde_json::to_string(&lane_ids)?,
+                serde_json::json!(lane_ids),
                 section.rows(),
                 section.element_bits(),
                 section.body().len() / 2,
                 section.cadence().tick_num(),
                 section.cadence().tick_den(),
             );
-            self.sections.push(opening.into_bytes());
+            self.sections.push(opening);
         }
-        Ok(())
     }
 }
 
-struct Buffer<W> {
-    out: W,
+#[derive(Default)]
+struct Text {
     bytes: Vec<u8>,
     used: usize,
 }
 
-impl<W: Write> Buffer<W> {
-    fn drain(&mut self) -> io::Result<()> {
-        self.out
-            .write_all(&self.bytes[..std::mem::take(&mut self.used)])
+impl Text {
+    fn take(&mut self) -> &[u8] {
+        &self.bytes[..mem::take(&mut self.used)]
     }
 
     /// At least `needed` free bytes. Add those that are filled to `used`.
-    fn room(&mut self, needed: usize) -> io::Result<&mut [u8]> {
-        if self.bytes.len() - self.used < needed {
-            self.drain()?;
-            self.bytes
-                .resize(self.bytes.len().max(FLUSH_BYTES + needed), 0);
+    fn room(&mut self, needed: usize) -> &mut [u8] {
+        if self.bytes.len() < self.used + needed {
+            self.bytes.resize(self.used + needed, 0);
         }
-        Ok(&mut self.bytes[self.used..])
+        &mut self.bytes[self.used..]
     }
 
-    fn push(&mut self, text: &[u8]) -> io::Result<()> {
-        self.room(text.len())?[..text.len()].copy_from_slice(text);
+    fn push(&mut self, text: &[u8]) {
+        self.room(text.len())[..text.len()].copy_from_slice(text);
         self.used += text.len();
-        Ok(())
     }
 
     /// Writes a section's rows, with commas between. The format bounds one section's text.
-    fn rows(&mut self, section: &Section) -> io::Result<()> {
+    fn rows(&mut self, section: &Section) {
         let (rows, lanes) = (section.rows(), section.lanes());
         let value_bytes = match section.element_bits() {
             1 => 2,
             16 => 8,
             _ => VALUE_BYTES,
         };
-        let out = self.room(rows * (lanes * value_bytes + 3))?;
+        let out = self.room(rows * (lanes * value_bytes + 3));
         let (body, decimals) = (section.body(), &**DECIMALS);
         let mut at = 0;
         for row in 0..rows {
@@ -188,7 +214,6 @@ impl<W: Write> Buffer<W> {
             at += 2;
         }
         self.used += at - usize::from(rows > 0);
-        Ok(())
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::conversation::Subject;
 use super::live::Live;
 use super::protocol::{MAX_COLUMNS, MAX_ROWS};
-use crate::device::Progress;
+use crate::device::RecordingState;
 use crate::error::{Error, ErrorKind};
 use crate::signal::{Channel, Probe, lane_name};
 
@@ -83,7 +83,7 @@ pub(super) fn status(subject: &Subject) -> Value {
 }
 
 /// The device's recording, whoever started it. Of several, it is this process's oldest.
-pub(super) fn recording(live: &Live) -> Result<Option<Progress>, Error> {
+pub(super) fn recording(live: &Live) -> Result<Option<RecordingState>, Error> {
     match live.device.recordings().map_err(Error::from) {
         // An owner that has gone is no longer recording.
         Err(error) if error.kind() == ErrorKind::Disconnected => Ok(None),

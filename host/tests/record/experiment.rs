@@ -58,11 +58,8 @@ fn a_mark_and_the_hosts_clock_come_within_a_millisecond_of_the_devices() {
     });
     let report = recorder.finish().unwrap();
     let first = report.samples().segments[0].first_timestamp as f64;
-    let clock = Recording::open(&folder)
-        .unwrap()
-        .host_clock()
-        .unwrap()
-        .unwrap();
+    let opened = Recording::open(&folder).unwrap();
+    let clock = opened.host_clock().unwrap().unwrap();
     for placed in &report.marks {
         assert!((placed.seconds - (placed.mark.tick as f64 - first) / 1e8).abs() < 1e-9);
     }

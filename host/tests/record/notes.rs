@@ -232,11 +232,8 @@ fn the_host_clock_follows_drift_within_a_run_and_the_pause_between_runs() {
         entry(2, SECOND / 2, "05:00.5", ""),
     ];
     fs::write(folder.path().join("clock.jsonl"), pairs.concat()).unwrap();
-    let clock = Recording::open(&folder)
-        .unwrap()
-        .host_clock()
-        .unwrap()
-        .unwrap();
+    let opened = Recording::open(&folder).unwrap();
+    let clock = opened.host_clock().unwrap().unwrap();
     assert_eq!(clock.pairs().count(), 3);
     for (seconds, host) in [
         (0.0, 9.9999),

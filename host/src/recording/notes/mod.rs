@@ -103,8 +103,12 @@ impl Recording {
     }
 
     /// The host's clock while it was made, if the recorder kept it.
-    pub fn host_clock(&self) -> Result<Option<HostClock>, Error> {
-        self.input().host_clock(self.segments())
+    pub fn host_clock(&self) -> Result<Option<&HostClock>, Error> {
+        if let Some(clock) = self.host_clock.get() {
+            return Ok(clock.as_ref());
+        }
+        let clock = self.input().host_clock(self.segments())?;
+        Ok(self.host_clock.get_or_init(|| clock).as_ref())
     }
 
     /// What the user has said about the experiment.

@@ -1,6 +1,8 @@
 //! Fills an array with a slice: from frames, or straight from compressed blocks, on all cores.
 
+use std::fmt;
 use std::ops::Range;
+use std::sync::Mutex;
 
 use super::{Recording, Slice};
 use crate::contract::Stream;
@@ -12,8 +14,8 @@ use crate::recording::cursor::{Cursor, Piece, Stop};
 use crate::recording::scan::Scan;
 use crate::signal::{Picker, Sample};
 use crate::simd::{self, cores, share_out};
-use crate::store::Packing;
 use crate::store::compressed::SampleRequest;
+use crate::store::{EventReader, Packing};
 use crate::timeline::Extent;
 
 /// A further thread pays only if it has this much to read, or so many samples to decompress.
@@ -117,9 +119,12 @@ impl Recording {
     ) -> Result<(), Error> {
         let Range { start, end } = slice.samples;
         let (segment, position) = (&self.segments[slice.segment], self.positions[slice.segment]);
-        let scan = Scan::of_file(self.file.clone(), Stream::Samples, self.input.ending());
-        let mut cursor = Cursor::new(scan);
+        let reader = self.idle_readers.take();
+        let reader = reader.unwrap_or_else(|| EventReader::of_file(self.file.clone(), true));
+        let mut cursor = Cursor::new(Scan::over(reader, Stream::Samples, self.input.ending()));
         cursor.seek(&self.samples, (position, start), position)?;
+        let frame_bytes = RhdMatrix::frame_bytes(segment.lanes.len() as u16) as u64;
+        cursor.scan.reader.expect((end - start) * frame_bytes);
         let mut row = 0;
         let mut stop = Stop::SegmentEnd;
         while stop != Stop::Reached {
@@ -151,6 +156,7 @@ impl Recording {
                 }
             })?;
         }
+        self.idle_readers.keep(cursor.scan.reader);
         Ok(())
     }
 
@@ -191,6 +197,31 @@ impl Recording {
         results
             .into_iter()
             .try_fold(true, |all, one| Ok(all & one?))
+    }
+}
+
+/// Making a reader's buffers takes longer than a short read, so some are kept.
+#[derive(Default)]
+pub(super) struct IdleReaders(Mutex<Vec<EventReader>>);
+
+impl IdleReaders {
+    fn take(&self) -> Option<EventReader> {
+        self.0.try_lock().ok()?.pop()
+    }
+
+    fn keep(&self, mut reader: EventReader) {
+        reader.seek(0, 0, None);
+        if let Ok(mut idle) = self.0.try_lock()
+            && idle.len() < MAX_THREADS
+        {
+            idle.push(reader);
+        }
+    }
+}
+
+impl fmt::Debug for IdleReaders {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IdleReaders").finish_non_exhaustive()
     }
 }
 
