@@ -130,7 +130,8 @@ impl<C: Carrier> NetLink<C> {
                 pool: C::Pool::default(),
                 command: None,
                 overdue: Default::default(),
-                held: Default::default(),
+                // Reserved now, so that a late reply in a live stream allocates nothing.
+                held: Stream::ALL.map(|_| VecDeque::with_capacity(MAX_READ_BYTES)),
                 request: Vec::new(),
                 reply: vec![0; 1 + MAX_READ_BYTES].into(),
             };
