@@ -8,7 +8,7 @@
 int main() try {
     constexpr std::uint8_t slot = 1; // Its lines are 3 and 4.
     kdi::Device device("attach");
-    device.adio_mode(slot, KDI_MODE_OUT, KDI_MODE_OFF);
+    device.adio_mode(slot, KDI_MODE_OUT, KDI_MODE_IN); // Line 4 may be recorded.
 
     kdi::Stream stream(device);
     kdi_detector_settings settings{};

@@ -1,5 +1,5 @@
 // Records, and meanwhile raises a pin for 10 ms at each spike on the first channel.
-// The pin is channel 1 of the ADIO module in slot 0.
+// The pin is line 1, which is the first of slot 0.
 //
 //   cc closed_loop.c $(pkg-config --cflags --libs kdi) -o closed_loop && ./closed_loop sim session 2
 #include <inttypes.h>

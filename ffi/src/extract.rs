@@ -47,6 +47,7 @@ pub struct kdi_edge {
     pub timestamp: u64,
     /// The index of that frame in the arrays.
     pub frame: usize,
+    /// Its bit in the words, from 0. So line 1 is 0.
     pub line: u8,
     pub rising: u8,
     pub reserved: [u8; 6],

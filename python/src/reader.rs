@@ -258,8 +258,8 @@ impl Reader {
 
     /// Turns this reader into a `Source` of some channels, after filters, and closes it.
     ///
-    /// The arguments are as for `Recording.read`. The source starts after any frames that an
-    /// interrupted read had taken.
+    /// The arguments are as for `Recording.read`. If a read was interrupted, first read the frames
+    /// that it had taken.
     #[pyo3(signature = (*, channels=None, filters=None))]
     fn source(
         &self,
@@ -270,6 +270,11 @@ impl Reader {
         let lanes = self.layout().lane_ids.clone();
         let channels = arguments::channels(channels, &lanes)?;
         let filters = arguments::filters(filters)?;
+        if let frames @ 1.. = lock(&self.unclaimed).frames() {
+            return Err(argument(format_args!(
+                "an interrupted read has left {frames} frames, which a source would miss: read them first"
+            )));
+        }
         let source = self.reader.take()?.into_source(channels.as_ref());
         let source = Box::new(Filtered::new(source.or_raise()?, filters));
         let stream = Some((self.handle.clone(), self.device.clone_ref(py)));

@@ -182,6 +182,8 @@ def test_ctrl_c_in_a_read_loses_no_frame(stream):
         first = reader.read(10)
         interrupted(lambda: reader.read(10**7))
         assert reader.waiting_frames > 100
+        with pytest.raises(kdi.ArgumentError, match="read them first"):
+            reader.source()
         out = np.empty((70, 32), np.int16) if stream == "samples" else np.empty(70, np.uint16)
         chunks = [first, reader.read_into(out)] + [reader.read(3000) for _ in range(10)]
         timestamps = np.concatenate([chunk.timestamps for chunk in chunks])

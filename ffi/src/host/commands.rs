@@ -265,7 +265,7 @@ pub extern "C" fn kdi_device_adio_fb(device: Option<&kdi_device>, slot: u8, on: 
     })
 }
 
-/// Drives a slot's outputs, and reads back the levels on its pins. In both, bit 0 is channel 1.
+/// Drives a slot's outputs, and reads back the levels on its pins. In both, bit 0 is its first line.
 #[unsafe(no_mangle)]
 pub extern "C" fn kdi_device_adio_dout(
     device: Option<&kdi_device>,

@@ -309,11 +309,11 @@ unsafe fn read<T: Sample>(
 fn line_event(segment: &Segment, event: &LineEvent) -> kdi_line_event {
     let (lost_frames, line, rising, implied) = match *event {
         LineEvent::Edge {
-            line,
+            bit,
             rising,
             implied,
             ..
-        } => (0, line + 1, rising, implied),
+        } => (0, bit + 1, rising, implied),
         LineEvent::Gap { frames, .. } => (frames, 0, false, false),
     };
     kdi_line_event {

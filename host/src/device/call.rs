@@ -87,7 +87,7 @@ impl Device {
             reply = self.exchange(&mut caller, &descriptor, command, &args);
         }
         if let Ok(reply) = &reply {
-            self.journal.note_command(command, reply, sent);
+            self.journal.note_command(command, &args, reply, sent);
         }
         match Command::from_name(command) {
             Some(Command::SysClaim) if reply.is_ok() => {

@@ -55,7 +55,7 @@ pub fn discover(options: &Options) -> Discovery {
     let links = Vec::from_iter(announced(&wire::discovery_dir(), &mut discovery.errors));
     for links in links.chunks(PROBES_AT_ONCE) {
         thread::scope(|scope| {
-            let spawn = |link| scope.spawn(move || probe(link, options));
+            let spawn = |link| scope.spawn(move || identify(link, options));
             let probes: Vec<_> = links.iter().map(|link| spawn(link.as_str())).collect();
             for probed in probes.into_iter().flat_map(|probe| probe.join()) {
                 match probed {
@@ -70,7 +70,7 @@ pub fn discover(options: &Options) -> Discovery {
 }
 
 /// Asks who is at one `usb3`, `udp` or `tcp` link string, without binding to it.
-pub fn probe(link: &str, options: &Options) -> Result<Found, Error> {
+pub fn identify(link: &str, options: &Options) -> Result<Found, Error> {
     let announcement = match LinkName::parse(link)? {
         LinkName::Usb3(serial) => return Ok(board(usb3::find(serial, options.driver_dirs())?)),
         LinkName::Net(transport, address) => net::identify(transport, address)?,

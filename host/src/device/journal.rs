@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::clock::{Arrival, ClockTracker, read_with_instant};
 use super::marks::{MarkPage, RecentMarks};
 use super::{Device, Error, Owner, RecordingState, RunningRecorder, lock};
+use crate::command::Value;
 use crate::contract::Command;
 use crate::frame::Frame;
 use crate::link::{Pace, Reply};
@@ -135,19 +136,33 @@ impl Journal {
         Ok(mark)
     }
 
-    /// Adds a mark for `adio.dout`, because an output's line reads 0 in the digital stream. It does
-    /// not wait for recorders to write the mark, so that a slow disk cannot stretch a pulse.
-    pub(super) fn note_command(&self, command: &str, reply: &Reply, sent: SystemTime) {
+    /// Adds a mark for a command that the digital stream cannot show, because only an input's line
+    /// is sampled. It does not wait for recorders to write the mark, so that a slow disk cannot
+    /// stretch a pulse.
+    pub(super) fn note_command(
+        &self,
+        command: &str,
+        args: &[(String, Value)],
+        reply: &Reply,
+        sent: SystemTime,
+    ) {
         let number = |key| reply.get(key)?.as_u64().filter(|&number| number < 256);
-        let (Some(Command::AdioDout), Some(slot), Some(levels)) =
-            (Command::from_name(command), number("slot"), number("dout"))
-        else {
+        let text = |name| match args.iter().find(|(key, _)| key == name)? {
+            (_, Value::Text(text)) => Some(*text),
+            _ => None,
+        };
+        let states = match Command::from_name(command) {
+            Some(Command::AdioDout) => number("dout")
+                .map(|levels| [0, 1].map(|bit| ["low", "high"][(levels >> bit & 1) as usize])),
+            Some(Command::AdioMode) => (text("ch1").zip(text("ch2")).map(<[_; 2]>::from))
+                .filter(|modes| *modes != ["in"; 2]),
+            _ => None,
+        };
+        let (Some(slot), Some(states)) = (number("slot"), states) else {
             return;
         };
-        let [first, second] = [0, 1].map(|channel| {
-            let level = ["low", "high"][(levels >> channel & 1) as usize];
-            format!("line {} {level}", 2 * slot + channel + 1)
-        });
+        let [first, second] =
+            [0, 1].map(|at| format!("line {} {}", 2 * slot + at + 1, states[at as usize]));
         // The pins moved between the request and its reply.
         let time = sent + sent.elapsed().unwrap_or_default() / 2;
         // Before the first stream there is no time to mark.

@@ -32,7 +32,7 @@ pub(crate) use clock::read_with_instant;
 pub use commands::{
     Adc, Board, Challenge, ChannelMode, DigitalOut, Hello, I2cSegment, Power, PowerUp, Tier,
 };
-pub use discover::{Discovery, Found, discover, probe};
+pub use discover::{Discovery, Found, discover, identify};
 pub(crate) use drain::Drain;
 pub(crate) use error::SharedError;
 pub use error::{Error, Refusal};

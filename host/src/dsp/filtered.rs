@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::filters::{Chain, Filters};
 use super::stage::{RUN_SAMPLES, Run, next_multiple};
 use super::{amplifiers, intact_runs, origin, position};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::frame::{Cadence, LaneId};
 use crate::signal::{Samples, Segment, Signal, Source};
 
@@ -128,6 +128,7 @@ impl Pipeline {
             match feed(samples) {
                 Ok(Some(_)) if samples.rows() == 0 => return Ok(true),
                 Ok(Some(kept)) => self.take(samples, kept).inspect_err(|_| samples.clear())?,
+                Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
                 ending => {
                     self.ending = Some(ending.map(|_| false));
                     self.end_segment();

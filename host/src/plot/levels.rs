@@ -29,13 +29,13 @@ impl Levels {
                 match event {
                     LineEvent::Edge {
                         tick,
-                        line,
+                        bit,
                         rising,
                         implied,
                         ..
                     } => {
                         levels.hold(word, envelope, since, time(tick));
-                        (word, since) = (word ^ 1 << line, time(tick));
+                        (word, since) = (word ^ 1 << bit, time(tick));
                         known_to_the_end = rising || !implied;
                     }
                     LineEvent::Gap { tick, ticks, .. } => {

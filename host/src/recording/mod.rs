@@ -55,5 +55,5 @@ pub use status::Status;
 pub use crate::store::compressed::Sizes;
 pub use crate::store::{
     DIGITAL_FILE, End, EventReader, FORMAT_VERSION, Instrument, METADATA_FILE, Metadata,
-    SAMPLES_FILE, Settings, StreamTotals,
+    RecordedSettings, SAMPLES_FILE, StreamTotals,
 };

@@ -1,5 +1,6 @@
 //! Reads a part of a recording from start to end, as a source.
 
+use std::mem;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,13 +13,15 @@ use crate::contract::Stream;
 use crate::dsp::{Filters, Pipeline};
 use crate::error::Error;
 use crate::frame::TICKS_PER_SECOND;
-use crate::progress::Progress;
+use crate::progress::{self, Progress, unwatched};
 use crate::signal::{Channel, Channels, Picker, Samples, Segment, Signal, Source};
 use crate::store::load_index;
 use crate::timeline::{Index, Indexer, Summary, Window};
 
 /// The most segments in one part.
 pub const MAX_SEGMENTS: usize = 10_000;
+/// After so many bytes without a frame, a chunk is given as it is.
+const MAX_UNWATCHED_BYTES: u64 = 1 << 20;
 
 /// Some channels and a stretch of time of a recording. The default is all of it.
 #[derive(Clone, Debug, Default)]
@@ -60,6 +63,8 @@ pub struct PartReader<P> {
     choice: Option<Channels>,
     has_auxiliaries: bool,
     progress: P,
+    /// The last position that was reported between chunks.
+    reported: u64,
     window: Window,
     /// The digital stream's index, if it was needed at the start.
     digital: Option<Index>,
@@ -83,7 +88,8 @@ impl Input {
     /// Starts to read a part, in constant memory apart from the lists of gaps and edges. In a file,
     /// a late start is found by seeking.
     ///
-    /// `progress` is told the bytes read so far, and can cancel, like a [`Progress`].
+    /// `progress` is told the bytes read so far, and can cancel, like a [`Progress`]. A cancelled
+    /// read loses nothing, and the next one goes on.
     pub fn read<P>(&self, part: &Part, progress: P) -> Result<PartReader<P>, Error>
     where
         P: FnMut(u64) -> ControlFlow<()>,
@@ -169,6 +175,7 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
             choice: part.channels.clone(),
             has_auxiliaries: false,
             progress,
+            reported: 0,
             window,
             digital,
             cursor,
@@ -223,6 +230,10 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
     /// Gives `samples` some rows, or passes over them. It gives `false` at the end of the part.
     fn advance(&mut self, mut samples: Option<&mut Samples>) -> Result<bool, Error> {
         while !self.has_ended {
+            let position = self.cursor.scan.reader.position();
+            if mem::replace(&mut self.reported, position) != position {
+                progress::report(&mut self.progress, position)?;
+            }
             let first = self.cursor.next;
             let stop = if self.wanted.contains(&first) {
                 self.take_rows(samples.as_deref_mut())?
@@ -270,8 +281,11 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
         };
         samples.begin(signal, cursor.next - self.wanted.start);
         let until = (cursor.next.saturating_add(samples.room() as u64)).min(self.wanted.end);
+        // A cancel would drop the rows in hand, so the progress is told only between chunks.
+        let mut last_row_at = cursor.scan.reader.position();
         let stop = loop {
-            let stop = cursor.deliver(until, &mut self.progress, |piece| match piece {
+            let rows = samples.rows();
+            let stop = cursor.deliver(until, &mut unwatched, |piece| match piece {
                 Piece::Frames(block, tick) => samples.push_frames(picker, block, tick),
                 Piece::Lost(lost, last_good) => {
                     let rows = 0..(lost.end - lost.start) as usize;
@@ -279,13 +293,19 @@ impl<P: FnMut(u64) -> ControlFlow<()>> PartReader<P> {
                     samples.push_filler(picker, last_good, ticks);
                 }
             })?;
-            // Rows that have come through a pipe do not wait for more.
-            if stop != Stop::Starved || !self.input.is_seekable() && samples.rows() > 0 {
+            let position = cursor.scan.reader.position();
+            if samples.rows() > rows {
+                last_row_at = position;
+            }
+            let may_take_long = samples.rows() == 0
+                || !self.input.is_seekable()
+                || position - last_row_at > MAX_UNWATCHED_BYTES;
+            if stop != Stop::Starved || may_take_long {
                 break stop;
             }
         };
         if picker.needs_next_frame()
-            && let Some(next) = cursor.peek(&mut self.progress)?
+            && let Some(next) = cursor.peek(&mut unwatched)?
         {
             samples.complete_last_row(picker, &next);
         }

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use super::session::cannot_spawn;
 use super::status::Shared;
-use super::{Meta, Report, Settings, Status, start};
+use super::{Meta, RecordedSettings, Report, Status, start};
 use crate::acquire::{Lanes, Layout};
 use crate::device::{Device, Journal, lock};
 use crate::error::Error;
@@ -82,7 +82,7 @@ impl Default for RecordOptions {
 pub struct Recorder {
     shared: Arc<Shared>,
     layout: Layout,
-    settings: Settings,
+    settings: RecordedSettings,
     journal: Arc<Journal>,
     thread: Option<JoinHandle<Result<Report, Error>>>,
 }
@@ -124,7 +124,7 @@ impl Recorder {
     }
 
     /// What the device was asked for, with the mask that [`Lanes::Auto`] chose.
-    pub fn settings(&self) -> &Settings {
+    pub fn settings(&self) -> &RecordedSettings {
         &self.settings
     }
 

@@ -106,7 +106,10 @@ impl Page {
         }
         if !report.marks.is_empty() {
             self.row("marks", report.marks.len());
-            self.list(&report.marks, report.marks.len() as u64, |one| {
+            // A closed loop's many commands must not bury what people wrote.
+            let mut marks = Vec::from_iter(&report.marks);
+            marks.sort_by_key(|one| one.mark.text.starts_with("adio."));
+            self.list(&marks, marks.len() as u64, |one| {
                 format!("at {:.6} s: {}", one.seconds, one.mark.text)
             });
         }
@@ -259,8 +262,7 @@ fn bad_timestamps(one: &BadTimestamps) -> String {
 }
 
 fn line(one: &MovedLine) -> String {
-    let id = LaneId(one.line_id);
     let edges = counted(one.edges, "edge");
-    let (line, slot, channel) = (one.line, id.slot(), id.unit());
-    format!("line {line} (slot {slot} channel {channel}): {edges}")
+    let (line, slot) = (one.line, LaneId(one.line_id).slot());
+    format!("line {line} (slot {slot}): {edges}")
 }

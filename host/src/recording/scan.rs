@@ -107,8 +107,8 @@ impl Scan {
         if self.state == Step::Ended {
             return Ok(Step::Ended);
         } else if self.reader.refill()? {
-            progress::report(progress, self.reader.position())?;
             self.state = Step::Went;
+            progress::report(progress, self.reader.position())?;
             return Ok(Step::Went);
         }
         self.state = Step::Ended;

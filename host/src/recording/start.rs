@@ -13,7 +13,9 @@ use super::session::Session;
 use super::status::{Published, Shared};
 use super::track::Track;
 use super::upkeep::{self, Upkeep};
-use super::{Instrument, MAX_PRE_ROLL, Metadata, RecordOptions, Settings, set_probe, update_meta};
+use super::{
+    Instrument, MAX_PRE_ROLL, Metadata, RecordOptions, RecordedSettings, set_probe, update_meta,
+};
 use crate::acquire::{self, Lanes, MAX_BUFFER, Reader};
 use crate::contract::{Capability, Stream};
 use crate::device::{self, ChannelMode, Device, FolderId};
@@ -123,10 +125,10 @@ fn check(options: &RecordOptions) -> Result<(), Error> {
 }
 
 /// Chooses the lanes and sets the pins.
-fn set_up(device: &Device, options: &RecordOptions) -> Result<Settings, Error> {
+fn set_up(device: &Device, options: &RecordOptions) -> Result<RecordedSettings, Error> {
     let lane_mask = device.lanes_for(options.lanes)?;
     make_inputs(device, &options.ttl_slots)?;
-    Ok(Settings {
+    Ok(RecordedSettings {
         nominal_rate: device.nominal_rate(),
         lane_mask,
         miso_delay: device.miso_delay(),
@@ -155,7 +157,7 @@ fn make_input(device: &Device, slot: u8) -> Result<(), device::Error> {
         .map(drop)
 }
 
-fn describe(device: &Device, settings: Settings, compress: bool) -> Metadata {
+fn describe(device: &Device, settings: RecordedSettings, compress: bool) -> Metadata {
     let packing = match compress {
         true => Packing::Compressed,
         false => Packing::Plain,
@@ -182,7 +184,7 @@ fn describe(device: &Device, settings: Settings, compress: bool) -> Metadata {
 fn start(
     device: &Device,
     folder: &Folder,
-    settings: &Settings,
+    settings: &RecordedSettings,
     options: &RecordOptions,
     call: &Call,
 ) -> Result<(Track, Track, Arc<Shared>), Error> {
@@ -274,7 +276,7 @@ fn unset_trigger(options: &RecordOptions) -> Option<String> {
 /// The digital stream starts first, so that it covers every sample.
 fn start_streams(
     device: &Device,
-    settings: &Settings,
+    settings: &RecordedSettings,
     options: &RecordOptions,
     call: &Call,
 ) -> Result<(Reader, Reader), device::Error> {

@@ -65,7 +65,7 @@ impl Channel {
     }
 
     /// The three auxiliary channels of each lane that one of `channels` comes from.
-    pub fn auxiliaries(channels: &[Self], scale: Scale) -> Vec<Self> {
+    pub(crate) fn auxiliaries(channels: &[Self], scale: Scale) -> Vec<Self> {
         let mut lanes = Vec::from_iter(channels.iter().map(|channel| channel.lane));
         lanes.sort_unstable();
         lanes.dedup();
@@ -102,7 +102,7 @@ impl Channel {
 
     /// What to add to a code before scaling it: 0 for an amplifier, and 32,768 for an auxiliary
     /// channel, whose unsigned codes are shifted down to fit an `i16`.
-    pub fn zero_offset(&self) -> u16 {
+    pub(crate) fn zero_offset(&self) -> u16 {
         match self.origin {
             Origin::Amplifier(_) => 0,
             _ => RhdMatrix::MIDPOINT,

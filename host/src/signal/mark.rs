@@ -52,13 +52,6 @@ impl ClockPair {
         self.tick_after(later, self.time.duration_since(time).unwrap_or_default())
     }
 
-    /// The host's monotonic clock at a timestamp.
-    pub fn instant_of(&self, tick: u64) -> Instant {
-        let (later, earlier) = self.distance_to(tick);
-        let instant = (self.instant + later).checked_sub(earlier);
-        instant.unwrap_or(self.instant)
-    }
-
     /// The host's calendar clock at a timestamp.
     pub fn time_of(&self, tick: u64) -> SystemTime {
         let (later, earlier) = self.distance_to(tick);

@@ -7,6 +7,7 @@
 //! time in seconds counts from the first sample.
 
 mod channel;
+mod duration;
 #[cfg(any(feature = "plot", feature = "view"))]
 mod extremes;
 mod lane_names;
@@ -21,7 +22,9 @@ mod verdict;
 
 use std::time::Duration;
 
-pub use channel::{Channel, Channels, Origin, Scale, lane_name};
+pub(crate) use channel::lane_name;
+pub use channel::{Channel, Channels, Origin, Scale};
+pub use duration::parse_duration;
 #[cfg(any(feature = "plot", feature = "view"))]
 pub(crate) use extremes::Extremes;
 pub(crate) use lane_names::mask_of_names;

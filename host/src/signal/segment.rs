@@ -118,7 +118,7 @@ impl Segment {
     }
 
     /// The number of its first sample at or after `tick`, even if that lies past its end.
-    pub fn sample_from(&self, tick: i64) -> u64 {
+    pub(crate) fn sample_from(&self, tick: i64) -> u64 {
         let ticks = u128::try_from(tick.saturating_sub(self.first_tick)).unwrap_or(0);
         let scaled = ticks * u128::from(self.cadence.tick_den());
         u64::try_from(scaled.div_ceil(self.cadence.tick_num().into())).unwrap_or(u64::MAX)

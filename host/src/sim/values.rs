@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use super::faults::Picks;
+use crate::signal::parse_duration;
 
 pub fn number<T: TryFrom<u64>>(text: &str) -> Option<T> {
     let value = match text.strip_prefix("0x") {
@@ -16,8 +17,7 @@ pub fn number<T: TryFrom<u64>>(text: &str) -> Option<T> {
 pub fn duration(text: &str) -> Option<Duration> {
     match text {
         "never" => Some(Duration::MAX),
-        "0" => Some(Duration::ZERO),
-        _ => text.parse::<jiff::SignedDuration>().ok()?.try_into().ok(),
+        _ => parse_duration(text),
     }
 }
 

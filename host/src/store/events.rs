@@ -14,7 +14,7 @@ use crate::stream::{Counters, Decoder, Event, HOST_CARRY_BYTES, MIN_CARRY_BYTES}
 
 /// A read this size is still in the L2 cache when it is verified and its samples are copied out.
 const READ_BYTES: usize = 128 << 10;
-/// Reads start this small and double, so that reading a few frames is cheap.
+/// Reads start this small and grow, so that reading a few frames is cheap.
 const FIRST_READ_BYTES: usize = 8 << 10;
 /// A second thread pays only on a long read, so it starts after this many in a row.
 const READS_BEFORE_HELP: u64 = 64;
@@ -29,6 +29,12 @@ enum Bytes {
     Pipe(Box<dyn Read + Send>),
 }
 
+#[derive(Clone, Copy)]
+struct Plan {
+    end: u64,
+    threads: usize,
+}
+
 /// One stream of recorded bytes, as the decoder's events.
 pub struct EventReader {
     name: String,
@@ -38,8 +44,7 @@ pub struct EventReader {
     ahead: Option<ReadAhead>,
     reads_in_a_row: u64,
     next_read_bytes: usize,
-    /// How far the caller expects to read, if it has said so.
-    expected_end: u64,
+    plan: Option<Plan>,
     position: u64,
     is_exhausted: bool,
     needs_anchor: bool,
@@ -73,7 +78,7 @@ impl EventReader {
             ahead: None,
             reads_in_a_row: 0,
             next_read_bytes: FIRST_READ_BYTES,
-            expected_end: 0,
+            plan: None,
             position: 0,
             is_exhausted: false,
             needs_anchor,
@@ -154,8 +159,11 @@ impl EventReader {
         }
         self.reads_in_a_row += 1;
         if self.reads_in_a_row == READS_BEFORE_HELP {
-            self.ahead =
-                (self.file()).and_then(|file| ReadAhead::start(file.clone(), self.position));
+            let (end, threads) = self
+                .plan
+                .map_or((u64::MAX, usize::MAX), |it| (it.end, it.threads));
+            let start = |file| ReadAhead::start(file, self.position..end, threads);
+            self.ahead = self.file().cloned().and_then(start);
         }
         let helped = (self.ahead.as_mut()).and_then(|ahead| ahead.next(&mut self.buffer));
         match helped {
@@ -167,7 +175,7 @@ impl EventReader {
 
     fn read(&mut self) -> Result<(), Error> {
         let offset = self.position;
-        let bytes = match self.expected_end.saturating_sub(offset) {
+        let bytes = match self.plan.map_or(0, |plan| plan.end.saturating_sub(offset)) {
             0 => self.next_read_bytes,
             left => (left.min(READ_BYTES as u64) as usize + FIRST_READ_BYTES).min(READ_BYTES),
         };
@@ -211,16 +219,17 @@ impl EventReader {
             self.decoder.decode(&mut &empty_frame[..length], 1);
             while self.decoder.finish().is_some() {}
         }
-        self.buffer.clear();
+        self.buffer.reset(READ_BYTES);
         (self.ahead, self.reads_in_a_row) = (None, 0);
         self.next_read_bytes = FIRST_READ_BYTES;
-        (self.position, self.expected_end) = (offset, 0);
+        (self.position, self.plan) = (offset, None);
         (self.is_exhausted, self.needs_anchor) = (false, false);
     }
 
-    /// Lets the next reads be as long as it takes to get so many bytes, and hardly longer.
-    pub(crate) fn expect(&mut self, bytes: u64) {
-        self.expected_end = self.position.saturating_add(bytes);
+    /// Says that only about so many more bytes are wanted, and how many threads may read them.
+    pub(crate) fn plan(&mut self, bytes: u64, threads: usize) {
+        let end = self.position.saturating_add(bytes);
+        self.plan = Some(Plan { end, threads });
     }
 
     fn check_anchor(&self) -> Result<(), Error> {

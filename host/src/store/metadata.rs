@@ -39,7 +39,7 @@ pub struct Metadata {
     /// The instrument.
     pub device: Instrument,
     /// What the instrument was asked for. The frames say what it did.
-    pub settings: Settings,
+    pub settings: RecordedSettings,
     /// What one code of each kind of row is worth.
     pub scale: Scale,
     /// The time of the edge that triggered it, from the first sample.
@@ -70,7 +70,7 @@ pub struct Instrument {
 /// What the instrument was asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Settings {
+pub struct RecordedSettings {
     /// The nominal rate in samples a second, or `None` if the device's rate is fixed.
     pub nominal_rate: Option<u32>,
     /// One bit for each lane that was enabled, or `None` if the lanes were fixed, as in a replay.

@@ -13,7 +13,7 @@ pub use events::EventReader;
 pub(crate) use events::host_decoder;
 pub(crate) use index_file::{IndexLog, index_path, load_index, save_index};
 pub(crate) use lock::{LOCK_FILE, RecorderLock};
-pub use metadata::{End, FORMAT_VERSION, Instrument, Metadata, Settings, StreamTotals};
+pub use metadata::{End, FORMAT_VERSION, Instrument, Metadata, RecordedSettings, StreamTotals};
 pub(crate) use stream_file::StreamFile;
 
 use crate::contract::Stream;

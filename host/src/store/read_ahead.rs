@@ -13,7 +13,8 @@ use crate::simd::{Crew, PAGE_BYTES, PageAligned, cores};
 const READ_BYTES: usize = 512 << 10;
 /// With more threads than these, the caller's decoding sets the pace.
 const COPYING_THREADS: usize = 3;
-const DECOMPRESSING_THREADS: usize = 8;
+/// Each holds a block and its compressed bytes, which is 15 MB at 1,024 channels.
+const DECOMPRESSING_THREADS: usize = 6;
 
 /// The bytes of one read.
 #[derive(Default)]
@@ -53,8 +54,16 @@ impl ReadBuffer {
         taken
     }
 
-    pub(super) fn clear(&mut self) {
+    fn clear(&mut self) {
         self.unused = 0..0;
+    }
+
+    /// Empties it, and frees its memory if that is far more than a read of `bytes` needs.
+    pub(super) fn reset(&mut self, bytes: usize) {
+        self.clear();
+        if self.memory.len() > 2 * bytes {
+            self.memory = PageAligned::default();
+        }
     }
 }
 
@@ -65,8 +74,8 @@ fn up_to_a_page(offset: u64, bytes: usize) -> usize {
 
 pub(super) struct ReadAhead {
     file: Arc<StreamFile>,
-    /// Where the next read that is planned begins.
-    offset: u64,
+    /// The bytes for which no read is planned yet.
+    unplanned: Range<u64>,
     /// `None` once a read has failed or met the end.
     crew: Option<Crew<Read>>,
 }
@@ -87,15 +96,20 @@ impl Read {
 }
 
 impl ReadAhead {
-    /// Starts to read at `offset`, unless there is no second core.
-    pub(super) fn start(file: Arc<StreamFile>, offset: u64) -> Option<Self> {
+    /// Starts to read `bytes` on at most `max_threads`, the caller's included, if that leaves it any.
+    pub(super) fn start(
+        file: Arc<StreamFile>,
+        bytes: Range<u64>,
+        max_threads: usize,
+    ) -> Option<Self> {
         let threads = match file.packing() {
             Packing::Plain => COPYING_THREADS,
             Packing::Compressed => DECOMPRESSING_THREADS,
         };
-        (cores() > 1).then(|| Self {
+        let threads = threads.min(max_threads).min(cores());
+        (threads > 1).then(|| Self {
             file,
-            offset,
+            unplanned: bytes,
             crew: Some(Crew::new("kdi-read-ahead", threads, Read::run)),
         })
     }
@@ -104,11 +118,11 @@ impl ReadAhead {
     /// itself, and so meets the file's end or its error.
     pub(super) fn next(&mut self, buffer: &mut ReadBuffer) -> Option<usize> {
         let crew = self.crew.as_mut().filter(|crew| !crew.is_inherited())?;
-        while !crew.is_full() {
-            let (file, offset) = (self.file.clone(), self.offset);
+        while !crew.is_full() && !self.unplanned.is_empty() {
+            let (file, offset) = (self.file.clone(), self.unplanned.start);
             let bytes =
                 (file.whole_blocks(offset, READ_BYTES)).unwrap_or(up_to_a_page(offset, READ_BYTES));
-            self.offset += bytes as u64;
+            self.unplanned.start += bytes as u64;
             crew.push(Read {
                 file,
                 offset,

@@ -43,18 +43,18 @@ impl Summary {
     }
 
     /// The edges of one of its segments, in order of time.
-    pub fn edges_of(&self, segment: &Segment) -> impl Iterator<Item = Edge> {
+    pub(crate) fn edges_of(&self, segment: &Segment) -> impl Iterator<Item = Edge> {
         (self.lines[segment.index].iter()).filter_map(|event| match *event {
             LineEvent::Edge {
                 tick,
-                line,
+                bit,
                 rising,
                 implied,
                 ..
             } => Some(Edge {
                 segment: segment.index,
                 seconds: segment.seconds_at(tick),
-                line: line + 1,
+                line: bit + 1,
                 rising,
                 implied,
             }),

@@ -73,10 +73,24 @@ impl Doubt<'_> {
             return Some(0);
         }
         self.has(MAX_JUDGED_FRAMES - 1)?;
+        if self.always_returns() {
+            return Some(0);
+        }
         let first_with =
             |support| (0..self.timestamps.len()).find(|&at| self.agreeing_with(at) >= support);
         // A segment may be too short, or too disturbed, to have a majority.
         Some((first_with(MAX_WILD_FRAMES).or_else(|| first_with(1))).unwrap_or(0))
+    }
+
+    /// Whether the frames come back to the first one's time after each burst, and end on it.
+    fn always_returns(&self) -> bool {
+        let mut newest = 0;
+        for at in 1..self.timestamps.len() {
+            if at - newest <= MAX_WILD_FRAMES + 1 && self.goes_on(newest, at) {
+                newest = at;
+            }
+        }
+        newest + 1 == self.timestamps.len()
     }
 
     /// How many later frames keep the time of the one at `first`, with or without gaps.

@@ -17,8 +17,8 @@ pub enum LineEvent {
     Edge {
         /// The timestamp of the first frame that shows the new level.
         tick: i64,
-        /// The line's position in the digital section, from 0.
-        line: u8,
+        /// The line's position in the digital section, from 0. So line 1 is bit 0.
+        bit: u8,
         /// Its id, which does not depend on the other lines.
         lane: LaneId,
         /// Whether it went from 0 to 1.
@@ -209,7 +209,7 @@ impl<'a> Finder<'a> {
         for edge in Edges::new(before, &[change.levels], &[0]) {
             self.events.push(LineEvent::Edge {
                 tick,
-                line: edge.line,
+                bit: edge.line,
                 lane: self.lanes[usize::from(edge.line)],
                 rising: edge.rising,
                 implied,

@@ -447,3 +447,39 @@ impl Timeline {
 fn verified(bytes: &[u8]) -> Frame<'_> {
     Frame::parse(bytes).expect("only verified frames are held")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::frame::{self, Cadence, Kind, SectionSpec, Values};
+    use crate::stream::Decoder;
+
+    #[test]
+    fn frames_wait_only_at_the_start_and_after_a_jump() {
+        let mut decoder = Decoder::new([0; 256]).unwrap();
+        let mut timeline = Timeline::new(Stream::Samples);
+        let placed = (0..19).chain(22..41).map(|number| {
+            let header = Header {
+                timestamp: number * 3375,
+                ..Header::default()
+            };
+            let section = SectionSpec {
+                kind: Kind::RHD_MATRIX,
+                lane_ids: &[0],
+                rows: 35,
+                cadence: Cadence::new(3375, 1).unwrap(),
+                values: Values::U16(&[0; 35]),
+            };
+            let mut bytes = [0; 136];
+            frame::encode(&header, [section], &mut bytes).unwrap();
+            let event = decoder.decode(&mut &bytes[..], 1).unwrap();
+            let mut count = usize::from(timeline.push(event).is_some());
+            while timeline.pop().is_some() {
+                count += 1;
+            }
+            count
+        });
+        let after_each = [&[0; 16][..], &[17, 1, 1]].concat();
+        assert_eq!(Vec::from_iter(placed), after_each.repeat(2));
+    }
+}

@@ -1,7 +1,7 @@
 //! The only judge of segments, gaps, damage and false timestamps, for both streams, live and in
 //! files. Nothing here does I/O.
 //!
-//! A [`Timeline`] takes a decoder's events and gives each frame its [`Place`]. What it found in a
+//! The timeline takes a decoder's events and gives each frame its place. What it found in a
 //! part of a recording is a [`Summary`]: the segments, the gaps, the digital edges and the verdict.
 
 mod edges;
@@ -17,10 +17,10 @@ mod summary;
 pub use edges::{Edge, Pulse};
 pub(crate) use filler::Allowance;
 pub(crate) use index::{Change, Extent, Index, Indexer};
-pub use jump::MAX_WILD_FRAMES;
+pub(crate) use jump::MAX_WILD_FRAMES;
 pub use lines::LineEvent;
-pub use machine::Timeline;
+pub(crate) use machine::Timeline;
 pub(crate) use pairing::partners;
-pub use place::{Damage, Fault, Place};
+pub(crate) use place::{Damage, Fault, Place};
 pub use summary::{Gap, Summary};
 pub(crate) use summary::{Horizon, Window};

@@ -219,12 +219,12 @@ fn lines_and_edges(summary: &Summary) -> (Lines, Vec<f64>) {
                 .max(segment.start_seconds());
             match *event {
                 LineEvent::Edge {
-                    line,
+                    bit,
                     rising,
                     implied,
                     ..
                 } => {
-                    levels = levels & !(1 << line) | u16::from(rising) << line;
+                    levels = levels & !(1 << bit) | u16::from(rising) << bit;
                     lines.set(seconds, Some(levels));
                     edges.extend((!implied).then_some(seconds));
                 }

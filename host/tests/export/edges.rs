@@ -15,7 +15,7 @@ fn events_and_summary(saved: &Saved, part: &Part) -> (Vec<String>, Summary) {
         LineEvent::Gap { tick, frames, .. } => format!("lost{frames}@{}", ms(tick)),
         LineEvent::Edge {
             tick,
-            line,
+            bit: line,
             rising,
             implied,
             ..

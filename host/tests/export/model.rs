@@ -12,7 +12,7 @@ use kdi::inspect::inspect;
 use kdi::link::{Link, LinkError, Pace, Reply, Request};
 use kdi::recording::{Part, Recording, Slice};
 use kdi::signal::{Break, Samples, Source};
-use kdi::timeline::{LineEvent, MAX_WILD_FRAMES};
+use kdi::timeline::LineEvent;
 use kdi::{Device, Lanes, Settings};
 
 use crate::support::*;

@@ -132,3 +132,38 @@ fn a_part_is_the_same_samples_as_in_the_whole_whatever_the_seek_passes() {
         }
     }
 }
+
+#[test]
+fn a_read_that_is_cancelled_loses_nothing() {
+    use kdi::signal::{Samples, Source};
+    use std::ops::ControlFlow::{Break, Continue};
+
+    let mut stream = Stream::at(0);
+    let saved = Saved::capture(stream.lanes(0..32).samples(3_000).lose(2).samples(3_000));
+    for band in [None, "10-".parse().ok()] {
+        let mut part = choosing("0-31", all());
+        part.filters.band = band;
+        let (mut calls, mut cancels, mut codes) = (0, 0, Vec::<i16>::new());
+        let every_other = |_| {
+            calls += 1;
+            if calls % 2 == 0 {
+                Break(())
+            } else {
+                Continue(())
+            }
+        };
+        let mut source = saved.input.read(&part, every_other).unwrap();
+        let mut samples = Samples::with_rows(700);
+        loop {
+            match source.read(&mut samples, std::time::Duration::MAX) {
+                Ok(true) => codes.extend(samples.codes()),
+                Ok(false) => break,
+                Err(error) => {
+                    assert_eq!(error.kind(), kdi::ErrorKind::Cancelled);
+                    cancels += 1;
+                }
+            }
+        }
+        assert!(cancels >= 4 && codes == saved.raw(part, false));
+    }
+}

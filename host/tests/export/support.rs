@@ -14,6 +14,8 @@ use tempfile::TempDir;
 
 /// The default period, in ticks.
 pub const MS: u64 = 100_000;
+/// The most false timestamps in a row that the manual promises to recognise.
+pub const MAX_WILD_FRAMES: usize = 16;
 
 /// The sample that a channel has in the frame with this timestamp.
 pub fn value(timestamp: u64, channel: usize) -> i16 {

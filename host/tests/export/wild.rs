@@ -3,8 +3,6 @@
 use kdi::frame::{Flags, TIMESTAMP_MODULUS};
 use kdi::recording::{Recording, Slice};
 use kdi::signal::Break;
-use kdi::stream::{Decoder, HOST_CARRY_BYTES};
-use kdi::timeline::{MAX_WILD_FRAMES, Timeline};
 
 use crate::support::*;
 
@@ -25,7 +23,9 @@ fn judged(stream: &Stream) -> (Vec<(Option<Break>, u64)>, u64, u64) {
 /// Adds frames that are each stamped `shift` ticks late.
 fn late(stream: &mut Stream, frames: usize, shift: u64) -> &mut Stream {
     for _ in 0..frames {
-        stream.wild(stream.tick() + shift, |stream| stream.samples(1));
+        stream.wild(stream.tick().wrapping_add(shift), |stream| {
+            stream.samples(1)
+        });
     }
     stream
 }
@@ -137,23 +137,14 @@ fn a_rate_flag_without_a_new_cadence_is_no_break_and_hides_no_loss() {
 }
 
 #[test]
-fn frames_wait_only_at_the_start_and_after_a_jump() {
-    let mut stream = Stream::at(0);
-    stream.samples(19).lose(3).samples(19);
-    let mut decoder = Decoder::new(vec![0; HOST_CARRY_BYTES]).unwrap();
-    let mut timeline = Timeline::new(kdi::Stream::Samples);
-    let placed = stream.bytes.chunks(136).map(|mut frame| {
-        let mut count = 0;
-        while let Some(event) = decoder.decode(&mut frame, 1) {
-            count += usize::from(timeline.push(event).is_some());
-        }
-        while timeline.pop().is_some() {
-            count += 1;
-        }
-        count
-    });
-    let after_each = [&[0; MAX_WILD_FRAMES][..], &[17, 1, 1]].concat();
-    assert_eq!(Vec::from_iter(placed), after_each.repeat(2));
+fn bursts_that_outnumber_the_true_first_frames_are_still_false() {
+    let early = (2_000 * MS).wrapping_neg();
+    let mut stream = Stream::at(HOUR);
+    late(late(stream.samples(1), 9, early).samples(2), 9, early).samples(30);
+    assert_eq!(judged(&stream), (vec![(None, 51)], 0, 18));
+    let mut stream = Stream::at(HOUR);
+    late(stream.samples(1), 8, early).samples(12);
+    assert_eq!(judged(&stream), (vec![(None, 21)], 0, 8));
 }
 
 #[test]

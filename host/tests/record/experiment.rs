@@ -79,9 +79,18 @@ fn a_pin_that_is_driven_is_marked() {
     let recorder = Recorder::start(&device, &folder, &endless()).unwrap();
     wait_until(|| recorder.status().frames > 0);
     device.adio_dout(2, 0b01).unwrap();
+    for first in [ChannelMode::In, ChannelMode::Off] {
+        device.adio_mode(0, first, ChannelMode::In).unwrap();
+    }
     let marks = recorder.finish().unwrap().marks;
     let texts = Vec::from_iter(marks.iter().map(|placed| &*placed.mark.text));
-    assert_eq!(texts, ["adio.dout: line 5 high, line 6 low"]);
+    assert_eq!(
+        texts,
+        [
+            "adio.dout: line 5 high, line 6 low",
+            "adio.mode: line 1 off, line 2 in"
+        ]
+    );
 }
 
 #[test]

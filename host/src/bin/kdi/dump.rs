@@ -32,7 +32,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     };
     let report = input.survey(progress, &mut |block| {
         let mut frames = block.frames().filter(|_| !terminal::is_stdout_closed());
-        Ok(frames.try_for_each(|frame| lines.write(&frame))?)
+        frames.try_for_each(|frame| lines.write(&frame))?;
+        // The next frames from a pipe may be long in coming.
+        if !input.is_seekable() {
+            lines.flush()?;
+        }
+        Ok(())
     });
     drop(bar);
     lines.flush()?;

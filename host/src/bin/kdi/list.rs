@@ -22,7 +22,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let options = args.device.options()?;
     let (devices, errors) = match &args.device.device {
-        Some(link) => (vec![device::probe(link, &options)?], Vec::new()),
+        Some(link) => (vec![device::identify(link, &options)?], Vec::new()),
         None => {
             let discovery = device::discover(&options);
             (discovery.devices, discovery.errors)

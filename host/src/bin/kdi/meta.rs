@@ -11,7 +11,7 @@ use crate::{Outcome, terminal};
 #[derive(clap::Args)]
 #[command(
     after_help = "Keys with NWB's meanings: subject.id, subject.species, subject.sex, subject.age, \
-description, experimenter and institution. Others are kept too.\n\n\
+description, experimenter, institution and location. Others are kept too.\n\n\
 Example:\n  kdi meta my-recording subject.id=m17 subject.age=P90D"
 )]
 pub struct Args {

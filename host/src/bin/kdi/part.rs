@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use kdi::dsp::{Band, Filters, Reference};
 use kdi::recording::{Input, Part};
-use kdi::signal::{Channels, Verdict};
+use kdi::signal::{Channels, Verdict, parse_duration};
 
 use crate::{Outcome, terminal};
 
@@ -75,22 +75,8 @@ impl From<PartArgs> for Part {
     }
 }
 
-/// Parses a time such as `1.5`, `250ms` or `2min`. A bare number is seconds.
 pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
-    const UNITS: [(&str, f64); 7] = [
-        ("ns", 1e-9),
-        ("us", 1e-6),
-        ("µs", 1e-6),
-        ("ms", 1e-3),
-        ("s", 1.0),
-        ("min", 60.0),
-        ("h", 3600.0),
-    ];
-    let with_unit = |(unit, seconds)| Some((text.trim().strip_suffix(unit)?, seconds));
-    let (number, unit) = UNITS.into_iter().find_map(with_unit).unwrap_or((text, 1.0));
-    let number = number.trim().parse::<f64>().ok();
-    let time = number.and_then(|number| Duration::try_from_secs_f64(number * unit).ok());
-    time.ok_or("give a time of 0 or more, such as 1.5, 250ms or 2min")
+    parse_duration(text).ok_or("give a time of 0 or more, such as 1.5, 250ms or 2min")
 }
 
 /// Parses a time that may be negative, as whether it is and its size.

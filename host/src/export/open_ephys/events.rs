@@ -45,7 +45,7 @@ fn write_ttl(folder: &Path, segment: &Segment, summary: &Summary) -> io::Result<
         summary.lines[segment.index]
             .iter()
             .filter_map(|event| match *event {
-                LineEvent::Edge { tick, line, .. } => Some((clock.of_tick(tick), line + 1)),
+                LineEvent::Edge { tick, bit, .. } => Some((clock.of_tick(tick), bit + 1)),
                 LineEvent::Gap { .. } => None,
             }),
     );

@@ -95,7 +95,9 @@ impl Recording {
         let (mut gaps, mut done) = (Gaps::new(), start);
         let mut read_frames = |samples: Range<u64>, out: &mut [T]| match part(samples) {
             (part, _) if part.samples.is_empty() => Ok(()),
-            (part, from) => self.read_frames(&part, &mut picker, &mut out[from..], &mut gaps),
+            (part, from) => {
+                self.read_frames(&part, &mut picker, &mut out[from..], &mut gaps, threads)
+            }
         };
         for extent in extents.iter().take_while(|extent| extent.sample < end) {
             let (part, from) = part(extent.sample.max(start)..extent.samples().end.min(end));
@@ -116,6 +118,7 @@ impl Recording {
         picker: &mut Picker,
         out: &mut [T],
         gaps: &mut Gaps,
+        threads: usize,
     ) -> Result<(), Error> {
         let Range { start, end } = slice.samples;
         let (segment, position) = (&self.segments[slice.segment], self.positions[slice.segment]);
@@ -124,7 +127,10 @@ impl Recording {
         let mut cursor = Cursor::new(Scan::over(reader, Stream::Samples, self.input.ending()));
         cursor.seek(&self.samples, (position, start), position)?;
         let frame_bytes = RhdMatrix::frame_bytes(segment.lanes.len() as u16) as u64;
-        cursor.scan.reader.expect((end - start) * frame_bytes);
+        cursor
+            .scan
+            .reader
+            .plan((end - start) * frame_bytes, threads);
         let mut row = 0;
         let mut stop = Stop::SegmentEnd;
         while stop != Stop::Reached {
