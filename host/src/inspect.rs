@@ -3,6 +3,7 @@
 use crate::dsp::Health;
 use crate::error::Error;
 use crate::extract::{self, Order};
+use crate::frame::LaneId;
 use crate::progress::Progress;
 use crate::recording::{Input, Report};
 use crate::signal::{Channel, Scale};
@@ -25,7 +26,9 @@ pub fn inspect(input: &Input, channels: bool, progress: Progress) -> Result<Repo
 #[derive(Default)]
 struct Feeder {
     health: Health,
-    channels: Vec<Channel>,
+    /// Those of the latest block.
+    lanes: Vec<LaneId>,
+    rate_hz: f64,
     codes: Vec<i16>,
     timestamps: Vec<u64>,
 }
@@ -41,12 +44,11 @@ impl Feeder {
         else {
             return Ok(());
         };
-        let lanes = self.channels.chunks(matrix.channels() / matrix.lanes());
-        if !matrix.lane_ids().eq(lanes.map(|lane| lane[0].lane)) {
-            self.channels = Channel::amplifiers(&Vec::from_iter(matrix.lane_ids()), scale);
+        let rate_hz = matrix.cadence().rate_hz();
+        if rate_hz != self.rate_hz || !matrix.lane_ids().eq(self.lanes.iter().copied()) {
+            (self.lanes, self.rate_hz) = (matrix.lane_ids().collect(), rate_hz);
+            (self.health).expect(&Channel::amplifiers(&self.lanes, scale), rate_hz)?;
         }
-        self.health
-            .expect(&self.channels, matrix.cadence().rate_hz())?;
         let frames = PIECE_SAMPLES.div_ceil(matrix.channels());
         let mut rest = Some(block);
         while let Some((Some(piece), later)) = rest.map(|rest| rest.split_at(frames)) {

@@ -22,6 +22,7 @@ REAL = {"fast_b": (64, 30_000), "ofps": (128, 30_000), "hum": (32, 20_000)}
 NARROW = ((-1, 0, 0.15), (0.3, 0.5, 0.3))
 WIDE = ((-1, 0, 0.25), (0.4, 0.8, 0.45))
 WIDER = ((-1, 0, 0.4), (0.4, 1.2, 0.7))
+BALANCED = ((-1, 0, 0.25), (1, 0.7, 0.25))
 TRIPHASIC = ((0.4, -0.3, 0.12), (-1, 0, 0.12), (0.5, 0.4, 0.25))
 
 Shape = tuple[tuple[float, float, float], ...]
@@ -40,6 +41,8 @@ class Kind:
     lost_share: float = 0
     sign: str = "neg"
     rate: float = 1e8 / 3375
+    # The seconds before and between bursts.
+    pause: float = 0.3
 
     def make(self, seed: int) -> tuple[Any, Peaks, Any]:
         """The codes, the true spikes, and the frames that are not lost."""
@@ -56,10 +59,10 @@ class Kind:
         wave = wave / np.abs(wave).max() * self.microvolts
         (count, apart, last), truth = self.burst, []
         length = count * apart / 1e3
-        pause = 0.05 if count == 1 else 0.3
+        pause = 0.05 if count == 1 else self.pause
         for channel in range(CHANNELS):
             for start in np.arange(pause, SECONDS - length - 0.05, length + pause):
-                start += 0.02 * random.random()
+                start += min(0.02, pause) * random.random()
                 for number, share in enumerate(np.linspace(1, last, count)):
                     frame = int((start + number * apart / 1e3) * self.rate)
                     signal[frame - reach : frame + reach, channel] += share * wave
@@ -96,6 +99,9 @@ KINDS = [
     Kind("positive, 300 µV, `--sign both`", -300, sign="both"),
     Kind("wide, 500 µV, `--sign both`", 500, WIDE, sign="both"),
     Kind("very wide, 500 µV, `--sign both`", 500, WIDER, sign="both"),
+    Kind("no pause, 4 ms apart, 60 µV", 60, NARROW, (1480, 4, 1), pause=0.005),
+    Kind("no pause, 2.5 ms apart, wide, 70 µV", 70, WIDE, (2370, 2.5, 1), pause=0.005),
+    Kind("no pause, as high as deep, 200 µV", 200, BALANCED, (1480, 4, 1), pause=0.005),
 ]  # fmt: skip
 
 

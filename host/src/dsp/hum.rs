@@ -5,7 +5,7 @@
 
 use std::f64::consts::{PI, TAU};
 
-pub(super) const MAINS_HZ: [f64; 2] = [50.0, 60.0];
+const MAINS_HZ: [f64; 2] = [50.0, 60.0];
 /// Under a Hann window this long, each of the two frequencies is blind to the other.
 const SPAN_SECONDS: f64 = 0.2;
 /// A span counts if this share of its frames came.
@@ -98,7 +98,7 @@ impl HumMeter {
         let counts =
             self.frames as f64 >= LEAST_SHARE * SPAN_SECONDS * self.rate_hz && self.rate_hz > 200.0;
         for (channel, hum) in hums.iter_mut().enumerate().filter(|_| counts) {
-            // Where frames are missing, an offset would else pass for hum.
+            // Where frames are missing, an offset would otherwise pass for hum.
             let mean = self.sums[0][channel] / self.weights[0];
             let part = |wave: usize| {
                 2.0 * (self.sums[wave][channel] - mean * self.weights[wave]) / self.weights[0]

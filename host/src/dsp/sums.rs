@@ -3,52 +3,65 @@
 
 use std::array::from_fn;
 
-use crate::simd::GROUP;
+use crate::simd::{GROUP, Group};
 
 /// The most frames in a window.
 pub(super) const WINDOW_FRAMES: usize = 64;
 
-/// Some adjacent channels over one window.
+/// One group of channels over one window.
+#[derive(Clone, Copy)]
 pub(super) struct Sums {
     pub(super) min: [i16; GROUP],
     pub(super) max: [i16; GROUP],
     pub(super) at_rail: [u16; GROUP],
-    pub(super) sum: [i32; GROUP],
-    pub(super) squares: [u64; GROUP],
+    /// The codes, counted from the lowest, and the two halves of their squares.
+    codes: Tally,
+    low: Tally,
+    high: Tally,
 }
 
 impl Sums {
-    /// Sums every `stride`th row, of which there are at most [`WINDOW_FRAMES`].
+    pub(super) const EMPTY: Self = Self {
+        min: [i16::MAX; GROUP],
+        max: [i16::MIN; GROUP],
+        at_rail: [0; GROUP],
+        codes: Tally::ZERO,
+        low: Tally::ZERO,
+        high: Tally::ZERO,
+    };
+
+    /// Adds every `stride`th row. A window has at most [`WINDOW_FRAMES`].
     #[inline(always)]
-    pub(super) fn of(rows: &[[i16; GROUP]], stride: usize) -> Self {
-        let rows = || rows.iter().step_by(stride);
-        let (mut min, mut max, mut codes) = ([i16::MAX; GROUP], [i16::MIN; GROUP], Tally::ZERO);
-        for row in rows() {
-            min = from_fn(|at| min[at].min(row[at]));
-            max = from_fn(|at| max[at].max(row[at]));
-            codes.add(from_fn(|at| row[at].cast_unsigned() ^ 0x8000));
+    pub(super) fn add(&mut self, rows: &[[i16; GROUP]], stride: usize) {
+        // A copy can stay in registers.
+        let mut sums = *self;
+        for row in rows.iter().step_by(stride) {
+            sums.min = from_fn(|at| sums.min[at].min(row[at]));
+            sums.max = from_fn(|at| sums.max[at].max(row[at]));
+            let square = |at: usize| i32::from(row[at]) * i32::from(row[at]);
+            (sums.codes).add(from_fn(|at| row[at].cast_unsigned() ^ 0x8000));
+            (sums.low).add(from_fn(|at| row[at].wrapping_mul(row[at]).cast_unsigned()));
+            sums.high.add(from_fn(|at| (square(at) >> 16) as u16));
         }
-        let (mut low, mut high) = (Tally::ZERO, Tally::ZERO);
-        for row in rows() {
-            low.add(from_fn(|at| row[at].wrapping_mul(row[at]).cast_unsigned()));
-            high.add(from_fn(|at| {
-                ((i32::from(row[at]) * i32::from(row[at])) >> 16) as u16
-            }));
-        }
-        let mut at_rail = [0; GROUP];
-        if (0..GROUP).fold(false, |any, at| any | is_rail(min[at]) | is_rail(max[at])) {
-            for row in rows() {
-                at_rail = from_fn(|at| at_rail[at] + u16::from(is_rail(row[at])));
+        *self = sums;
+        if (0..GROUP).fold(false, |any, at| {
+            any | is_rail(self.min[at]) | is_rail(self.max[at])
+        }) {
+            for row in rows.iter().step_by(stride) {
+                self.at_rail = from_fn(|at| self.at_rail[at] + u16::from(is_rail(row[at])));
             }
         }
-        let offset = rows().len() as i32 * 0x8000;
-        Self {
-            min,
-            max,
-            at_rail,
-            sum: from_fn(|at| codes.total(at).cast_signed() - offset),
-            squares: from_fn(|at| (u64::from(high.total(at)) << 16) + u64::from(low.total(at))),
-        }
+    }
+
+    /// The sums of the codes and of their squares, after so many `frames`.
+    #[inline(always)]
+    pub(super) fn totals(&self, frames: usize) -> (Group<i32>, Group<u64>) {
+        let offset = frames as i32 * 0x8000;
+        let squares = |at| (u64::from(self.high.total(at)) << 16) + u64::from(self.low.total(at));
+        (
+            Group::from_fn(|at| self.codes.total(at).cast_signed() - offset),
+            Group::from_fn(squares),
+        )
     }
 }
 
@@ -59,6 +72,7 @@ fn is_rail(sample: i16) -> bool {
 
 /// A sum too large for 16 bits, kept in two parts that fit: a coarse one, and the exact one modulo
 /// 2^16, which supplies what the coarse one rounded away.
+#[derive(Clone, Copy)]
 struct Tally {
     coarse: [u16; GROUP],
     wrapped: [u16; GROUP],

@@ -1,5 +1,6 @@
 //! Spike files, the detector and `kdi spikes`.
 
+mod accuracy;
 #[cfg(all(feature = "cli", feature = "sim", feature = "hdf5"))]
 mod command;
 mod detector;
@@ -11,6 +12,7 @@ mod folder;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 mod steps;
+mod synthetic;
 mod tables;
 
 use kdi::spikes::{Format, Sorting, Spike, SpikeFile, SpikeTrain, Units};

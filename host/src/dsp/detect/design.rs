@@ -6,6 +6,7 @@
 
 use std::f64::consts::TAU;
 
+use super::noise::WINDOW_SAMPLES;
 use super::{DetectError, Settings, Sign};
 
 /// Below this rate a spike can fall between two samples.
@@ -35,6 +36,9 @@ pub(super) struct Design {
     pub after_peak: usize,
     /// One period of the band's lower edge, which is how long the filter rings.
     pub period: usize,
+    /// The noise is sampled at every `stride`th frame: some whole steps. Nearer ones tell little that
+    /// is new.
+    pub stride: usize,
 }
 
 impl Design {
@@ -62,6 +66,7 @@ impl Design {
             back: 0,
             after_peak: whole(period),
             period: whole(period),
+            stride: step * whole(period / 25.0 / step as f64),
         };
         design.ahead = design.long * (whole(period / design.long as f64) + 1);
         design.back = design.ahead;
@@ -81,8 +86,24 @@ impl Design {
         Ok(design)
     }
 
+    /// The length of a noise window.
+    pub(super) fn window(&self) -> usize {
+        self.stride * WINDOW_SAMPLES
+    }
+
+    /// The search adds this to the caller's positions, so that position 0 is the last of a step and
+    /// has an exact baseline.
+    pub(super) fn shift(&self) -> i64 {
+        self.step as i64 - 1
+    }
+
+    /// How many frames after a step must have come before it can be filtered.
+    pub(super) fn lead(&self) -> i64 {
+        self.ahead.max(self.short).max(2) as i64 - 1
+    }
+
     /// Where each long mean is centred, from the frame whose baseline it is.
-    pub(super) fn centres(&self) -> impl Iterator<Item = i64> + Clone + use<> {
+    fn centres(&self) -> impl Iterator<Item = i64> {
         let (count, long) = ((self.ahead + self.back) / self.long - 1, self.long as i64);
         let newest = self.ahead as i64 - long;
         (0..count as i64)

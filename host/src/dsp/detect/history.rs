@@ -1,36 +1,31 @@
 //! The latest few magnitudes of each channel in a group, and their medians.
 
-use fearless_simd::i32x16;
 use fearless_simd::prelude::*;
+use fearless_simd::{i8x32, i32x16, u8x32};
 
 use crate::dsp::vector::{Codes, Floats, codes};
 use crate::simd::Group;
 
-/// The upper half of a positive `f32`, which sorts as the number does and is precise to 0.4%.
+/// The top 15 bits of a positive `f32`, which sort as the number does and are precise to 0.8%.
 pub(super) type Magnitude = i16;
-
-/// The magnitudes of `values`, each with its sign in the top bit.
-#[inline(always)]
-pub(super) fn upper_halves<S: Simd>(values: Floats<S>) -> Codes<S> {
-    let low = values.0.bitcast::<i32x16<S>>() >> 16;
-    let high = values.1.bitcast::<i32x16<S>>() >> 16;
-    low.saturating_narrow(high)
-}
 
 #[inline(always)]
 pub(super) fn magnitudes<S: Simd>(values: Floats<S>) -> Group<Magnitude> {
-    Group((upper_halves(values) & Magnitude::MAX).to_array())
+    let low = values.0.bitcast::<i32x16<S>>() >> 17;
+    let high = values.1.bitcast::<i32x16<S>>() >> 17;
+    Group((low.saturating_narrow(high) & (Magnitude::MAX >> 1)).to_array())
 }
 
 #[inline(always)]
 pub(super) fn value(magnitude: Magnitude) -> f32 {
-    f32::from_bits((magnitude as u32) << 16 | 0x8000)
+    f32::from_bits((magnitude as u32) << 17 | 1 << 16)
 }
 
 pub(super) struct History<const ROWS: usize> {
     rows: [Group<Magnitude>; ROWS],
-    /// How many rows there have been.
+    /// How many rows there have been, and the place of the next.
     count: u64,
+    next: usize,
 }
 
 impl<const ROWS: usize> Default for History<ROWS> {
@@ -38,6 +33,7 @@ impl<const ROWS: usize> Default for History<ROWS> {
         Self {
             rows: [Group::default(); ROWS],
             count: 0,
+            next: 0,
         }
     }
 }
@@ -45,7 +41,12 @@ impl<const ROWS: usize> Default for History<ROWS> {
 impl<const ROWS: usize> History<ROWS> {
     #[inline(always)]
     pub(super) fn push(&mut self, row: Group<Magnitude>) {
-        self.rows[(self.count % ROWS as u64) as usize] = row;
+        self.rows[self.next] = row;
+        self.next = if self.next + 1 == ROWS {
+            0
+        } else {
+            self.next + 1
+        };
         self.count += 1;
     }
 
@@ -64,24 +65,66 @@ impl<const ROWS: usize> History<ROWS> {
         &self.rows[(held % ROWS as u64) as usize]
     }
 
+    /// Each channel's largest value in the three rows from number `first` on.
     #[inline(always)]
-    pub(super) fn medians<S: Simd>(&self, simd: S) -> Group<Magnitude> {
-        self.ranked(simd, self.rows().len() / 2)
+    pub(super) fn largest(&self, first: u64) -> Group<Magnitude> {
+        let (a, b, c) = (self.row(first), self.row(first + 1), self.row(first + 2));
+        Group::from_fn(|at| a.0[at].max(b.0[at]).max(c.0[at]))
+    }
+
+    /// Each channel's median. It takes a quarter of the time if all are within a factor of four of
+    /// their `guesses`, since the differences then fit a byte.
+    #[inline(always)]
+    pub(super) fn medians<S: Simd>(&self, simd: S, guesses: &Group<Magnitude>) -> Group<Magnitude> {
+        const { assert!(ROWS <= u8::MAX as usize) };
+        let (rank, guesses) = (self.rows().len() / 2, codes(simd, guesses));
+        let mut differences = [i8x32::splat(simd, i8::MAX); ROWS];
+        for (difference, row) in differences.iter_mut().zip(self.rows()) {
+            let (low, high) = (codes(simd, row) - guesses).split();
+            *difference = low.saturating_narrow(high);
+        }
+        let mut found = i8x32::splat(simd, i8::MIN);
+        for bit in (0..i8::BITS).rev() {
+            // Several counts, so that none waits for its own last step.
+            let (trial, mut counts) = (found + (1 << bit), [i8x32::splat(simd, 0); 3]);
+            for differences in differences.as_chunks::<3>().0 {
+                for (count, difference) in counts.iter_mut().zip(differences) {
+                    *count -= difference.simd_lt(trial).to_vector();
+                }
+            }
+            const { assert!(ROWS.is_multiple_of(3)) };
+            let below = (counts[0] + counts[1] + counts[2]).bitcast::<u8x32<S>>();
+            found = below.simd_gt(rank as u8).select(found, trial);
+        }
+        if (found.simd_eq(i8::MIN) | found.simd_eq(i8::MAX)).any_true() {
+            return self.ranked(simd, rank);
+        }
+        let (low, high) = found.widen();
+        Group((guesses + low.combine(high)).to_array())
     }
 
     /// Each channel's value with `rank` others below it. It is found bit by bit: that takes no
     /// branch, so it runs across channels.
     #[inline(always)]
     pub(super) fn ranked<S: Simd>(&self, simd: S, rank: usize) -> Group<Magnitude> {
-        let (rows, mut found) = (self.rows(), Codes::splat(simd, 0));
+        let mut found = Codes::splat(simd, 0);
         for bit in (0..Magnitude::BITS - 1).rev() {
-            let (trial, mut below) = (found | 1 << bit, Codes::splat(simd, 0));
-            for row in rows {
-                // A comparison that holds is -1.
-                below -= codes(simd, row).simd_lt(trial).to_vector();
-            }
-            found = below.simd_gt(rank as i16).select(found, trial);
+            let trial = found | 1 << bit;
+            found = self
+                .count_below(trial)
+                .simd_gt(rank as i16)
+                .select(found, trial);
         }
         Group(found.to_array())
+    }
+
+    #[inline(always)]
+    pub(super) fn count_below<S: Simd>(&self, limits: Codes<S>) -> Codes<S> {
+        let mut below = Codes::splat(limits.simd, 0);
+        for row in self.rows() {
+            // A comparison that holds is -1.
+            below -= codes(limits.simd, row).simd_lt(limits).to_vector();
+        }
+        below
     }
 }

@@ -1,18 +1,23 @@
 //! Threshold crossings from amplifier samples.
 //!
-//! `search` drives the work. `levels` filters the frames as `design` says, `shape` tells a peak
-//! from the filter's ringing, and `peaks` holds it until `noise` has measured the time around it.
+//! `search` drives the work. `filter` filters the frames as `design` says, and `finder` finds their
+//! peaks. `shape` tells a peak from the filter's ringing, and `peaks` holds it until `noise` has
+//! measured the time around it.
 
 mod burst;
 mod design;
+mod filter;
+mod finder;
 mod history;
-mod levels;
 mod noise;
 mod peaks;
+mod ring;
 mod search;
 mod shape;
-mod spread;
+mod sharded;
+mod tracker;
 
+use std::ops::Range;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -20,7 +25,7 @@ use design::Design;
 pub(super) use design::LEAST_RATE_HZ;
 use search::Search;
 pub(crate) use search::bridged_frames;
-pub(crate) use spread::Detectors;
+pub(crate) use sharded::Detectors;
 
 use crate::error::{Error, ErrorKind};
 use crate::frame::{LaneId, RhdMatrix, TICKS_PER_SECOND, TIMESTAMP_MODULUS};
@@ -81,9 +86,9 @@ impl FromStr for Sign {
 /// What counts as a spike.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
-    /// Where the pass band starts, at half amplitude. 300 Hz by default.
+    /// The lower edge of the pass band, where the amplitude is halved. 300 Hz by default.
     pub low_hz: f64,
-    /// Where it ends, as nearly as the rate allows. 6,000 Hz by default.
+    /// The upper edge, which is met as nearly as the rate allows. 6,000 Hz by default.
     pub high_hz: f64,
     /// How far from zero a peak must reach, in standard deviations of the noise. 5 by default.
     pub threshold: f64,
@@ -91,8 +96,8 @@ pub struct Settings {
     pub dead_time: Duration,
     /// Which way a spike points. Down by default.
     pub sign: Sign,
-    /// Gives each spike within 1 ms of its peak, and not within 20 ms. The filter then sees less of
-    /// what follows, so spikes come out smaller, and the first peak in a dead time counts.
+    /// Gives each spike at most 1 ms after its peak, instead of 20 ms. The filter then sees less of
+    /// what follows, so amplitudes are smaller, and the first peak in a dead time counts.
     pub live: bool,
     /// Keeps each spike's [waveform](Detector::waveform).
     pub waveforms: bool,
@@ -128,7 +133,7 @@ pub struct Crossing {
     pub node_id: u64,
     /// Its channel's place in a frame.
     pub channel: usize,
-    /// The filtered signal there, in amplifier codes. It is negative for a trough.
+    /// The filtered signal there, in whole amplifier codes. It is negative for a trough.
     pub amplitude: f32,
 }
 
@@ -182,13 +187,17 @@ impl From<DetectError> for Error {
 pub struct Detector {
     node_ids: Vec<u64>,
     period_ticks: f64,
+    /// The ticks from one frame to the next, when none is lost.
+    steady_ticks: Range<u64>,
     latest_timestamp: Option<u64>,
     search: Search,
     waveform: Vec<f32>,
 }
 
 impl Detector {
-    /// A detector for frames of one channel for each of `node_ids`, at the cadence's true rate.
+    /// A detector for frames with one sample for each of `node_ids`.
+    ///
+    /// `rate_hz` is the true rate, such as 29,629.6 and not 30,000.
     pub fn new(node_ids: &[u64], rate_hz: f64, settings: &Settings) -> Result<Self, DetectError> {
         let channels = node_ids.len();
         if !(1..=MAX_CHANNELS).contains(&channels) {
@@ -196,9 +205,11 @@ impl Detector {
         } else if !(settings.threshold > 0.0 && settings.threshold.is_finite()) {
             return Err(DetectError::Threshold(settings.threshold));
         }
+        let period_ticks = TICKS_PER_SECOND as f64 / rate_hz;
         Ok(Self {
             node_ids: node_ids.to_vec(),
-            period_ticks: TICKS_PER_SECOND as f64 / rate_hz,
+            period_ticks,
+            steady_ticks: (0.5 * period_ticks).ceil() as u64..(1.5 * period_ticks).ceil() as u64,
             latest_timestamp: None,
             search: Search::new(Design::new(rate_hz, settings)?, channels, rate_hz, settings),
             waveform: Vec::new(),
@@ -216,21 +227,25 @@ impl Detector {
     /// The timestamps show where frames are missing. They may wrap at 48 bits.
     pub fn push(&mut self, samples: &[i16], timestamps: &[u64]) -> Result<(), DetectError> {
         let channels = self.check(samples, timestamps.len())?;
-        let period_ticks = self.period_ticks;
-        let periods = |from, to| ticks_since(from, to) as f64 / period_ticks;
-        let mut samples = samples;
-        for run in timestamps.chunk_by(|&from, &to| (0.5..1.5).contains(&periods(from, to))) {
+        let (steady, mut samples) = (self.steady_ticks.clone(), samples);
+        for run in timestamps.chunk_by(|&from, &to| steady.contains(&ticks_since(from, to))) {
             let before = self.latest_timestamp.replace(run[run.len() - 1]);
-            let step = before.map_or(1.0, |before| periods(before, run[0]));
-            let goes_on = (0.5..(TIMESTAMP_MODULUS / 2) as f64 / period_ticks).contains(&step);
-            if !goes_on {
-                self.search.end_stretch();
-            }
-            let lost = if goes_on { (step - 0.5) as i64 } else { 0 };
+            let lost = match before.map_or(steady.start, |before| ticks_since(before, run[0])) {
+                ticks if steady.contains(&ticks) => 0,
+                ticks if (steady.end..TIMESTAMP_MODULUS / 2).contains(&ticks) => {
+                    (ticks as f64 / self.period_ticks - 0.5) as i64
+                }
+                // The clock stood still or went back.
+                _ => {
+                    self.search.end_stretch();
+                    0
+                }
+            };
             let codes = samples
                 .split_off(..run.len() * channels)
                 .unwrap_or_default();
-            self.search.push(self.search.end() + lost, codes, run);
+            self.search
+                .push(self.search.next_position + lost, codes, run);
         }
         Ok(())
     }
@@ -253,13 +268,16 @@ impl Detector {
 
     /// The earliest spike not yet taken. Spikes come in order of time, and then of channel.
     pub fn pop(&mut self) -> Option<Crossing> {
-        let peak = self.search.spikes.pop_front()?;
-        self.waveform = peak.waveform;
+        let peak = self.search.peaks.spikes.pop_front()?;
+        if let Some(waveform) = self.search.peaks.waveforms.pop_front() {
+            self.waveform.clear();
+            self.waveform.extend(waveform.into_iter().map(f32::from));
+        }
         Some(Crossing {
             timestamp: peak.timestamp,
-            node_id: self.node_ids[peak.channel],
-            channel: peak.channel,
-            amplitude: peak.amplitude,
+            node_id: self.node_ids[usize::from(peak.channel)],
+            channel: peak.channel.into(),
+            amplitude: peak.amplitude.into(),
         })
     }
 
@@ -296,7 +314,7 @@ impl Detector {
         self.search.unsearched
     }
 
-    /// Gives the number of channels.
+    /// Checks that `samples` are so many `frames`, and gives the number of channels.
     fn check(&self, samples: &[i16], frames: usize) -> Result<usize, DetectError> {
         let (samples, channels) = (samples.len(), self.node_ids.len());
         match frames.checked_mul(channels) == Some(samples) {
@@ -310,7 +328,7 @@ impl Detector {
     }
 }
 
-/// Counts only forwards, so that a clock that starts again is never within a dead time.
+/// A step back counts as a very long time, so a clock that starts again ends any dead time.
 fn ticks_since(earlier: u64, later: u64) -> u64 {
     later.wrapping_sub(earlier) % TIMESTAMP_MODULUS
 }

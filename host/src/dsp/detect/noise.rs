@@ -1,27 +1,31 @@
 //! The noise of one group's channels.
 //!
-//! Time is cut into windows of about 8 ms, each with the median magnitude of the filtered signal.
-//! The noise is the median of a second of windows, or of the latest few where those are louder, as
-//! on a channel that has just come alive.
+//! Time is cut into windows of about 8 ms. Each has a level, which is the median magnitude of the
+//! filtered signal, and a roughness, which is the mean magnitude of the input's second differences.
+//! The noise is the median level of the last second, or a recent level where that is higher, as on
+//! a channel that has just come alive.
 //!
-//! A burst of spikes is loud too, and must not raise its own threshold. But spikes are smooth, and
-//! noise is rough from one sample to the next. So the noise may rise above that of the quietest
-//! moment of the last ten seconds only about as far as the roughness has risen with it.
-//! A burst with no quiet moment is known by its shape, and holds the threshold below its spikes.
+//! A burst of spikes has a high level too, and must not raise its own threshold. But spikes are
+//! smooth, and noise is rough. So the noise may rise above that of the quietest moment of the last
+//! ten seconds only about as far as the roughness has risen with it. A burst with no quiet moment
+//! is known by its shape, and holds the threshold below its spikes. Whatever lasts and lacks that
+//! shape is noise, however smooth.
 
 use fearless_simd::prelude::*;
+use fearless_simd::u16x32;
 
+use super::Sign;
 use super::burst::Bursts;
-use super::history::{History, Magnitude, magnitudes, upper_halves, value};
+use super::history::{History, Magnitude, magnitudes, value};
 use crate::dsp::stretch::Row;
 use crate::dsp::vector::{Codes, Floats, Ints, Pair, codes, floats};
-use crate::simd::Group;
+use crate::simd::{GROUP, Group};
 
 /// How many frames of a window are sampled.
 pub(super) const WINDOW_SAMPLES: usize = 57;
 /// The first peaks wait for this many windows.
 pub(super) const SETTLE_WINDOWS: u64 = 35;
-/// In windows: the span of the steady estimate, and that of a moment.
+/// How many windows the steady estimate spans, and how many make a moment.
 const STEADY_WINDOWS: usize = 129;
 const MOMENT_WINDOWS: usize = 15;
 /// How many moments the quietest is chosen from.
@@ -30,13 +34,19 @@ const MOMENTS: usize = 86;
 pub(super) const MEMORY_WINDOWS: usize = (MOMENTS + 2) * MOMENT_WINDOWS;
 /// One window around a peak sets the noise if it is so many times as loud as the steady estimate.
 const SUDDEN_RISE: f32 = 4.0;
+/// A smaller rise is followed at once by this share of the rise in roughness. That is enough to keep
+/// the noise out, and leaves room for the roughness that spikes add.
+const ROUGH_SHARE: f32 = 0.75;
 /// By these factors the steady estimate, and a sudden rise, may exceed what the roughness explains.
 const STEADY_MARGIN: f32 = 1.5;
 const RISE_MARGIN: f32 = 1.1;
+/// The median level of noise is about so many times the level that nine of ten windows reach.
+const LASTING_MARGIN: f32 = 1.3;
 /// In a burst the level is at most this share of the spikes' height, which puts the default
-/// threshold at 0.6 of it. But it may always be this share of the roughness, as an amplifier's is.
+/// threshold at 0.6 of it. But it is at least the [`floor`].
 const LEVEL_PER_HEIGHT: f32 = 0.08;
-const LEVEL_PER_ROUGHNESS: f32 = 0.5;
+/// Pulses under so many times the floor would pass that threshold only by chance, and are no burst.
+const LEAST_HEIGHT_PER_FLOOR: f32 = 8.0;
 /// The median magnitude of normal noise, in standard deviations.
 const MEDIAN_PER_DEVIATION: f32 = 0.6745;
 /// The least median, in codes: far below any amplifier's, and above a flat channel's flicker.
@@ -46,71 +56,77 @@ const LEAST_MEDIAN: f32 = 1.5;
 pub(super) struct Noise {
     /// The open window: its samples, and the sum and number of its second differences.
     samples: History<WINDOW_SAMPLES>,
-    bends: Group<i32>,
-    frames: usize,
-    /// By window: the median magnitude, and the mean second difference.
+    rough_sums: Group<i32>,
+    pub frames: usize,
+    /// By window.
     levels: History<STEADY_WINDOWS>,
     recent_levels: History<MOMENT_WINDOWS>,
+    lasting_levels: History<{ SETTLE_WINDOWS as usize }>,
     roughness: History<{ SETTLE_WINDOWS as usize + 1 }>,
     recent_roughness: History<MOMENT_WINDOWS>,
     /// By moment: the level and the roughness.
     moments: [History<MOMENTS>; 2],
+    /// The medians of `levels`, `roughness` and `recent_levels`.
     steady: Group<Magnitude>,
+    steady_roughness: Group<Magnitude>,
     recent: Group<Magnitude>,
+    /// A level that nearly all of `lasting_levels` reach, or 0 if they may be a burst's.
+    lasting: Group<Magnitude>,
     /// The quietest moment's level and roughness.
     quiet: [Group<Magnitude>; 2],
-    bursts: Bursts,
-    /// The height of a burst's spikes, or 0, and the roughness beside them.
-    burst: [Group<Magnitude>; 2],
+    pub bursts: Bursts,
+    /// Each window's [`floor`].
+    floors: History<{ SETTLE_WINDOWS as usize + 1 }>,
+    /// The median of those, and the height in codes of a burst's spikes or 0.
+    floor: Group<Magnitude>,
+    burst_heights: Row,
 }
 
 impl Noise {
     #[inline(always)]
-    pub(super) fn sample<S: Simd>(&mut self, simd: S, filtered: &Group<f32>) {
-        let signed = upper_halves(Floats::load(simd, &filtered.0));
-        self.samples
-            .push(Group((signed & Magnitude::MAX).to_array()));
-        self.bursts.sample(simd, signed);
+    pub(super) fn sample<S: Simd>(&mut self, filtered: Floats<S>) {
+        self.samples.push(magnitudes(filtered));
     }
 
-    /// Takes unfiltered frames, with one more at each end.
+    /// Takes the summed sizes of a few frames' second differences.
     #[inline(always)]
-    pub(super) fn add_roughness<S: Simd>(&mut self, simd: S, rows: &[Row]) {
-        let mut bends = Ints::load(simd, &self.bends.0);
-        // Several frames are summed in 16 bits, so each is held to a limit far past any noise.
-        for start in (0..rows.len() - 2).step_by(8) {
-            let mut sum = Codes::splat(simd, 0);
-            for [a, b, c] in rows[start..rows.len().min(start + 10)].array_windows() {
-                let (a, b, c) = (codes(simd, a), codes(simd, b), codes(simd, c));
-                sum += (a - b - (b - c)).saturating_abs().min(i16::MAX / 8);
-            }
-            let (low, high) = sum.widen();
-            bends = bends + Pair(low, high);
-        }
-        bends.store(&mut self.bends.0);
-        self.frames += rows.len() - 2;
+    pub(super) fn add_roughness<S: Simd>(&mut self, sums: u16x32<S>) {
+        let (low, high) = sums.widen();
+        let total = Ints::load(sums.simd, &self.rough_sums.0) + Pair(low.bitcast(), high.bitcast());
+        total.store(&mut self.rough_sums.0);
     }
 
     /// Ends the open window, which has this `number` in time. One that is not full borrows samples
     /// from the one before.
     #[inline(always)]
-    pub(super) fn close_window<S: Simd>(&mut self, simd: S, number: i64, is_settling: bool) {
+    pub(super) fn close_window<S: Simd>(
+        &mut self,
+        simd: S,
+        number: i64,
+        is_settling: bool,
+        sign: Sign,
+    ) {
         let (level, frames) = (
-            self.samples.medians(simd),
+            self.samples.medians(simd, &self.recent),
             std::mem::take(&mut self.frames) as f32,
         );
-        let bends = floats(Ints::load(simd, &std::mem::take(&mut self.bends).0));
-        let roughness = magnitudes(bends * Floats::splat(simd, 1.0 / frames));
+        let sums = floats(Ints::load(simd, &std::mem::take(&mut self.rough_sums).0));
+        let roughness = sums * Floats::splat(simd, 1.0 / frames);
+        let floor = floor(roughness, self.bursts.close_window(simd, sign));
+        let roughness = magnitudes(roughness);
+        self.floors.push(floor);
         self.levels.push(level);
         self.recent_levels.push(level);
+        self.lasting_levels.push(level);
         self.roughness.push(roughness);
         self.recent_roughness.push(roughness);
-        self.recent = self.recent_levels.medians(simd);
-        self.bursts.close_window(simd);
+        self.recent = self.recent_levels.medians(simd, &self.recent);
         let ends_a_moment = (number + 1) % MOMENT_WINDOWS as i64 == 0;
         if ends_a_moment || is_settling {
-            self.steady = self.levels.medians(simd);
-            self.burst = [self.bursts.heights(simd), roughness];
+            self.steady = self.levels.medians(simd, &self.recent);
+            self.steady_roughness = self.roughness.medians(simd, &roughness);
+            self.floor = self.floors.medians(simd, &floor);
+            self.burst_heights = self.bursts.heights(simd);
         }
         if ends_a_moment && self.recent_levels.rows().len() == MOMENT_WINDOWS {
             self.close_moment(simd);
@@ -119,6 +135,12 @@ impl Noise {
 
     #[inline(always)]
     fn close_moment<S: Simd>(&mut self, simd: S) {
+        let windows = self.lasting_levels.rows().len();
+        if windows == SETTLE_WINDOWS as usize {
+            let lasting = codes(simd, &self.lasting_levels.ranked(simd, windows / 10));
+            let lasting = (self.bursts.are_even(simd)).select(lasting, Codes::splat(simd, 0));
+            self.lasting = Group(lasting.to_array());
+        }
         // A moment in which a channel was ever flat says nothing about its noise.
         let (mut level, unknown) = (
             codes(simd, &self.recent),
@@ -129,7 +151,10 @@ impl Noise {
             level = codes(simd, window).simd_lt(flat).select(unknown, level);
         }
         self.moments[0].push(Group(level.to_array()));
-        self.moments[1].push(self.recent_roughness.medians(simd));
+        self.moments[1].push(
+            self.recent_roughness
+                .medians(simd, self.roughness.row(u64::MAX)),
+        );
         let [mut quietest, mut its_roughness] = [unknown; 2];
         for (level, roughness) in self.moments[0].rows().iter().zip(self.moments[1].rows()) {
             let (level, roughness) = (codes(simd, level), codes(simd, roughness));
@@ -141,32 +166,52 @@ impl Noise {
         self.quiet = [Group(quietest.to_array()), Group(its_roughness.to_array())];
     }
 
-    /// A channel's standard deviation in the three windows from `first` on.
+    /// Each channel's standard deviation in the three windows from `first` on.
     #[inline(always)]
-    pub(super) fn deviation(&self, column: usize, first: u64) -> f32 {
-        let (mut loudest, mut roughest) = (0, 0);
-        for window in first..first + 3 {
-            loudest = self.levels.row(window).0[column].max(loudest);
-            roughest = self.roughness.row(window).0[column].max(roughest);
+    pub(super) fn deviations(&self, first: u64) -> Group<f32> {
+        let (loudest, roughest) = (self.levels.largest(first), self.roughness.largest(first));
+        let (floors, is_sure) = (self.floors.largest(first), self.bursts.is_sure());
+        // A spike must not raise its own threshold, so its own window is left out.
+        let (before, after) = (self.roughness.row(first), self.roughness.row(first + 2));
+        let beside = Group::from_fn(|column| before.0[column].max(after.0[column]));
+        let mut deviations = Group::default();
+        for column in 0..GROUP {
+            let [
+                loudest,
+                roughest,
+                floor,
+                steady,
+                recent,
+                quiet_roughness,
+                steady_roughness,
+                beside,
+            ] = [
+                &loudest,
+                &roughest,
+                &floors,
+                &self.steady,
+                &self.recent,
+                &self.quiet[1],
+                &self.steady_roughness,
+                &beside,
+            ]
+            .map(|magnitudes| value(magnitudes.0[column]));
+            let sudden = match loudest > SUDDEN_RISE * steady {
+                true => loudest,
+                false => loudest.min(ROUGH_SHARE * steady * beside / steady_roughness),
+            };
+            let risen = recent.max(sudden);
+            let explained = self.quiet_level(column) * (roughest / quiet_roughness).max(1.0);
+            let level = (steady.min(STEADY_MARGIN * explained))
+                .max(risen.min(RISE_MARGIN * explained))
+                .max(recent.min(self.lasting_level(column)))
+                .min(self.burst_ceiling(column, is_sure).max(floor));
+            deviations.0[column] = level.max(LEAST_MEDIAN) / MEDIAN_PER_DEVIATION;
         }
-        let (loudest, roughest) = (value(loudest), value(roughest));
-        let is_sudden = loudest > SUDDEN_RISE * value(self.steady.0[column]);
-        let recent = value(self.recent.0[column]);
-        let risen = recent.max(if is_sudden { loudest } else { 0.0 });
-        let explained =
-            self.quiet_level(column) * (roughest / value(self.quiet[1].0[column])).max(1.0);
-        let steady = value(self.steady.0[column]).min(STEADY_MARGIN * explained);
-        steady
-            .max(risen.min(RISE_MARGIN * explained))
-            .min(
-                self.burst_ceiling(column, self.bursts.is_sure())
-                    .max(LEVEL_PER_ROUGHNESS * roughest),
-            )
-            .max(LEAST_MEDIAN)
-            / MEDIAN_PER_DEVIATION
+        deviations
     }
 
-    /// The least that [`Self::deviation`] can be just now, or once a burst at the start is sure.
+    /// The least that [`Self::deviations`] can be just now, or once a burst at the start is sure.
     #[inline(always)]
     pub(super) fn least_deviation(&self, column: usize) -> f32 {
         self.steady_deviation(column)
@@ -179,19 +224,27 @@ impl Noise {
     pub(super) fn steady_deviation(&self, column: usize) -> f32 {
         let steady =
             value(self.steady.0[column]).min(self.burst_ceiling(column, self.bursts.is_sure()));
-        steady.min(STEADY_MARGIN * self.quiet_level(column)) / MEDIAN_PER_DEVIATION
+        steady.min((STEADY_MARGIN * self.quiet_level(column)).max(self.lasting_level(column)))
+            / MEDIAN_PER_DEVIATION
     }
 
     /// The highest level that a burst allows. It is infinite without one.
     #[inline(always)]
     fn burst_ceiling(&self, column: usize, is_believed: bool) -> f32 {
-        let roughness = value(self.burst[1].0[column]);
-        match self.burst[0].0[column] {
-            height @ 1.. if is_believed => {
-                (LEVEL_PER_HEIGHT * value(height)).max(LEVEL_PER_ROUGHNESS * roughness)
-            }
-            _ => f32::INFINITY,
+        let (height, floor) = (
+            f32::from(self.burst_heights.0[column]),
+            value(self.floor.0[column]),
+        );
+        match is_believed && height > LEAST_HEIGHT_PER_FLOOR * floor {
+            true => (LEVEL_PER_HEIGHT * height).max(floor),
+            false => f32::INFINITY,
         }
+    }
+
+    /// About the median level of noise that has lasted.
+    #[inline(always)]
+    fn lasting_level(&self, column: usize) -> f32 {
+        LASTING_MARGIN * value(self.lasting.0[column])
     }
 
     /// Infinite while no moment has shown it.
@@ -202,4 +255,19 @@ impl Noise {
             level => value(level),
         }
     }
+}
+
+/// About the level of the noise under a burst, from two measures that spikes add little to: the
+/// roughness, and the mean second difference of the window's samples, which lie further apart.
+///
+/// The level of white noise is a fifth of its roughness. An amplifier's noise falls off at high
+/// frequencies, and its level is about half. The second measure shows where between them it lies.
+#[inline(always)]
+fn floor<S: Simd>(roughness: Floats<S>, bend: Floats<S>) -> Group<Magnitude> {
+    let simd = roughness.0.simd;
+    let white = magnitudes(roughness * Floats::splat(simd, 0.2));
+    let amplifier = magnitudes(roughness * Floats::splat(simd, 0.5));
+    let fitted = bend * Floats::splat(simd, 0.53) - roughness * Floats::splat(simd, 0.12);
+    let fitted = magnitudes(Pair(fitted.0.max(0.0), fitted.1.max(0.0)));
+    Group::from_fn(|at| fitted.0[at].max(white.0[at]).min(amplifier.0[at]))
 }
