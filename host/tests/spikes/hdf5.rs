@@ -123,9 +123,13 @@ fn bad_hdf5_names_the_place() {
 }
 
 #[test]
-fn a_false_size_of_the_string_heap_is_an_error() {
-    let error = SpikeFile::from_bytes(include_bytes!("forged-heap.h5"), Hdf5, None).unwrap_err();
-    assert!(kdi::explain(&error).contains("damaged"), "{error}");
+fn a_damaged_heap_of_strings_is_refused_before_the_library_panics() {
+    let mut bytes = written(&train(Units::Seconds, &[(1, 2.0)]), Hdf5, Sorting::None);
+    let heap = bytes.windows(4).position(|bytes| bytes == b"GCOL").unwrap();
+    // The version, and then the size.
+    bytes[heap + 4] = 9;
+    bytes[heap + 13] = 16;
+    assert_refused(bytes, Hdf5, "its heap of strings is damaged");
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! SONATA spike files, in HDF5.
 
 use std::fmt::Display;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::{io, panic};
 
@@ -31,15 +33,20 @@ fn damaged(place: &str) -> impl Fn(Hdf5Error) -> FileError {
     move |error| invalid(place, format!("not readable as HDF5 spikes: {error}"))
 }
 
-/// The HDF5 library panics on some damaged files, such as one with a false size of its string heap.
+/// The HDF5 library can panic on a damaged file. [`Strings::first`] prevents the known case.
 pub(super) fn read(path: &Path, chosen: Option<&str>) -> Result<SpikeFile, FileError> {
     let why = "not readable as HDF5 spikes: the file is damaged, so copy or write it again";
     panic::catch_unwind(|| read_file(path, chosen)).unwrap_or_else(|_| Err(invalid("/", why)))
 }
 
 fn read_file(path: &Path, chosen: Option<&str>) -> Result<SpikeFile, FileError> {
-    let file_bytes = std::fs::File::open(path)?.metadata()?.len();
+    let plain = File::open(path)?;
+    let file_bytes = plain.metadata()?.len();
     let file = hdf5::open(path).map_err(damaged("/"))?;
+    let strings = Strings {
+        file: plain,
+        base: file.userblock_size(),
+    };
     let root = file.root_group();
     if let Some(magic) = optional(root.attr("magic"), "/")? {
         fields::check_magic(first_number(&magic)).map_err(at("/, attribute magic"))?;
@@ -79,12 +86,12 @@ fn read_file(path: &Path, chosen: Option<&str>) -> Result<SpikeFile, FileError> 
     let ids = column(if older { "gids" } else { "node_ids" })?;
     let times = column("timestamps")?;
     fields::check_lengths(ids.length, times.length).map_err(at(&path))?;
-    let stated = times.units()?;
+    let stated = times.units(&strings)?;
     let sorting = (group.attr("sorting").ok()).and_then(|claim| match first_number(&claim) {
         Some(code) => Sorting::ALL
             .into_iter()
             .find(|&one| f64::from(one as u8) == code),
-        None => claim.read_strings().ok()?.first()?.parse().ok(),
+        None => strings.first(&claim).ok()??.parse().ok(),
     });
     Ok(SpikeFile {
         train: SpikeTrain {
@@ -142,6 +149,49 @@ fn first_number(attribute: &H5Attribute) -> Option<f64> {
     }
 }
 
+/// Reads string attributes. The library can panic on a heap of strings whose header is damaged, so
+/// each heap is looked at first.
+struct Strings {
+    file: File,
+    /// Where the superblock is, from which all addresses count.
+    base: u64,
+}
+
+impl Strings {
+    /// `None` if the attribute holds no text.
+    fn first(&self, attribute: &H5Attribute) -> Result<Option<String>, Hdf5Error> {
+        match attribute.datatype()? {
+            DatatypeMessage::VarLenString { .. } => self.check_heaps(&attribute.read_raw()?)?,
+            DatatypeMessage::FixedString { .. } => {}
+            _ => return Ok(None),
+        }
+        Ok(attribute.read_strings()?.into_iter().next())
+    }
+
+    /// Each of the `references` is a length of 4 bytes, a heap's address and an index of 4 bytes.
+    fn check_heaps(&self, references: &[u8]) -> io::Result<()> {
+        // The superblock's version says where it has the width of an address.
+        let superblock = self.bytes::<14>(0)?;
+        let width = usize::from(superblock[if superblock[8] < 2 { 13 } else { 9 }]);
+        for reference in references.chunks_exact(4 + width + 4) {
+            let bytes = reference[4..][..width.min(8)].iter().rev();
+            let address = bytes.fold(0, |address, &byte| address << 8 | u64::from(byte));
+            // An empty string has no heap.
+            if address != 0 && address != u64::MAX && self.bytes(address)? != *b"GCOL\x01" {
+                return Err(io::Error::other("its heap of strings is damaged"));
+            }
+        }
+        Ok(())
+    }
+
+    fn bytes<const N: usize>(&self, address: u64) -> io::Result<[u8; N]> {
+        let (mut file, mut bytes) = (&self.file, [0; N]);
+        file.seek(SeekFrom::Start(self.base.saturating_add(address)))?;
+        file.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
 /// A list of numbers that the file is large enough to hold.
 struct Column {
     dataset: H5Dataset,
@@ -167,12 +217,12 @@ impl Column {
         })
     }
 
-    fn units(&self) -> Result<Option<Units>, FileError> {
+    fn units(&self, strings: &Strings) -> Result<Option<Units>, FileError> {
         let Some(name) = optional(self.dataset.attr("units"), &self.path)? else {
             return Ok(None);
         };
-        let names = name.read_strings().unwrap_or_default();
-        let units = fields::units(names.first().map(String::as_str)).map_err(at(&self.path))?;
+        let name = strings.first(&name).map_err(damaged(&self.path))?;
+        let units = fields::units(name.as_deref()).map_err(at(&self.path))?;
         let step = optional(self.dataset.attr(STEP_ATTRIBUTE), &self.path)?;
         Ok(Some(match (units, step) {
             (Units::Steps(_), Some(step)) => {
