@@ -19,7 +19,8 @@ use crate::timeline::{LineEvent, Summary};
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Detection {
-    /// One train a run, in milliseconds from the recording's first sample, in order of time.
+    /// One train for each run of the device, in order of time. Times are milliseconds from the
+    /// recording's first sample.
     pub runs: Vec<SpikeTrain>,
     /// The recording's segments, and what it lost.
     pub summary: Summary,
@@ -34,7 +35,9 @@ pub struct Detection {
 }
 
 impl Detection {
-    /// Streams `input` through a [`Detector`](super::Detector). With `ttl`, each rising digital edge is a spike too.
+    /// Searches all of `input` with a [`Detector`](super::Detector).
+    ///
+    /// With `ttl`, each rising digital edge is a spike too.
     pub fn run(
         input: &Input,
         settings: &Settings,
@@ -44,7 +47,7 @@ impl Detection {
         Self::of_part(input, &Part::default(), settings, ttl, progress)
     }
 
-    /// As [`Self::run`], for a part after its filters.
+    /// Like [`Self::run`], for a part of `input`, to which the part's filters are applied first.
     ///
     /// It also reads the ten seconds before the part, so it finds just what it would find there in
     /// the whole recording.
@@ -67,16 +70,17 @@ impl Detection {
             if samples.first() == 0 {
                 let next = Feeder::new(samples.signal(), settings, source.ticks())?;
                 nodes.extend(&next.detectors.node_ids);
-                feeder
-                    .replace(next)
-                    .into_iter()
-                    .for_each(|ended| ended.finish(&mut runs));
+                if let Some(ended) = feeder.replace(next) {
+                    ended.finish(&mut runs);
+                }
             }
-            feeder
-                .iter_mut()
-                .for_each(|feeder| feeder.feed(&samples, &mut runs));
+            if let Some(feeder) = &mut feeder {
+                feeder.feed(&samples, &mut runs);
+            }
         }
-        feeder.into_iter().for_each(|last| last.finish(&mut runs));
+        if let Some(last) = feeder {
+            last.finish(&mut runs);
+        }
         let summary = source.finish()?;
         if summary.segments.is_empty() {
             return Err(Error::argument(

@@ -135,7 +135,7 @@ impl SpikeTrain {
     }
 }
 
-/// Rounds down, except what only rounding error keeps from a whole number, like 0.3 / 0.1.
+/// Rounds down, but takes a quotient such as 0.3 / 0.1, which is 2.9999999999999996, as whole.
 fn step_holding(steps: f64) -> f64 {
     let nearest = steps.round();
     if (steps - nearest).abs() <= 4.0 * f64::EPSILON * nearest.abs() {

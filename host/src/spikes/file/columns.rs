@@ -88,7 +88,7 @@ impl Columns {
 
 /// A name in lower case, with spaces for its punctuation.
 fn words(name: &[u8]) -> String {
-    // In a name of ours, a byte that is no UTF-8 can only be the µ of an older code page.
+    // In the names that we look for, a byte that is not UTF-8 can only be the µ of an older code page.
     let name = String::from_utf8_lossy(name).replace('\u{fffd}', "µ");
     let name = (name.to_lowercase()).replace(|c: char| !c.is_alphanumeric(), " ");
     name.trim().to_owned()

@@ -40,7 +40,7 @@ pub enum FileError {
     /// This build leaves HDF5 out.
     #[error("this build has no HDF5: turn on the `hdf5` feature, or use .json or .csv")]
     NoHdf5,
-    /// The system refused.
+    /// Reading or writing failed.
     #[error(transparent)]
     Io(#[from] io::Error),
     /// The content breaks the format, or passes a limit.
@@ -111,7 +111,7 @@ fn invalid(place: impl Display, problem: impl Display) -> FileError {
     }
 }
 
-/// How a spike file is spelled.
+/// The format of a spike file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// KNP's base format, which holds whole steps.
@@ -134,7 +134,8 @@ impl Format {
         }
     }
 
-    /// The usual step to [`bin`](SpikeTrain::bin) by, if this format cannot hold times in `units`.
+    /// The default step to [`bin`](SpikeTrain::bin) by, if this format holds only steps and `units`
+    /// are not steps.
     pub fn needed_step(self, units: Units) -> Option<Duration> {
         (self == Self::Json && !matches!(units, Units::Steps(_))).then_some(DEFAULT_STEP)
     }
@@ -152,7 +153,7 @@ fn extension(path: &Path) -> String {
     extension.to_string_lossy().to_lowercase()
 }
 
-/// What a file may leave open.
+/// Choices that some files need before they can be read.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ReadOptions {
@@ -181,7 +182,8 @@ pub struct SpikeFile {
     pub sorting: Option<Sorting>,
     /// The population that was read, if it has a name.
     pub population: Option<String>,
-    /// The file names no units, so they are its format's: steps in JSON, otherwise milliseconds.
+    /// Whether the file names no units. They are then taken as steps in JSON, and otherwise as
+    /// milliseconds.
     pub units_assumed: bool,
 }
 
@@ -286,7 +288,7 @@ impl SpikeTrain {
 
     /// Saves each train, all or none, and returns the files' names: `out.h5`, `out-2.h5` and so on.
     ///
-    /// `nodes` goes beside them as `out.h5.nodes.csv`, whose name comes last. An `.h5` file keeps
+    /// `nodes` is written to `out.h5.nodes.csv`, which is the last name returned. An `.h5` file keeps
     /// the [`method`](super::Detection::method) as the attribute `detection` of its population.
     pub fn save_all(
         trains: &mut [Self],
@@ -340,7 +342,7 @@ impl SpikeTrain {
         if let Some(index) = self.spikes.iter().position(|spike| !spike.time.is_finite()) {
             return Err(invalid(format!("spike {index}"), "the time is not finite"));
         }
-        // KNP does not read CSV, so that is the way out for steps that it would misread.
+        // KNP does not read CSV, so a table may hold steps that it would misread.
         let steps = matches!(self.units, Units::Steps(_));
         if format == Format::Json || (format == Format::Hdf5 && steps) {
             self.check_for_knp()?;

@@ -1,7 +1,7 @@
 //! JSON tokens from a stream, in constant memory.
 //!
 //! `serde_json` is less than half as fast on long arrays, even with the whole file in memory, and
-//! cannot step over the slip in KNP's manual. `benches/spike_files.rs` times both.
+//! cannot read the invalid example in KNP's manual. `benches/spike_files.rs` times both.
 
 use std::fmt::Display;
 use std::io::Read;

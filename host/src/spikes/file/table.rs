@@ -193,7 +193,7 @@ pub(super) fn read(
     let mut spikes = Vec::new();
     let mut populations = BTreeSet::new();
     loop {
-        // A label can start with `#` too, so only what is no row can be a comment.
+        // A row's first field can start with `#` too, and that row is not a comment.
         let is_remark = is_comment(&records.record)
             && !is_row(&records.record, &header.columns, header.separator);
         if !is_remark
