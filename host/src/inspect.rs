@@ -50,15 +50,16 @@ impl Feeder {
             (self.health).expect(&Channel::amplifiers(&self.lanes, scale), rate_hz)?;
         }
         let frames = PIECE_SAMPLES.div_ceil(matrix.channels());
+        self.codes.resize(frames * matrix.channels(), 0);
+        self.timestamps.resize(frames, 0);
         let mut rest = Some(block);
         while let Some((Some(piece), later)) = rest.map(|rest| rest.split_at(frames)) {
-            self.codes.resize(piece.len() * matrix.channels(), 0);
-            self.timestamps.resize(piece.len(), 0);
-            extract::amplifier_i16(&piece, Order::Interleaved, &mut self.codes)
-                .and_then(|()| extract::timestamps(&piece, &mut self.timestamps))
+            let codes = &mut self.codes[..piece.len() * matrix.channels()];
+            let timestamps = &mut self.timestamps[..piece.len()];
+            extract::amplifier_i16(&piece, Order::Interleaved, codes)
+                .and_then(|()| extract::timestamps(&piece, timestamps))
                 .expect("the shape and the room were checked");
-            self.health
-                .add(&self.codes, matrix.channels(), &self.timestamps);
+            self.health.add(codes, matrix.channels(), timestamps);
             rest = later;
         }
         Ok(())

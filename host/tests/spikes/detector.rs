@@ -19,13 +19,19 @@ fn the_result_does_not_depend_on_chunk_size() {
         );
     }
     signal.lose(|_| random.u32(..400) == 0);
-    for live in [false, true] {
+    let bands = [(300.0, 6000.0), (150.0, 3000.0), (400.0, 20_000.0)];
+    for ((low_hz, high_hz), live) in bands
+        .into_iter()
+        .flat_map(|band| [(band, false), (band, true)])
+    {
         let settings = Settings {
+            low_hz,
+            high_hz,
             live,
             ..Settings::default()
         };
         let whole = signal.crossings(&settings, || 15_000);
-        assert!(whole.len() > 300);
+        assert!(whole.len() > 250, "{} with {settings:?}", whole.len());
         assert!(whole.is_sorted_by_key(|found| (found.timestamp, found.node_id)));
         assert_eq!(signal.crossings(&settings, || 1), whole);
         assert_eq!(signal.crossings(&settings, || random.usize(..300)), whole);

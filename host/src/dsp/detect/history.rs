@@ -1,13 +1,16 @@
 //! The latest few magnitudes of each channel in a group, and their medians.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{i8x32, i32x16, u8x32};
+use fearless_simd::{f32x16, i8x32, i32x16, u8x32};
 
 use crate::dsp::vector::{Codes, Floats, codes};
 use crate::simd::Group;
 
 /// The top 15 bits of a positive `f32`, which sort as the number does and are precise to 0.8%.
 pub(super) type Magnitude = i16;
+
+/// It stands for 0, since arithmetic on far smaller floats is slow on many CPUs.
+pub(super) const NEARLY_ZERO: f32 = 1e-9;
 
 #[inline(always)]
 pub(super) fn magnitudes<S: Simd>(values: Floats<S>) -> Group<Magnitude> {
@@ -16,9 +19,17 @@ pub(super) fn magnitudes<S: Simd>(values: Floats<S>) -> Group<Magnitude> {
     Group((low.saturating_narrow(high) & (Magnitude::MAX >> 1)).to_array())
 }
 
+/// The numbers in one `half` of a group. None is under [`NEARLY_ZERO`].
 #[inline(always)]
-pub(super) fn value(magnitude: Magnitude) -> f32 {
-    f32::from_bits((magnitude as u32) << 17 | 1 << 16)
+pub(super) fn values<S: Simd>(simd: S, magnitudes: &Group<Magnitude>, half: usize) -> f32x16<S> {
+    let bits = whole(simd, magnitudes, half) << 17 | 1 << 16;
+    bits.max(NEARLY_ZERO.to_bits() as i32).bitcast()
+}
+
+#[inline(always)]
+pub(super) fn whole<S: Simd>(simd: S, row: &Group<i16>, half: usize) -> i32x16<S> {
+    let (low, high) = codes(simd, row).widen();
+    if half == 0 { low } else { high }
 }
 
 pub(super) struct History<const ROWS: usize> {

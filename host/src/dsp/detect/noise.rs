@@ -12,11 +12,11 @@
 //! shape is noise, however smooth.
 
 use fearless_simd::prelude::*;
-use fearless_simd::u16x32;
+use fearless_simd::{f32x16, u16x32};
 
 use super::Sign;
 use super::burst::Bursts;
-use super::history::{History, Magnitude, magnitudes, value};
+use super::history::{History, Magnitude, NEARLY_ZERO, magnitudes, values, whole};
 use crate::dsp::stretch::Row;
 use crate::dsp::vector::{Codes, Floats, Ints, Pair, codes, floats};
 use crate::simd::{GROUP, Group};
@@ -51,6 +51,17 @@ const LEAST_HEIGHT_PER_FLOOR: f32 = 8.0;
 const MEDIAN_PER_DEVIATION: f32 = 0.6745;
 /// The least median, in codes: far below any amplifier's, and above a flat channel's flicker.
 const LEAST_MEDIAN: f32 = 1.5;
+
+/// Each channel's noise, as a standard deviation in codes.
+#[derive(Default)]
+pub(super) struct Deviations {
+    /// In three windows. A peak in the middle one is judged by it.
+    pub local: Group<f32>,
+    /// Over the last second, apart from bursts. A flat channel has 0.
+    pub steady: Group<f32>,
+    /// The least that `local` can be just now, or once a burst at the start is sure.
+    pub least: Group<f32>,
+}
 
 #[derive(Default)]
 pub(super) struct Noise {
@@ -166,94 +177,69 @@ impl Noise {
         self.quiet = [Group(quietest.to_array()), Group(its_roughness.to_array())];
     }
 
-    /// Each channel's standard deviation in the three windows from `first` on.
+    /// The deviations, with the three windows from `first` on.
     #[inline(always)]
-    pub(super) fn deviations(&self, first: u64) -> Group<f32> {
+    pub(super) fn deviations<S: Simd>(&self, simd: S, first: u64) -> Deviations {
         let (loudest, roughest) = (self.levels.largest(first), self.roughness.largest(first));
-        let (floors, is_sure) = (self.floors.largest(first), self.bursts.is_sure());
-        // A spike must not raise its own threshold, so its own window is left out.
-        let (before, after) = (self.roughness.row(first), self.roughness.row(first + 2));
-        let beside = Group::from_fn(|column| before.0[column].max(after.0[column]));
-        let mut deviations = Group::default();
-        for column in 0..GROUP {
-            let [
-                loudest,
-                roughest,
-                floor,
-                steady,
-                recent,
-                quiet_roughness,
-                steady_roughness,
-                beside,
-            ] = [
-                &loudest,
-                &roughest,
-                &floors,
-                &self.steady,
-                &self.recent,
-                &self.quiet[1],
-                &self.steady_roughness,
-                &beside,
-            ]
-            .map(|magnitudes| value(magnitudes.0[column]));
-            let sudden = match loudest > SUDDEN_RISE * steady {
-                true => loudest,
-                false => loudest.min(ROUGH_SHARE * steady * beside / steady_roughness),
+        let (floors, mut deviations) = (self.floors.largest(first), Deviations::default());
+        let (zero, infinity) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, f32::INFINITY));
+        for half in 0..2 {
+            let (steady, recent) = (
+                values(simd, &self.steady, half),
+                values(simd, &self.recent, half),
+            );
+            let lasting = values(simd, &self.lasting, half) * LASTING_MARGIN;
+
+            // A spike must not raise its own threshold, so its own window is left out here.
+            let beside = values(simd, self.roughness.row(first), half).max(values(
+                simd,
+                self.roughness.row(first + 2),
+                half,
+            ));
+            let rougher = beside / values(simd, &self.steady_roughness, half);
+            let loudest = values(simd, &loudest, half);
+            let is_sudden = loudest.simd_gt(steady * SUDDEN_RISE);
+            let risen = is_sudden.select(loudest, loudest.min(steady * rougher * ROUGH_SHARE));
+
+            // There is no limit until a moment has shown the quiet level.
+            let quiet = whole(simd, &self.quiet[0], half);
+            let is_unknown = quiet.simd_eq(0) | quiet.simd_eq(i32::from(Magnitude::MAX));
+            let quiet = is_unknown.select(infinity, values(simd, &self.quiet[0], half));
+            let rougher = values(simd, &roughest, half) / values(simd, &self.quiet[1], half);
+            let explained = quiet * rougher.max(1.0);
+
+            // The highest level that a burst allows.
+            let height: f32x16<S> = whole(simd, &self.burst_heights, half).to_float();
+            let floor = values(simd, &self.floor, half);
+            let is_burst = height.simd_gt(floor * LEAST_HEIGHT_PER_FLOOR);
+            let likely_ceiling = is_burst.select((height * LEVEL_PER_HEIGHT).max(floor), infinity);
+            let ceiling = if self.bursts.is_sure() {
+                likely_ceiling
+            } else {
+                infinity
             };
-            let risen = recent.max(sudden);
-            let explained = self.quiet_level(column) * (roughest / quiet_roughness).max(1.0);
-            let level = (steady.min(STEADY_MARGIN * explained))
-                .max(risen.min(RISE_MARGIN * explained))
-                .max(recent.min(self.lasting_level(column)))
-                .min(self.burst_ceiling(column, is_sure).max(floor));
-            deviations.0[column] = level.max(LEAST_MEDIAN) / MEDIAN_PER_DEVIATION;
+
+            let local = (steady.min(explained * STEADY_MARGIN))
+                .max(risen.max(recent).min(explained * RISE_MARGIN))
+                .max(recent.min(lasting))
+                .min(ceiling.max(values(simd, &floors, half)));
+            let steady = steady.min(ceiling).min(lasting.max(quiet * STEADY_MARGIN));
+            for (deviations, levels) in [
+                (&mut deviations.local, local.max(LEAST_MEDIAN)),
+                (
+                    &mut deviations.steady,
+                    steady.simd_gt(NEARLY_ZERO).select(steady, zero),
+                ),
+                (
+                    &mut deviations.least,
+                    steady.min(likely_ceiling).max(LEAST_MEDIAN),
+                ),
+            ] {
+                (levels / MEDIAN_PER_DEVIATION)
+                    .store_slice(&mut deviations.0[half * GROUP / 2..][..GROUP / 2]);
+            }
         }
         deviations
-    }
-
-    /// The least that [`Self::deviations`] can be just now, or once a burst at the start is sure.
-    #[inline(always)]
-    pub(super) fn least_deviation(&self, column: usize) -> f32 {
-        self.steady_deviation(column)
-            .min(self.burst_ceiling(column, true) / MEDIAN_PER_DEVIATION)
-            .max(LEAST_MEDIAN / MEDIAN_PER_DEVIATION)
-    }
-
-    /// A channel's standard deviation over the last second, apart from bursts. A flat one has 0.
-    #[inline(always)]
-    pub(super) fn steady_deviation(&self, column: usize) -> f32 {
-        let steady =
-            value(self.steady.0[column]).min(self.burst_ceiling(column, self.bursts.is_sure()));
-        steady.min((STEADY_MARGIN * self.quiet_level(column)).max(self.lasting_level(column)))
-            / MEDIAN_PER_DEVIATION
-    }
-
-    /// The highest level that a burst allows. It is infinite without one.
-    #[inline(always)]
-    fn burst_ceiling(&self, column: usize, is_believed: bool) -> f32 {
-        let (height, floor) = (
-            f32::from(self.burst_heights.0[column]),
-            value(self.floor.0[column]),
-        );
-        match is_believed && height > LEAST_HEIGHT_PER_FLOOR * floor {
-            true => (LEVEL_PER_HEIGHT * height).max(floor),
-            false => f32::INFINITY,
-        }
-    }
-
-    /// About the median level of noise that has lasted.
-    #[inline(always)]
-    fn lasting_level(&self, column: usize) -> f32 {
-        LASTING_MARGIN * value(self.lasting.0[column])
-    }
-
-    /// Infinite while no moment has shown it.
-    #[inline(always)]
-    fn quiet_level(&self, column: usize) -> f32 {
-        match self.quiet[0].0[column] {
-            0 | Magnitude::MAX => f32::INFINITY,
-            level => value(level),
-        }
     }
 }
 

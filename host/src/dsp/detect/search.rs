@@ -104,8 +104,8 @@ impl Search {
     }
 
     pub(super) fn noise(&self, channel: usize) -> Option<f32> {
-        let deviation = || (self.groups[channel / GROUP].noise).steady_deviation(channel % GROUP);
-        self.has_measured(channel).then(deviation)
+        (self.has_measured(channel))
+            .then(|| self.groups[channel / GROUP].steady_noise.0[channel % GROUP])
     }
 
     pub(super) fn threshold(&self, channel: usize) -> Option<f32> {
@@ -360,7 +360,7 @@ impl Search {
         vectorised!(simd => {
             for tracker in &mut self.groups {
                 tracker.noise.close_window(simd, number, is_settling, self.settings.sign);
-                tracker.set_limits(&self.settings, self.windows);
+                tracker.set_limits(simd, &self.settings, self.windows);
             }
         });
         if self.windows >= SETTLE_WINDOWS {

@@ -1,10 +1,13 @@
 //! What is known of one group of channels, and the thresholds that follow from it.
 
+use fearless_simd::Simd;
+
 use super::Settings;
 use super::design::Design;
 use super::filter::Filter;
-use super::noise::{Noise, SETTLE_WINDOWS};
+use super::noise::{Deviations, Noise, SETTLE_WINDOWS};
 use crate::dsp::stretch::Row;
+use crate::dsp::vector::{Floats, nearest, vectorised};
 use crate::simd::{GROUP, Group};
 
 /// A gate is this share of the threshold, which may fall before a peak is judged. The second is for
@@ -18,6 +21,7 @@ pub(super) struct Tracker {
     pub gates: Row,
     /// Those of the three windows that were closed last.
     thresholds: Group<f32>,
+    pub steady_noise: Group<f32>,
 }
 
 impl Tracker {
@@ -28,26 +32,33 @@ impl Tracker {
             noise: Noise::default(),
             gates: Group::default(),
             thresholds: Group::default(),
+            steady_noise: Group::default(),
         };
-        tracker.set_limits(settings, 0);
+        vectorised!(simd => tracker.set_limits(simd, settings, 0));
         tracker
     }
 
     /// Sets the gates and the thresholds, after so many `windows`.
     #[inline(always)]
-    pub(super) fn set_limits(&mut self, settings: &Settings, windows: u64) {
+    pub(super) fn set_limits<S: Simd>(&mut self, simd: S, settings: &Settings, windows: u64) {
         let factor = GATE_SHARES[usize::from(windows < SETTLE_WINDOWS)] * settings.threshold as f32;
-        let gates = Group::from_fn(|column| factor * self.noise.least_deviation(column));
-        self.gates = Group::from_fn(|column| gates.0[column] as i16);
-        self.thresholds = self.thresholds_from(settings, windows.saturating_sub(3));
+        let deviations = self.noise.deviations(simd, windows.saturating_sub(3));
+        // Rounded down, and kept within what `nearest` takes.
+        let gates = Group::from_fn(|column| (factor * deviations.least.0[column] - 0.5).min(1e5));
+        self.gates = nearest(Floats::load(simd, &gates.0));
+        self.thresholds = thresholds(settings, &deviations);
+        self.steady_noise = deviations.steady;
     }
 
     /// The thresholds in the three windows from `first` on.
-    #[inline(always)]
     pub(super) fn thresholds_from(&self, settings: &Settings, first: u64) -> Group<f32> {
-        let deviations = self.noise.deviations(first);
-        Group::from_fn(|column| settings.threshold as f32 * deviations.0[column])
+        vectorised!(simd => thresholds(settings, &self.noise.deviations(simd, first)))
     }
+}
+
+#[inline(always)]
+fn thresholds(settings: &Settings, deviations: &Deviations) -> Group<f32> {
+    Group::from_fn(|column| settings.threshold as f32 * deviations.local.0[column])
 }
 
 /// A channel's present threshold.
