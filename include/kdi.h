@@ -355,6 +355,7 @@ typedef struct {
     uint64_t timestamp;
     // The index of that frame in the arrays.
     size_t frame;
+    // Its bit in the words, from 0. So line 1 is 0.
     uint8_t line;
     uint8_t rising;
     uint8_t reserved[6];
@@ -618,7 +619,7 @@ kdi_status kdi_device_adio_mode(const kdi_device *device, uint8_t slot, uint8_t 
 // 1 connects a slot's two channels to each other, as a loopback. 0 connects them to their jacks.
 kdi_status kdi_device_adio_fb(const kdi_device *device, uint8_t slot, uint8_t on);
 
-// Drives a slot's outputs, and reads back the levels on its pins. In both, bit 0 is channel 1.
+// Drives a slot's outputs, and reads back the levels on its pins. In both, bit 0 is its first line.
 kdi_status kdi_device_adio_dout(const kdi_device *device, uint8_t slot, uint8_t levels,
                                 uint8_t *pads);
 

@@ -66,6 +66,7 @@ pub mod manifest;
 mod monitor;
 mod open;
 mod output;
+mod pages;
 #[cfg(feature = "plot")]
 pub mod plot;
 mod progress;
@@ -76,6 +77,7 @@ pub mod sim;
 mod simd;
 pub mod spikes;
 mod store;
+mod threads;
 pub mod timeline;
 pub mod vectors;
 #[cfg(feature = "view")]

@@ -64,11 +64,11 @@ def test_the_walk_gives_the_simulator_s_truth(monkeypatch):
         assert b"<canvas" in direct.open(viewer.stdout.readline().strip(), timeout=60).read()
         viewer.send_signal(signal.SIGINT)
         assert viewer.wait(60) == 0
-    exec(describe, found)  # noqa: S102
+    exec(describe, {})  # noqa: S102
     with running([KDI, *shlex.split(record)]) as recorder:
         wait_for_samples("day1", 0.2)
         with running(["./loop"]) as loop:
-            exec(task, found)  # noqa: S102
+            exec(task, {})  # noqa: S102
             wait_for_samples("day1", 6)
             assert loop.poll() is None
             recorder.kill()
@@ -99,7 +99,7 @@ def test_the_walk_gives_the_simulator_s_truth(monkeypatch):
     marks = recording.marks
     trials = [mark for mark in marks if mark.text.startswith("trial")]
     assert [mark.text for mark in trials] == [f"trial {trial}" for trial in range(5)]
-    assert (np.diff([mark.time for mark in trials]) > 0.9).all()
+    assert len(found["trials"]) == 5 and (np.diff(found["trials"]) > 0.9).all()
 
     # However late a busy machine makes them, there is one pulse for each spike.
     spikes = json.loads(Path("truth/truth.json").read_text())["spikes"]

@@ -15,8 +15,9 @@ use super::stopping::Stopping;
 use super::stream_log;
 use super::{MAX_BUFFER, Settings};
 use crate::contract::Stream;
-use crate::device::{Error, lock};
+use crate::device::Error;
 use crate::link::Pace;
+use crate::threads::lock;
 
 /// Readers that keep up use no more pages than these.
 const WORKING_PAGES: usize = 3;

@@ -14,8 +14,9 @@ use super::notifier::Notifier;
 use super::page::{FULL_PAGE_BYTES, Span};
 use super::{End, Loss, Totals};
 use crate::contract::Stream;
-use crate::device::{Error, lock};
+use crate::device::Error;
 use crate::link::{LinkError, MAX_READ_BYTES, Pace};
+use crate::threads::lock;
 
 /// The spans at either end of a queue may be nearly empty.
 pub(super) const SHORT_SPANS: usize = 2;

@@ -15,8 +15,9 @@ use super::queue::{Demand, Queue};
 use super::stream_log::{self, StreamLog};
 use super::{Reader, Settings};
 use crate::contract::Stream;
-use crate::device::{Device, Error, Journal, SuppliedStreams, lock};
+use crate::device::{Device, Error, Journal, SuppliedStreams};
 use crate::link::{LinkError, Pace};
+use crate::threads::lock;
 
 /// Opens a supply for each reader.
 pub(crate) trait Supplier: Send + Sync {

@@ -13,10 +13,11 @@ use crate::acquire::{Batch, Demand, End, Entry, Opened, Settings, Supplier, Supp
 use crate::contract::{Stream, Version};
 use crate::device::{
     Device, Error, FolderId, Identity, Journal, MarkPage, Options, Owner, RecordingState,
-    Registration, Supplied, Tuning, lock,
+    Registration, Supplied, Tuning,
 };
 use crate::link::{LinkError, Pace, Reply};
 use crate::signal::Mark;
+use crate::threads::lock;
 
 /// How long a server may take to answer a request that needs its device or its disk.
 const LONG_TIMEOUT: Duration = Duration::from_secs(120);

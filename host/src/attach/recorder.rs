@@ -5,8 +5,9 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::message::failure;
-use crate::device::{Device, Error, RecordingState, RunningRecorder, lock};
+use crate::device::{Device, Error, RecordingState, RunningRecorder};
 use crate::error::ErrorKind;
+use crate::threads::lock;
 
 /// How long it may take to close its folder.
 const LONGEST_STOP: Duration = Duration::from_secs(60);

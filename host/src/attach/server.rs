@@ -16,9 +16,10 @@ use super::message::{
 use super::recorder::Reported;
 use super::system::{Closer, Connection, Listener};
 use crate::contract::{Command, Stream};
-use crate::device::{Device, Error, FolderId, lock};
+use crate::device::{Device, Error, FolderId};
 use crate::error::ErrorKind;
 use crate::link::{LinkError, Reply};
+use crate::threads::lock;
 
 /// The most connections to one [`Server`]. An attached device uses one or two, and one for each
 /// reader and recorder.

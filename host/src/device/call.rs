@@ -6,12 +6,13 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value as Json;
 
-use super::{Device, Error, Refusal, lock};
+use super::{Device, Error, Refusal};
 use crate::command::{MAX_LINE_BYTES, Value, write_request};
 use crate::contract::{
     ArgError, Capability, Command, CommandInfo, Descriptor, ErrorToken, Register,
 };
 use crate::link::{Reply, Request};
+use crate::threads::lock;
 
 /// With an id of one character, `sys.hello` is 16 bytes: four pushes to the console, not five.
 const SHORT_IDS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";

@@ -5,12 +5,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::clock::{Arrival, ClockTracker, read_with_instant};
 use super::marks::{MarkPage, RecentMarks};
-use super::{Device, Error, Owner, RecordingState, RunningRecorder, lock};
+use super::{Device, Error, Owner, RecordingState, RunningRecorder};
 use crate::command::Value;
 use crate::contract::Command;
 use crate::frame::Frame;
 use crate::link::{Pace, Reply};
 use crate::signal::{ClockPair, MAX_MARK_BYTES, Mark};
+use crate::threads::lock;
 
 /// The year 9000. Recordings spell a year with four digits.
 const LATEST_TIME: Duration = Duration::from_secs(221_845_392_000);

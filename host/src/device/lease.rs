@@ -3,8 +3,9 @@
 
 use std::sync::atomic::Ordering;
 
-use super::{Device, Error, lock};
+use super::{Device, Error};
 use crate::contract::{Capability, ErrorToken};
+use crate::threads::lock;
 
 impl Device {
     /// Takes the lease if the device has one.

@@ -20,12 +20,13 @@ mod worker;
 
 use std::fmt;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::contract::{Capability, Register, Version};
 pub use crate::error::{ErrorKind, explain};
 use crate::link::Link;
+use crate::threads::lock;
 use call::Caller;
 #[cfg(feature = "lsl")]
 pub(crate) use clock::read_with_instant;
@@ -202,9 +203,4 @@ impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Device").field(&self.identity).finish()
     }
-}
-
-/// Locks even after a panic elsewhere: no state here is ever left half changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

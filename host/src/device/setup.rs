@@ -3,12 +3,13 @@
 use std::sync::MutexGuard;
 use std::time::Duration;
 
-use super::{Device, Error, Tuning, lock};
+use super::{Device, Error, Tuning};
 use crate::contract::{
     Capability, DEFAULT_CABLE_METRES, ErrorToken, RATES, Rate, Register, Stream, StreamStatus,
     miso_delay_word,
 };
 use crate::link::SHALLOW_BYTES;
+use crate::threads::lock;
 
 /// How long the device is given to flush after a run bit falls.
 pub(crate) const FLUSH: Duration = Duration::from_millis(10);

@@ -9,9 +9,10 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-use super::{Drain, Error, SharedError, lock};
+use super::{Drain, Error, SharedError};
 use crate::contract::{Register, Stream};
 use crate::link::{Link, LinkError, Pace};
+use crate::threads::lock;
 
 /// The rest between two steps of a task grows from the first of these to the second.
 const SHORTEST_TASK_REST: Duration = Duration::from_millis(1);

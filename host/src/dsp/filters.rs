@@ -15,7 +15,8 @@ use super::stage::{Run, Stage};
 use super::stretch::Mirror;
 use crate::error::Error;
 use crate::frame::LaneId;
-use crate::simd::{GROUP, cores};
+use crate::simd::GROUP;
+use crate::threads::cores;
 
 const MAX_CHANNELS: usize = 1 << 15;
 const MAX_DECIMATION: u32 = 1000;

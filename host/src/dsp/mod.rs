@@ -11,8 +11,6 @@ pub(crate) mod detect;
 mod filtered;
 mod filters;
 mod health;
-mod health_text;
-mod hum;
 mod median;
 mod notch;
 mod reference;
@@ -20,14 +18,13 @@ mod shards;
 mod spread;
 mod stage;
 mod stretch;
-mod sums;
 mod vector;
 
 pub use filtered::Filtered;
 pub(crate) use filtered::Pipeline;
 pub use filters::{Band, Filters, Reference};
+pub(crate) use health::channel_table;
 pub use health::{ChannelReport, Health};
-pub(crate) use health_text::channel_table;
 
 use crate::signal::{Channel, Origin, Samples, Segment, Signal};
 

@@ -9,7 +9,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use crate::simd::{GROUP, cores};
+use crate::simd::GROUP;
+use crate::threads::cores;
 
 /// Enough samples to be worth waking the threads for.
 const BATCH_SAMPLES: usize = 1 << 19;

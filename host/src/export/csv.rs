@@ -8,7 +8,7 @@ use super::{Destination, Exported, Job, Writer};
 use crate::error::Error;
 use crate::progress::Progress;
 use crate::signal::{Channel, Samples, Signal, Source};
-use crate::simd::Crew;
+use crate::threads::Crew;
 
 /// The most samples in one CSV file: a spreadsheet's rows, less the header.
 pub const MAX_CSV_ROWS: u64 = (1 << 20) - 1;

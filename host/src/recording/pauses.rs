@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::device::lock;
+use crate::threads::lock;
 
 const SLEEP: Duration = Duration::from_millis(50);
 /// A busy machine wakes any thread this late.

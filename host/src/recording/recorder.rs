@@ -10,9 +10,10 @@ use super::session::cannot_spawn;
 use super::status::Shared;
 use super::{Meta, RecordedSettings, Report, Status, start};
 use crate::acquire::{Lanes, Layout};
-use crate::device::{Device, Journal, lock};
+use crate::device::{Device, Journal};
 use crate::error::Error;
 use crate::signal::{Mark, Probe};
+use crate::threads::lock;
 
 /// The longest [`RecordOptions::pre_roll`]. At 1,024 channels it is 4 GB.
 pub const MAX_PRE_ROLL: Duration = Duration::from_secs(60);

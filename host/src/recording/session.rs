@@ -16,8 +16,9 @@ use super::status::Shared;
 use super::track::Track;
 use super::upkeep::Upkeep;
 use super::{End, Ending, Input, Report};
-use crate::device::{RunningRecorder, lock};
+use crate::device::RunningRecorder;
 use crate::error::{Error, ErrorKind, explain};
+use crate::threads::lock;
 use crate::timeline::Window;
 
 /// The rest between syncs. With the sync itself it bounds what a power cut loses.

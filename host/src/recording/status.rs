@@ -10,7 +10,8 @@ use serde::Serialize;
 use super::notes::NoteWriter;
 use super::pauses::Pauses;
 use crate::acquire::{Loss, StreamHandle, Totals};
-use crate::device::{Error, FolderId, RecordingState, RunningRecorder, lock};
+use crate::device::{Error, FolderId, RecordingState, RunningRecorder};
+use crate::threads::lock;
 
 /// A recording so far.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -10,10 +10,11 @@ use super::disk::Usage;
 use super::folder::Folder;
 use super::status::Shared;
 use super::track::Track;
-use crate::device::{FolderId, Journal, Registration, RunningRecorder, lock};
+use crate::device::{FolderId, Journal, Registration, RunningRecorder};
 use crate::error::Error;
 use crate::frame::ticks_between;
 use crate::signal::seconds;
+use crate::threads::lock;
 
 /// How often the folder and the disk are looked at.
 const CHECK_EVERY: Duration = Duration::from_millis(250);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Channel, Picker, Sample, Segment};
 use crate::extract::Order;
 use crate::frame::{Frame, ticks_between};
-use crate::simd::PageAligned;
+use crate::pages::PageAligned;
 use crate::stream::Block;
 
 /// Enough to make a write cheap, and little enough to stay in the L2 cache beside a read.

@@ -22,11 +22,12 @@ mod ttl;
 mod usb;
 mod values;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crate::contract::{ErrorToken, Register, Stream};
 use crate::link::{Link, LinkError};
+use crate::threads::lock;
 use board::Board;
 use options::Speed;
 
@@ -135,7 +136,7 @@ impl Simulator {
 
     /// The state, with the board brought up to the present.
     fn lock(&self) -> MutexGuard<'_, State> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.state);
         let elapsed = match state.board.options.speed {
             Speed::Times(factor) => state.powered_on.elapsed().mul_f64(factor),
             Speed::Max => Duration::ZERO,

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use super::{Packing, StreamFile};
 use crate::error::Error;
-use crate::simd::{Crew, PAGE_BYTES, PageAligned, cores};
+use crate::pages::{PAGE_BYTES, PageAligned};
+use crate::threads::{Crew, cores};
 
 /// Large enough that waking a thread for each costs little.
 const READ_BYTES: usize = 512 << 10;

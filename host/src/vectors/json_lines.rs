@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use kdi_core::frame::{Frame, Section};
 
-use crate::simd::Crew;
+use crate::threads::Crew;
 
 /// A thread takes about so many bytes of frames at a time.
 const BATCH_BYTES: usize = 64 << 10;

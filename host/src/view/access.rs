@@ -8,7 +8,7 @@ use std::net::TcpStream;
 use std::sync::Mutex;
 
 use super::http::is_same_secret;
-use crate::device::lock;
+use crate::threads::lock;
 
 pub(super) struct Access {
     pub secret: String,

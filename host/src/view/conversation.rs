@@ -15,9 +15,9 @@ use super::status;
 use super::stored::Stored;
 use super::sweep::Sweep;
 use super::tap::Rows;
-use crate::device::lock;
 use crate::error::Error;
 use crate::signal::{Channel, Channels};
+use crate::threads::lock;
 
 /// How much of a recording's sound one reply holds.
 const SOUND_SECONDS: f64 = 0.25;

@@ -10,10 +10,11 @@ use super::protocol::sentence;
 use super::recorder::PageRecorder;
 use super::tap::Rows;
 use crate::acquire::StreamHandle;
-use crate::device::{Device, lock};
+use crate::device::Device;
 use crate::error::{Error, ErrorKind, explain};
 use crate::monitor::{TimedEvent, Update};
 use crate::signal::{Probe, Signal};
+use crate::threads::lock;
 
 /// Digital levels are kept a little longer than any samples are.
 const LINES_SECONDS: f64 = 60.0;

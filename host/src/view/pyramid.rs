@@ -14,10 +14,10 @@ use super::columns::Flag;
 use super::picture::Picture;
 use super::protocol::Filter;
 use super::tap::{CHUNK_ROWS, Rows, Tap, row_at};
-use crate::device::lock;
 use crate::error::{Error, ErrorKind, explain};
 use crate::frame::RhdMatrix;
 use crate::signal::{Extremes, Samples};
+use crate::threads::lock;
 
 const LANE: usize = RhdMatrix::CHANNELS_PER_LANE;
 const BIN_BYTES: u64 = 4 * LANE as u64;

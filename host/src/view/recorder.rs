@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::protocol::sentence;
 use super::{Finished, RecordControl};
-use crate::device::{Device, lock};
+use crate::device::Device;
 use crate::error::{Error, explain};
 use crate::recording::{RecordOptions, Recorder, dated_folder};
+use crate::threads::lock;
 
 const MAX_NAME_BYTES: usize = 200;
 

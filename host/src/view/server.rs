@@ -17,8 +17,8 @@ use tungstenite::{Message, WebSocket};
 use super::access::Access;
 use super::conversation::{Conversation, Subject};
 use super::http::{self, Route};
-use crate::device::lock;
 use crate::error::Error;
+use crate::threads::lock;
 
 /// A page opens up to six.
 const MAX_SOCKETS: usize = 96;

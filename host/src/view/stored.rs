@@ -12,11 +12,11 @@ use super::picture::Picture;
 use super::protocol::{Filter, Landmark, Reply, Traces};
 use super::pyramid::{self, Pyramid};
 use super::tap::{Rows, push_rows};
-use crate::device::lock;
 use crate::error::{Error, ErrorKind};
 use crate::progress::Progress;
 use crate::recording::{Recording, Slice};
 use crate::signal::{Channel, Probe, Samples, Segment, Signal, Verdict};
+use crate::threads::lock;
 use crate::timeline::{LineEvent, Summary};
 
 /// A picture of fewer samples than this is always drawn from the samples themselves.

@@ -11,6 +11,8 @@ pub mod compressed {
         pub mod streams;
     }
 }
-#[path = "../../../host/src/simd/mod.rs"]
-#[expect(dead_code, unused_imports, reason = "the codec takes only a few of them")]
+#[path = "../../../host/src/pages.rs"]
+mod pages;
+#[path = "../../../host/src/simd.rs"]
+#[expect(dead_code, reason = "the codec takes only `prefetch`")]
 mod simd;

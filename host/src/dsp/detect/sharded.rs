@@ -4,7 +4,7 @@ use super::{Crossing, Detector, Settings, amplifier_ids};
 use crate::dsp::shards::{Shards, Task};
 use crate::error::Error;
 use crate::signal::{Samples, Signal};
-use crate::simd::cores;
+use crate::threads::cores;
 
 pub(crate) struct Detectors {
     pub node_ids: Vec<u64>,

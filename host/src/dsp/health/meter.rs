@@ -1,10 +1,10 @@
 //! Gathers each channel's totals, from which its report is made.
 
 use super::ChannelReport;
+use super::hum::{Hum, HumMeter};
+use super::sums::{Sums, WINDOW_FRAMES};
 use crate::dsp::detect::{Detector, LEAST_RATE_HZ, Settings};
-use crate::dsp::hum::{Hum, HumMeter};
 use crate::dsp::shards::Task;
-use crate::dsp::sums::{Sums, WINDOW_FRAMES};
 use crate::dsp::vector::vectorised;
 use crate::frame::{TICKS_PER_SECOND, ticks_between};
 use crate::signal::Channel;

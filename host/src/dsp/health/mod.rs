@@ -1,6 +1,9 @@
 //! Measures each amplifier channel. A dead one sends valid frames, so no other check notices it.
 
+mod hum;
 mod meter;
+mod sums;
+mod text;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -8,12 +11,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+pub(crate) use self::text::channel_table;
+
 use self::meter::{Meter, Totals};
 use super::shards::Shards;
 use crate::error::Error;
 use crate::frame::{LaneId, RhdMatrix};
 use crate::signal::{Channel, Origin, Samples, Source};
-use crate::simd::cores;
+use crate::threads::cores;
 
 /// The most different lanes that are measured. An instrument has 32.
 const MAX_LANES: usize = 1024;

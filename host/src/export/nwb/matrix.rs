@@ -5,7 +5,7 @@ use std::mem;
 use rust_hdf5::{H5Dataset, H5Group, Hdf5Error};
 
 use super::deflate::Deflater;
-use crate::simd::Crew;
+use crate::threads::Crew;
 
 /// A reader inflates whole chunks, so these sizes keep one channel, or a moment of all, quick to read.
 const MAX_CHUNK_COLUMNS: usize = 64;

@@ -13,9 +13,10 @@ use crate::progress::unwatched;
 use crate::recording::cursor::{Cursor, Piece, Stop};
 use crate::recording::scan::Scan;
 use crate::signal::{Picker, Sample};
-use crate::simd::{self, cores, share_out};
+use crate::simd;
 use crate::store::compressed::SampleRequest;
 use crate::store::{EventReader, Packing};
+use crate::threads::{cores, share_out};
 use crate::timeline::Extent;
 
 /// A further thread pays only if it has this much to read, or so many samples to decompress.

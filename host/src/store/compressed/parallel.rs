@@ -12,8 +12,9 @@ use super::scan::Tail;
 use super::sequential::{Piece, Pieces};
 use super::writer::{PREVIEW_BYTES, block_end, bytes_wanted, write_block, write_end_mark};
 use crate::error::Error;
+use crate::pages::prefer_large_pages;
 use crate::progress::{self, Progress};
-use crate::simd::{cores, prefer_large_pages, with_helpers};
+use crate::threads::{cores, lock, with_helpers};
 
 /// Reading and writing are done in turn, and cannot feed more threads than this.
 const MAX_THREADS: usize = 16;
@@ -149,7 +150,7 @@ fn in_order<W: Default>(
         }));
         let mut own = W::default();
         while !has_failed.load(Ordering::Relaxed) {
-            let mut reader = reader.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut reader = lock(&reader);
             let Some(turn) = reader.1.take() else { break };
             if !reader.0(&mut own)? {
                 break;
@@ -157,7 +158,7 @@ fn in_order<W: Default>(
             reader.1 = Some(turn + 1);
             drop(reader);
             work(&mut own);
-            let writer = writer.lock().unwrap_or_else(PoisonError::into_inner);
+            let writer = lock(&writer);
             let writer = turn_taken.wait_while(writer, |writer| {
                 writer.1 != turn && !has_failed.load(Ordering::Relaxed)
             });

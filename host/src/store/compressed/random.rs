@@ -1,7 +1,7 @@
 //! Reads a compressed file at any plain offset, from any number of threads, also while it grows.
 
 use std::fs::File;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 use std::{fmt, io};
 
@@ -11,6 +11,7 @@ use super::scan::{Placed, Tail};
 use super::table::{Found, Table};
 use crate::extract::Order;
 use crate::frame::RhdMatrix;
+use crate::threads::lock;
 
 /// A thread keeps this many blocks decoded, so that it can look back over a boundary.
 const KEPT_BY_A_THREAD: usize = 2;
@@ -38,10 +39,6 @@ struct Kept {
 struct Scratch {
     decoder: BlockDecoder,
     body: Vec<u8>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl RandomReader {

@@ -26,7 +26,7 @@ use vector::Vectors;
 
 use super::header::{HEADER_BYTES, Header};
 use crate::extract::Order;
-use crate::simd::prefer_large_pages;
+use crate::pages::prefer_large_pages;
 use crate::stream::{Block, Decoder, Event, HOST_CARRY_BYTES};
 
 /// Fewer frames than this take less room as they are.

@@ -1,7 +1,7 @@
 //! Working memory for channels' values over a block's frames.
 
 use super::vector::{Values, WIDTH};
-use crate::simd::PageAligned;
+use crate::pages::PageAligned;
 
 /// The values in a cache line.
 pub const LINE: usize = 2 * WIDTH;

@@ -1,11 +1,20 @@
-//! Work that the caller shares with other cores, and waits for.
+//! Sharing work among the cores.
 //!
 //! Threads are started for each job, since a pool's would be missing in a forked child, and Python
 //! programs fork. A thread that cannot be started only makes the job slower.
 
+mod crew;
+
 use std::panic::resume_unwind;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
+
+pub(crate) use crew::Crew;
+
+/// Locks even after a panic elsewhere: no state in this crate is ever left half changed.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The cores that this process may use. Asking the system reads several files, so it is done once.
 pub(crate) fn cores() -> usize {
@@ -32,7 +41,7 @@ pub(crate) fn with_helpers<T: Send>(
 /// Does `work` on each share of a job at the same time. The results come in any order.
 pub(crate) fn share_out<S: Send, T: Send>(shares: Vec<S>, work: impl Fn(S) -> T + Sync) -> Vec<T> {
     let (helpers, waiting) = (shares.len().saturating_sub(1), Mutex::new(shares));
-    let next = || waiting.lock().ok()?.pop();
+    let next = || lock(&waiting).pop();
     let work_on = || Vec::from_iter(std::iter::from_fn(next).map(&work));
     let results = with_helpers("kdi-share", helpers, work_on, work_on);
     results.into_iter().flatten().collect()

@@ -3,14 +3,6 @@
 
 #![allow(unsafe_code)]
 
-mod cores;
-mod crew;
-mod pages;
-
-pub(crate) use cores::{cores, share_out, with_helpers};
-pub(crate) use crew::Crew;
-pub(crate) use pages::{PAGE_BYTES, PageAligned, prefer_large_pages};
-
 /// How many channels are worked on at once: one lane's.
 pub(crate) const GROUP: usize = 32;
 
