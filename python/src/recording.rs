@@ -343,7 +343,7 @@ impl Recording {
         let copy = py.import("numpy")?.call_method1("asarray", (times, "f8"))?;
         let copy: arrays::Array<f64> = copy.call_method0("copy")?.cast_into()?;
         for time in arrays::borrow(&copy)?.as_slice_mut()? {
-            *time = convert(&clock, *time).unwrap_or(f64::NAN);
+            *time = convert(clock, *time).unwrap_or(f64::NAN);
         }
         match copy.ndim() {
             0 => copy.call_method0("item"),
