@@ -92,7 +92,7 @@ def frames_at(numbers: NDArray[np.uint64]) -> NDArray[np.uint8]:
 def check_long_time() -> None:
     """40 hours of one lane pass sample number 2^32. To save time, only 0.3 s of each 10 has frames."""
     kept, period = 9100, 299_000
-    starts = np.arange(0, 2**32 + 2 * period, period, np.uint64)
+    starts = np.arange(0, 2**32 + 2 * period, period, dtype=np.uint64)
     with subprocess.Popen(
         [KDI, "compress", "-", "long.kdz"], stdin=subprocess.PIPE
     ) as compress:
@@ -109,7 +109,7 @@ def check_long_time() -> None:
     for start in [*map(int, starts[::499]), last]:
         codes = recording.read(start, start + kept, channels=[0])
         assert np.array_equal(codes[:, 0], np.arange(start, start + kept) % LOOP)
-    expected = np.arange(last, last + kept) % LOOP
+    expected: NDArray[np.int64] = np.arange(last, last + kept) % LOOP
     part = f"--channels 0 --start {last * PERIOD_TICKS / 1e8:.8f}"
     run(f"export long.kdz last {part}")
     (folder,) = Path("last").glob("**/continuous/*")
