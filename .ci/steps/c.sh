@@ -35,6 +35,7 @@ for compiler in "cc -std=c99" "c++ -std=c++17 -x c++"; do
         "record an addition there, but raise KDI_ABI for anything that moves, changes or goes"
 done
 echo '#include <kdi.hpp>' | c++ -std=c++20 "${strict[@]}" -Wconversion -Wshadow -fsyntax-only -x c++ -
+cc "${strict[@]}" -fsyntax-only tests/interfaces/jobs.c
 python3 tests/c/from_header.py nulls >"$work/nulls.c"
 
 # suite NAME COMPILER_FLAGS RUNNER...

@@ -126,13 +126,17 @@ pub(crate) fn fill_string(text: impl Iterator<Item = char> + Clone, out: &mut [c
             "a C string cannot hold a NUL",
         ));
     }
-    let bytes = text.flat_map(|character| {
-        let mut bytes = [0; 4];
-        let len = character.encode_utf8(&mut bytes).len();
-        bytes.into_iter().take(len)
-    });
-    let terminated = bytes.chain([0]).map(|byte| byte as c_char);
-    fill(terminated, out, &mut MaybeUninit::uninit())
+    let needed = text.clone().map(char::len_utf8).sum::<usize>() + 1;
+    let mut slots = (out
+        .get_mut(..needed)
+        .ok_or_else(|| Failure::capacity(needed))?)
+    .iter_mut();
+    for character in text.chain(['\0']) {
+        for (byte, slot) in character.encode_utf8(&mut [0; 4]).bytes().zip(&mut slots) {
+            *slot = byte as c_char;
+        }
+    }
+    Ok(())
 }
 
 /// A name from the core, with the NUL that C needs.

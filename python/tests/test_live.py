@@ -164,7 +164,7 @@ def test_ctrl_c_ends_every_wait():
         reader = device.start(lanes=1, chunk=600, buffer=100)
         interrupted(reader.read)
         assert len(reader.read(10).data) == 10
-        source = reader.source()
+        source = device.start(lanes=1, chunk=600, buffer=100).source()
         interrupted(source.read)
         recorder = device.record("long", seconds=600, lanes=1)
         interrupted(recorder.wait)

@@ -92,7 +92,9 @@ def frames_at(numbers: NDArray[np.uint64]) -> NDArray[np.uint8]:
 def check_long_time() -> None:
     """40 hours of one lane pass sample number 2^32. To save time, only 0.3 s of each 10 has frames."""
     kept, period = 9100, 299_000
-    starts = np.arange(0, 2**32 + 2 * period, period, dtype=np.uint64)
+    starts: NDArray[np.uint64] = np.arange(
+        0, 2**32 + 2 * period, period, dtype=np.uint64
+    )
     with subprocess.Popen(
         [KDI, "compress", "-", "long.kdz"], stdin=subprocess.PIPE
     ) as compress:
