@@ -277,9 +277,10 @@ fn a_short_soak_accounts_for_every_frame() {
     soak.check_tallies();
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]
 #[ignore = "takes minutes"]
+#[allow(unsafe_code)]
 fn an_hour_accounts_for_every_frame_in_flat_memory() {
     let mib = |key| {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
@@ -291,6 +292,9 @@ fn an_hour_accounts_for_every_frame_in_flat_memory() {
     // with the streams stopped.
     let [early, late] = [300.0, 3600.0].map(|seconds| {
         soak.run(seconds, 3.0);
+        // glibc keeps tens of freed megabytes, more or fewer by chance, which would hide a leak.
+        // SAFETY: the call takes no pointer, and gives back only memory that is free.
+        unsafe { libc::malloc_trim(0) };
         mib("VmRSS:")
     });
     let peak = mib("VmHWM:");
