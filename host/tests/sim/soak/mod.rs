@@ -292,10 +292,15 @@ fn an_hour_accounts_for_every_frame_in_flat_memory() {
     // with the streams stopped.
     let [early, late] = [300.0, 3600.0].map(|seconds| {
         soak.run(seconds, 3.0);
-        // glibc keeps tens of freed megabytes, more or fewer by chance, which would hide a leak.
-        // SAFETY: the call takes no pointer, and gives back only memory that is free.
-        unsafe { libc::malloc_trim(0) };
-        mib("VmRSS:")
+        // Resident memory also counts freed pages that glibc keeps, tens of megabytes by chance.
+        // SAFETY: the call takes no pointer and only reads the allocator's totals.
+        let heap = unsafe { libc::mallinfo() };
+        let allocated = f64::from(heap.uordblks + heap.hblkhd) / f64::from(1 << 20);
+        println!(
+            "{allocated:.1} MiB allocated, {:.1} resident",
+            mib("VmRSS:")
+        );
+        allocated
     });
     let peak = mib("VmHWM:");
     println!(
@@ -307,7 +312,7 @@ fn an_hour_accounts_for_every_frame_in_flat_memory() {
         "visitors: {local:?}\nattached: {attached:?}\nrecordings: {recorded:?}\nmarks: {}",
         soak.marks
     );
-    println!("memory: {early:.1} MiB after 5 minutes, {late:.1} at the end, {peak:.1} at most");
+    println!("{peak:.1} MiB resident at most");
     println!(
         "{:.0} s of device time in {:.0?}",
         soak.tallies[0].made as f64 / RATE,
